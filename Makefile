@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# mypy can't follow the editable install's import hook, so it reads the packages through links.
+TYPED := .venv/typed
+
+.PHONY: install demo lint test chaos bench
+
+install: .venv/.demo
+
+demo: .venv/.demo
+	$(BIN)/sidecart demo
+
+lint: .venv/.dev $(TYPED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	MYPYPATH=$(TYPED) $(BIN)/mypy -p sidecart.models -p sidecart.streams
+
+test: lint
+	$(BIN)/pytest
+
+$(BIN)/uv:
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet uv
+
+.venv/.demo: EXTRAS = demo
+.venv/.dev: EXTRAS = demo,plot,dev
+.venv/.bench: EXTRAS = demo,plot,dev,bench
+.venv/.demo .venv/.dev .venv/.bench: pyproject.toml | $(BIN)/uv
+	$(BIN)/uv pip install --python $(BIN)/python --editable '.[$(EXTRAS)]'
+	touch $@
+
+$(TYPED): | $(BIN)/uv
+	mkdir -p $@/sidecart
+	ln -s ../../../models ../../../streams $@/sidecart/

@@ -1,0 +1,1 @@
+"""The maths: item embeddings, the user encoder and the ranker. Nothing here knows Kafka."""

@@ -1,0 +1,1 @@
+"""Events, shopper state, the engine, the Kafka runtime and the command line."""
