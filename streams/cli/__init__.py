@@ -1,0 +1,31 @@
+"""The `sidecart` command. Each command imports what it needs when it runs, so that the others start fast."""
+
+import logging
+import os
+import sys
+
+import typer
+
+from sidecart.streams.cli import offline
+from sidecart.streams.errors import SidecartError
+
+app = typer.Typer(
+    help="Personal, seconds-fresh recommendations of what goes with a shopper's cart.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+for module in (offline,):
+    app.add_typer(module.commands)
+
+
+def main() -> None:
+    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("sidecart").setLevel(logging.INFO)
+    try:
+        app(prog_name="sidecart")
+    except (SidecartError, OSError) as error:
+        if os.environ.get("SIDECART_DEBUG"):
+            raise
+        sys.exit(f"sidecart: {error}")

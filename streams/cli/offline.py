@@ -1,0 +1,75 @@
+"""Commands that need no broker."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, Typer, echo
+
+from sidecart.streams.cli import options
+from sidecart.streams.errors import SidecartError
+
+commands = Typer()
+
+
+@commands.command()
+def train(
+    files: options.Files,
+    model: options.Model = None,
+    device: Annotated[str | None, Option(help="Where torch trains: cpu, cuda, mps, ... [cpu]")] = None,
+    config: options.Config = None,
+) -> None:
+    """Train from past events and write a model version."""
+    from msgspec.structs import replace
+
+    from sidecart.streams.events.files import read_events
+    from sidecart.streams.offline import train as training
+    from sidecart.streams.store.versions import ModelStore
+
+    settings = options.settings(config, model=model)
+    store = ModelStore(settings.model)
+    learning = replace(settings.learning, device=device) if device else settings.learning
+    trainer = training.train(read_events(files), learning, lambda step: echo(step, err=True))
+    echo(f"wrote model version {training.save(trainer, store).name}")
+
+
+@commands.command()
+def simulate(
+    file: Annotated[Path, Argument(help="The events to answer, as JSON Lines.")],
+    out: Annotated[Path, Option(metavar="FILE", help="Where to write the recommendations.")],
+    history: Annotated[list[Path] | None, Option(metavar="FILE", help="Earlier events and the catalogue.")] = None,
+    model: options.Model = None,
+    repeats: options.Repeats = None,
+    frozen: options.Frozen = None,
+    version: options.Version = None,
+    count: options.Count = None,
+    config: options.Config = None,
+) -> None:
+    """Run a file through the workers' engine, learning as it goes. The model store is left unchanged."""
+    from sidecart.streams.events.files import read_events
+    from sidecart.streams.offline.simulate import Simulation, write_answers
+
+    settings = options.settings(config, model=model, repeats=repeats, frozen=frozen, version=version, count=count)
+    for source in (file, *(history or ())):
+        if not source.exists():
+            raise SidecartError(f"can't read {source}: there is no such file")
+        if out.exists() and out.samefile(source):
+            raise SidecartError(f"--out would overwrite the input {source}")
+    simulation = Simulation.from_store(settings)
+    simulation.recall(read_events(history or ()))
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with out.open("wb") as lines:
+        written = write_answers(simulation.run(read_events([file])), lines)
+    echo(f"wrote {written} recommendations to {out}", err=True)
+
+
+@commands.command()
+def schema() -> None:
+    """Print the JSON Schema of events and recommendations."""
+    import msgspec
+
+    from sidecart.streams.engine.lists import Recommendation
+    from sidecart.streams.events.schema import Message
+
+    (event, _), definitions = msgspec.json.schema_components([Message, Recommendation])
+    document = {"$schema": "https://json-schema.org/draft/2020-12/schema", **event, "$defs": definitions}
+    echo(msgspec.json.format(msgspec.json.encode(document)))

@@ -1,0 +1,27 @@
+"""Options that several commands share. None means "not given": see `settings.load_settings`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+if TYPE_CHECKING:
+    from sidecart.streams.settings import Settings
+
+Config = Annotated[Path | None, Option(envvar="SIDECART_CONFIG", help="A TOML file of settings.")]
+Broker = Annotated[str | None, Option(metavar="HOST:PORT", help="Kafka; commas between several. [127.0.0.1:9092]")]
+Model = Annotated[str | None, Option(metavar="DIR", help="The model store: a folder or an fsspec URL. [model]")]
+State = Annotated[str | None, Option(metavar="DIR", help="This process's own RocksDB folder. [state]")]
+Run = Annotated[str | None, Option(metavar="NAME", help="Use the state and topics of the replay with this name.")]
+Repeats = Annotated[str | None, Option(metavar="auto|never", help="never: only items the shopper has not bought.")]
+Frozen = Annotated[bool | None, Option("--frozen", help="Stay on the model version that it starts with.")]
+Version = Annotated[str | None, Option(metavar="vN", help="Use this model version, frozen.")]
+Count = Annotated[int | None, Option(help="Items in a list. [10]")]
+Files = Annotated[list[Path], Argument(metavar="FILE...", help="Events as JSON Lines, gzipped or not.")]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+
+
+def settings(config: Path | None, **flags: Any) -> "Settings":
+    from sidecart.streams.settings import load_settings
+
+    return load_settings(config, **flags)

@@ -1,0 +1,204 @@
+"""One shopper's state: the newest events of each kind.
+
+The state depends on which events have arrived, not on their order or on how often each arrived. Every log keeps
+"the newest so many" under a total order, and the rest (the cart, the latest event) follows from the logs.
+"""
+
+from bisect import bisect_left
+from collections.abc import Iterator
+from heapq import merge
+from operator import attrgetter
+from typing import Any
+
+from sidecart.models.shop import Click, Engagement, Order, Past, Refund, Visit
+from sidecart.streams.events.facts import Alias, Fact, Merge, Profile
+
+VIEWS = 50
+CART_MOVES = 100
+ORDERS, ORDER_LINES = 200, 1500
+REFUNDS, REFUND_LINES = 50, 200
+ENGAGEMENTS = 50
+ALIASES = 100
+
+Logged = Click | Order | Refund | Engagement
+_time = attrgetter("ts")
+
+
+class Shopper:
+    """Logs are sorted, oldest first."""
+
+    def __init__(self, user_id: str) -> None:
+        self.user_id = user_id
+        self.views: list[Click] = []
+        self.cart_moves: list[Click] = []
+        self.orders: list[Order] = []
+        self.refunds: list[Refund] = []
+        self.engagements: list[Engagement] = []
+        self.profile: Profile | None = None
+        self.aliases: list[Alias] = []
+        self.merged: Merge | None = None
+        self.erased = -1  # Events up to this time are refused.
+        self.cart: dict[str, Click] = {}  # Each item, with the move that put it there; oldest first.
+        self.past_changed = False  # Since the state was last saved. Clicks leave the bulky part alone.
+        self._by_id: dict[str | tuple[str], Logged] | None = None
+        self._past: Past | None = None
+
+    def add(self, fact: Logged) -> bool:
+        """Take an event in, and say whether it is news."""
+        ids, by_id = _ids(fact), self._index()
+        twins = {by_id[id_] for id_ in ids if id_ in by_id}
+        # Of two events with one id the earlier is the original, whichever came first.
+        if any(twin.ts <= fact.ts for twin in twins):
+            return False
+        log = self._log_of(fact)
+        place = len(log) if not log or log[-1] < fact else bisect_left(log, fact)
+        if place < len(log) and log[place] == fact:
+            return False
+        newest = self._is_newest_in_cart(fact)
+        log.insert(place, fact)
+        for twin in twins:
+            self._log_of(twin).remove(twin)
+            self._drop(twin)
+        by_id.update(dict.fromkeys(ids, fact))
+        if newest:
+            self._step_cart(fact)
+        self._trim(log, fact)
+        if twins or (not newest and (log is self.cart_moves or log is self.orders)):
+            self._rebuild_cart()
+        if twins or not isinstance(fact, Click):
+            self._touch_past()
+        return not twins
+
+    def describe(self, profile: Profile) -> None:
+        if self.profile is None or _rank(profile) > _rank(self.profile):
+            self.profile = profile
+            self._touch_past()
+
+    def adopt(self, alias: Alias) -> None:
+        self.aliases = sorted({*self.aliases, alias})[-ALIASES:]
+
+    def facts(self) -> Iterator[Fact]:
+        yield from self._logged()
+        if self.profile:
+            yield self.profile
+
+    def forget(self, until: float) -> None:
+        """Drop the events up to a time."""
+        log: list[Any]
+        for log in (self.views, self.cart_moves, self.orders, self.refunds, self.engagements):
+            log[:] = [fact for fact in log if fact.ts > until]
+        if self.profile and self.profile.ts <= until:
+            self.profile = None
+        self._by_id = None
+        self._rebuild_cart()
+        self._touch_past()
+
+    def latest(self) -> Click | Order | None:
+        """The event that the shopper's list answers. At one instant, a view precedes the cart, and that the order."""
+        latest: Click | Order | None = None
+        for log in (self.views, self.cart_moves, self.orders):
+            if log and (latest is None or log[-1].ts >= latest.ts):
+                latest = log[-1]
+        return latest
+
+    def visit(self, now: int) -> Visit:
+        """The shopper as the models see them. A refund dated after `now` is not known yet."""
+        if self._past is None:
+            self._past = Past(tuple(self.orders), tuple(self.refunds), self.profile.attributes if self.profile else {})
+        past = self._past
+        if past.refunds and past.refunds[-1].ts > now:
+            past = Past(past.orders, tuple(refund for refund in past.refunds if refund.ts <= now), past.profile)
+        clicks = self.views + self.cart_moves
+        if self.views and self.cart_moves:
+            clicks.sort(key=_time)
+        return Visit(now, past, tuple(clicks), tuple(self.cart))
+
+    def _logged(self) -> Iterator[Logged]:
+        for log in (self.views, self.cart_moves, self.orders, self.refunds, self.engagements):
+            yield from log
+
+    def _index(self) -> dict[str | tuple[str], Logged]:
+        if self._by_id is None:
+            self._by_id = {id_: fact for fact in self._logged() for id_ in _ids(fact)}
+        return self._by_id
+
+    def _log_of(self, fact: Logged) -> list[Any]:
+        if isinstance(fact, Click):
+            return self.views if fact.kind == "view" else self.cart_moves
+        if isinstance(fact, Order):
+            return self.orders
+        return self.refunds if isinstance(fact, Refund) else self.engagements
+
+    def _touch_past(self) -> None:
+        self._past, self.past_changed = None, True
+
+    def _trim(self, log: list[Any], added: Logged) -> None:
+        if isinstance(added, Click):
+            excess = len(log) - (VIEWS if log is self.views else CART_MOVES)
+        elif isinstance(added, Order):
+            excess = _excess(log, ORDERS, ORDER_LINES)
+        else:
+            excess = _excess(log, REFUNDS, REFUND_LINES) if log is self.refunds else len(log) - ENGAGEMENTS
+        for _ in range(excess):
+            self._drop(log.pop(0))
+        if log is self.orders:
+            self._expire_cart()
+
+    def _drop(self, fact: Logged) -> None:
+        for id_ in _ids(fact):
+            self._index().pop(id_, None)
+        if isinstance(fact, Click) and self.cart.get(fact.item_id) == fact:
+            del self.cart[fact.item_id]
+
+    def _is_newest_in_cart(self, fact: Logged) -> bool:
+        """Whether this event can change the cart, and comes after every stored one that can."""
+        moves = self.cart_moves
+        if isinstance(fact, Order):
+            return not moves or moves[-1].ts <= fact.ts
+        if isinstance(fact, Click) and fact.kind != "view":
+            return (not moves or moves[-1] < fact) and (not self.orders or self.orders[-1].ts < fact.ts)
+        return False
+
+    def _step_cart(self, fact: Logged) -> None:
+        if isinstance(fact, Order):
+            for item in fact.items if self.cart else ():
+                self.cart.pop(item, None)
+        elif isinstance(fact, Click):
+            self.cart.pop(fact.item_id, None)
+            if fact.kind == "cart":
+                self.cart[fact.item_id] = fact
+
+    def _rebuild_cart(self) -> None:
+        self.cart = {}
+        fact: Any
+        for fact in merge(self.cart_moves, self.orders, key=_time):
+            self._step_cart(fact)
+        self._expire_cart()
+
+    def _expire_cart(self) -> None:
+        """An item carted before the oldest of a full log of orders may have been bought by one that is gone."""
+        if self.cart and self.orders and next(iter(self.cart.values())).ts < (horizon := self.orders[0].ts):
+            if len(self.orders) >= ORDERS or sum(len(order.items) for order in self.orders) >= ORDER_LINES:
+                self.cart = {item: move for item, move in self.cart.items() if move.ts >= horizon}
+
+
+def _ids(fact: Logged) -> tuple[str | tuple[str], ...]:
+    """Order ids are wrapped, so that they can't collide with event ids."""
+    if isinstance(fact, Order):
+        return ((fact.id,), fact.event_id) if fact.event_id else ((fact.id,),)
+    event_id = fact.event_id if isinstance(fact, Click) else fact.id
+    return (event_id,) if event_id else ()
+
+
+def _excess(log: list[Order] | list[Refund], most: int, most_lines: int) -> int:
+    """How many of the oldest must go. The one that crosses the line limit stays, so a full log stays full."""
+    lines = 0
+    for kept, fact in enumerate(reversed(log)):
+        if kept >= most or lines >= most_lines:
+            return len(log) - kept
+        lines += len(fact.items)
+    return 0
+
+
+def _rank(profile: Profile) -> tuple[int, str]:
+    return profile.ts, repr(profile.attributes)

@@ -1,0 +1,1 @@
+"""What producers send: the schema, its limits, and readers for records and files."""

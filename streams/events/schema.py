@@ -1,0 +1,204 @@
+"""The JSON that producers send. Each class checks what its types can't, and gives the fact that it states."""
+
+from datetime import datetime
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct
+
+from sidecart.models import shop
+from sidecart.streams.errors import SidecartError
+from sidecart.streams.events import facts, limits
+
+Id = Annotated[str, Meta(min_length=1, max_length=limits.ID_BYTES)] | int
+OptionalId = str | int | None  # Trackers send "" for "none".
+Time = Annotated[int | float | str, Meta(description="Epoch seconds, milliseconds or microseconds, or RFC 3339")]
+Text = Annotated[str, Meta(max_length=limits.TEXT_CHARACTERS)]
+Number = Annotated[float, Meta(ge=-limits.MAGNITUDE, le=limits.MAGNITUDE)]
+Amount = Annotated[float, Meta(ge=0, le=limits.MAGNITUDE)]
+
+
+class BadEvent(SidecartError):
+    """The message names the field at fault."""
+
+
+def text_id(value: OptionalId, field: str) -> str:
+    text = "" if value is None else str(value)
+    if len(text.encode()) > limits.ID_BYTES:
+        raise BadEvent(f"`{field}` is longer than {limits.ID_BYTES} bytes")
+    return text
+
+
+def milliseconds(ts: int | float | str) -> int:
+    """The unit follows from the size: 1e11 seconds is in the year 5138, and 1e11 milliseconds in 1973."""
+    if isinstance(ts, str):
+        try:
+            ts = float(ts)
+        except ValueError:
+            return _rfc3339(str(ts))
+    if not 0 <= ts < 1e17:
+        raise BadEvent(f"`ts` {ts} is not epoch seconds, milliseconds or microseconds")
+    return round(ts * 1000) if ts < 1e11 else int(ts) if ts < 1e14 else int(ts // 1000)
+
+
+def _rfc3339(text: str) -> int:
+    try:
+        moment = msgspec.convert(text, datetime)
+    except msgspec.ValidationError:
+        raise BadEvent(f"`ts` {text[:40]!r} is not RFC 3339, such as 2026-01-31T09:30:00Z") from None
+    if moment.tzinfo is None:
+        raise BadEvent(f"`ts` {text!r} has no time zone: end it with Z or an offset")
+    if moment.timestamp() < 0:
+        raise BadEvent(f"`ts` {text!r} is before 1970")
+    return round(moment.timestamp() * 1e6) // 1000
+
+
+class UserEvent(Struct, tag_field="type", kw_only=True):
+    user_id: Id
+    ts: Time | None = None
+    event_id: OptionalId = None
+
+    def fact(self, ts: int, event_id: str) -> facts.Fact:
+        raise NotImplementedError
+
+
+class ItemClick(UserEvent, kw_only=True):
+    item_id: Id
+    session_id: OptionalId = None
+    dwell: Amount | None = None
+    rec_id: OptionalId = None
+
+    def fact(self, ts: int, event_id: str) -> shop.Click:
+        kind: Any = self.__struct_config__.tag
+        return shop.Click(ts, kind, text_id(self.item_id, "item_id"), event_id, self.dwell or 0.0)
+
+
+class View(ItemClick, tag="view"):
+    """The shopper opened an item's page."""
+
+
+class Cart(ItemClick, tag="cart"):
+    """The shopper put an item in the cart."""
+
+
+class Uncart(ItemClick, tag="uncart"):
+    """The shopper took an item out of the cart."""
+
+
+class Impression(UserEvent, tag="impression", kw_only=True):
+    """A list was shown."""
+
+    rec_id: Id
+
+    def fact(self, ts: int, event_id: str) -> facts.Impression:
+        return facts.Impression(ts, text_id(self.rec_id, "rec_id"))
+
+
+class Profile(UserEvent, tag="profile", kw_only=True):
+    """What the shop knows about the shopper. It replaces their earlier profile."""
+
+    attributes: Annotated[dict[str, shop.Scalar], Meta(max_length=limits.ATTRIBUTES)]
+
+    def fact(self, ts: int, event_id: str) -> facts.Profile:
+        if len(msgspec.json.encode(self.attributes)) > limits.PROFILE_BYTES:
+            raise BadEvent(f"`attributes` is larger than {limits.PROFILE_BYTES} bytes")
+        for name, value in self.attributes.items():
+            if isinstance(value, int) and not -(2**63) <= value < 2**63:
+                raise BadEvent(f"`attributes.{name}` does not fit 64 bits: send it as a string")
+        return facts.Profile(ts, dict(sorted(self.attributes.items())))
+
+
+class Merge(UserEvent, tag="merge", kw_only=True):
+    """A logged-in id takes over this anonymous one."""
+
+    into: Id
+
+    def fact(self, ts: int, event_id: str) -> facts.Merge:
+        return facts.Merge(ts, text_id(self.into, "into"))
+
+
+class Erase(UserEvent, tag="erase"):
+    """Forget everything that this shopper did up to `ts`."""
+
+    def fact(self, ts: int, event_id: str) -> facts.Erase:
+        return facts.Erase(ts)
+
+
+class Line(Struct, gc=False):
+    item_id: Id
+    quantity: Amount | None = None
+    price: Number | None = None  # Discount lines are negative.
+
+
+class Purchase(UserEvent, tag="purchase", kw_only=True):
+    """A completed order."""
+
+    order_id: Id
+    items: Annotated[list[Line], Meta(min_length=1, max_length=limits.ORDER_LINES)]
+    session_id: OptionalId = None
+
+    def fact(self, ts: int, event_id: str) -> shop.Order:
+        quantities: dict[str, float] = {}
+        prices: dict[str, float] = {}
+        for line in self.items:
+            item = text_id(line.item_id, "items.item_id")
+            quantities[item] = quantities.get(item, 0.0) + (1.0 if line.quantity is None else line.quantity)
+            prices[item] = max(prices.get(item, 0.0), line.price or 0.0)
+        order_id = text_id(self.order_id, "order_id")
+        return shop.Order(ts, order_id, tuple(quantities), tuple(quantities.values()), tuple(prices.values()), event_id)
+
+
+class Refund(UserEvent, tag="refund", kw_only=True):
+    """A whole order, or some items, came back."""
+
+    order_id: OptionalId = None
+    items: Annotated[list[Line], Meta(max_length=limits.ORDER_LINES)] | None = None
+
+    def fact(self, ts: int, event_id: str) -> shop.Refund:
+        order_id = text_id(self.order_id, "order_id")
+        items = tuple(dict.fromkeys(text_id(line.item_id, "items.item_id") for line in self.items or ()))
+        if not order_id and not items:
+            raise BadEvent("a refund needs `order_id`, `items` or both")
+        return shop.Refund(ts, event_id, order_id, items)
+
+
+class Engagement(UserEvent, tag="engagement", kw_only=True):
+    """How much the shopper liked or used an item."""
+
+    item_id: Id
+    value: Number
+    signal: str | None = None
+
+    def fact(self, ts: int, event_id: str) -> shop.Engagement:
+        item, signal = text_id(self.item_id, "item_id"), text_id(self.signal, "signal")
+        return shop.Engagement(ts, event_id, item, signal, self.value)
+
+
+class Item(Struct, tag_field="type", tag="item"):
+    """A catalogue entry. It replaces the item's earlier one."""
+
+    item_id: Id
+    title: Text | None = None
+    category: Annotated[list[Text], Meta(max_length=limits.CATEGORY_LEVELS)] | None = None
+    brand: Text | int | None = None
+    price: Amount | None = None
+    rating: Number | None = None
+    in_stock: bool | None = None
+    parent_id: OptionalId = None
+    attributes: Annotated[dict[str, Any], Meta(max_length=limits.ATTRIBUTES)] | None = None
+
+    def product(self) -> shop.Product:
+        return shop.Product(
+            item_id=text_id(self.item_id, "item_id"),
+            title=self.title,
+            category=tuple(self.category or ()),
+            brand=None if self.brand is None else str(self.brand),
+            price=self.price,
+            rating=self.rating,
+            in_stock=self.in_stock is not False,
+            parent_id=text_id(self.parent_id, "parent_id") or None,
+            attributes=self.attributes or {},
+        )
+
+
+Message = View | Cart | Uncart | Impression | Profile | Merge | Erase | Purchase | Refund | Engagement | Item

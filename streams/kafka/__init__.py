@@ -1,0 +1,1 @@
+"""Kafka without Faust: connecting, topics, publishing, reading, and the local broker."""

@@ -1,0 +1,114 @@
+"""The workers' engine, run over a file."""
+
+from collections.abc import Iterable, Iterator
+from copy import deepcopy
+from typing import IO, TYPE_CHECKING
+
+import msgspec
+
+from sidecart.models.shop import Lesson, Product
+from sidecart.streams.engine.intake import Intake, Request, Shoppers
+from sidecart.streams.engine.lists import ListMaker, Recommendation
+from sidecart.streams.errors import SidecartError
+from sidecart.streams.events.facts import Event
+from sidecart.streams.events.files import Report, to_stderr
+from sidecart.streams.offline.lessons import take_in
+from sidecart.streams.settings import Settings
+from sidecart.streams.store.loading import route_to_released
+from sidecart.streams.store.versions import ModelStore
+
+if TYPE_CHECKING:
+    from sidecart.models.trainer import Trainer
+
+# A file has no clock, so the model is refreshed by count: after every event at first, then ever more rarely.
+BATCH = 256
+BATCH_GROWTH = 16
+RETRAIN_LESSONS = 10_000
+
+Answer = tuple[str, Recommendation | None]
+
+
+class Simulation:
+    """Without a trainer, the model is frozen."""
+
+    def __init__(self, lists: ListMaker, trainer: "Trainer | None", report: Report = to_stderr) -> None:
+        self.lists, self.trainer, self.report = lists, trainer, report
+        self.shoppers = Shoppers()
+        self._requests: list[Request] = []
+        self._lessons: list[Lesson] = []
+        self._intake = Intake(self.shoppers.__getitem__, self._requests, self._lessons if trainer else None)
+        self._first_version = lists.version
+        self._refreshes = self._untrained = 0
+
+    @classmethod
+    def from_store(cls, settings: Settings) -> "Simulation":
+        store = ModelStore(settings.model)
+        if not store.exists():
+            raise SidecartError("there is no model store at --model: run `sidecart train`, or name an empty folder")
+        learning = not (settings.frozen or settings.version)
+        route = route_to_released(store, name=settings.version, learning=learning)
+        trainer = None
+        if learning:
+            from sidecart.models.trainer import Trainer  # It brings torch, which a frozen run does not need.
+
+            trainer = Trainer.restore(deepcopy(route.patches)) if route else Trainer(settings.learning)
+        lists = ListMaker(settings.count, settings.repeats)
+        if route:
+            lists.upgrade(route.version.name, route.patches)
+        return cls(lists, trainer)
+
+    def recall(self, history: Iterable[Event | Product]) -> None:
+        """Load shoppers and the catalogue, learning and recommending nothing."""
+        intake = Intake(self.shoppers.__getitem__)
+        for entry in history:
+            if isinstance(entry, Product):
+                self.lists.recommender.stock(entry.item_id, entry)
+            else:
+                take_in(intake, entry, self.report)
+
+    def run(self, log: Iterable[Event | Product]) -> Iterator[Answer]:
+        waiting = 0
+        for seen, entry in enumerate(log):
+            if isinstance(entry, Product):
+                yield from self._answer()
+                self.lists.recommender.stock(entry.item_id, entry)
+                if self.trainer:
+                    self.trainer.describe(entry)
+            else:
+                take_in(self._intake, entry, self.report)
+            waiting += 1
+            if waiting >= min(BATCH, seen // BATCH_GROWTH):
+                yield from self._answer()
+                self._learn()
+                waiting = 0
+        yield from self._answer()
+
+    def _answer(self) -> Iterator[Answer]:
+        yield from zip((request.user_id for request in self._requests), self.lists.answer(self._requests), strict=True)
+        self._requests.clear()
+
+    def _learn(self) -> None:
+        if not self.trainer:
+            return
+        self._untrained += len(self._lessons)
+        self.trainer.learn(self._lessons.copy())
+        self._lessons.clear()
+        while self._intake.erased:
+            self.trainer.forget(self._intake.erased.pop().user_id)
+        self.trainer.refresh()
+        if self._untrained >= RETRAIN_LESSONS:
+            self.trainer.retrain()
+            self._untrained = 0
+        if patch := self.trainer.patch():
+            self._refreshes += 1
+            self.lists.upgrade(f"{self._first_version}+{self._refreshes}", [patch])
+
+
+def write_answers(answers: Iterable[Answer], out: IO[bytes]) -> int:
+    """A file has no tombstones, so a withdrawn list is a line that says so."""
+    written = 0
+    for user_id, recommendation in answers:
+        line = recommendation or {"user_id": user_id, "trigger": None, "items": [], "tombstone": True}
+        out.write(msgspec.json.encode(line) + b"\n")
+        written += 1
+    return written

@@ -1,0 +1,1 @@
+"""The Faust programs: the worker and the learner."""

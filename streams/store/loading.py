@@ -1,0 +1,57 @@
+"""Getting from one version to another without ever using a damaged one."""
+
+import logging
+from collections.abc import Callable
+from typing import NamedTuple
+
+from sidecart.models.patch import Patch
+from sidecart.streams.errors import SidecartError
+from sidecart.streams.store.versions import DamagedVersion, ModelStore, Version
+
+log = logging.getLogger(__name__)
+
+
+class Route(NamedTuple):
+    """Verified patches that lead to a version."""
+
+    version: Version
+    patches: list[Patch]
+
+
+def route_to(store: ModelStore, target: Version, start: Version | None = None, learning: bool = False) -> Route:
+    chain = store.chain(target)
+    if start in chain:
+        chain = chain[chain.index(start) + 1 :]
+    return Route(target, [store.read(link, learning) for link in chain])
+
+
+def route_to_released(
+    store: ModelStore, start: Version | None = None, name: str | None = None, learning: bool = False
+) -> Route | None:
+    """To the named version, or else the one that workers should be on. None for a store with no version."""
+    if name:
+        return route_to(store, store.named(name), start, learning)
+    return _first_sound(store, store.released, start, learning)
+
+
+def route_to_newest(store: ModelStore) -> Route | None:
+    """To where the learner carries on, whatever is pinned or held back."""
+    return _first_sound(store, lambda: next(store.sound(), None), None, learning=True)
+
+
+def _first_sound(
+    store: ModelStore, choose: Callable[[], Version | None], start: Version | None, learning: bool
+) -> Route | None:
+    tried = set()
+    while target := choose():
+        try:
+            return route_to(store, target, start, learning)
+        except DamagedVersion as error:
+            if target.number in tried:  # It is pinned, so there is no other choice.
+                raise
+            tried.add(target.number)
+            log.warning("%s; passing over it", error)
+    # A torn first manifest is only a crash during the first write. Anything more is a model that has been lost.
+    if store.versions and not any(store.sound()):
+        raise SidecartError("every version in the model store is damaged: restore it or train again")
+    return None
