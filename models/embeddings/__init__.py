@@ -1,0 +1,1 @@
+"""Item embeddings: hyperbolic, skip-gram, random-walk and masked-sequence models."""

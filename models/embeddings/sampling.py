@@ -1,0 +1,199 @@
+"""Training on pairs of rows against sampled negatives: what the hyperbolic and skip-gram models have in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from threading import Lock
+
+import numpy as np
+from msgspec import Struct
+from numpy.lib.stride_tricks import sliding_window_view
+
+from sidecart.models.embeddings.table import Table, Tensors
+from sidecart.models.patch import LEARNER_ONLY
+
+CHUNK = 1 << 15  # Pairs in one call of a kernel: its arrays stay in cache, and threads finish together.
+
+
+class Schedule(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    dimensions: int = 32
+    epochs: int = 20
+    rate: float = 0.3  # Falls linearly to zero over a fit.
+    negatives: int = 10
+    popular: float = (
+        0.5  # The share of negatives drawn by frequency; the rest are uniform. Higher discounts best sellers.
+    )
+    update_epochs: int = 5
+    update_rate: float = 0.1
+    replay: float = 1.0  # Old pairs rehearsed in an update, per new pair.
+    memory: int = 1 << 18  # Old pairs kept for that.
+    threads: int = 1  # More than one share the vectors without locks, so runs differ.
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        for name in ("dimensions", "epochs", "rate", "negatives", "update_epochs", "update_rate", "memory", "threads"):
+            if not 0 < getattr(self, name) < np.inf:
+                raise ValueError(f"{name} must be positive, not {getattr(self, name)}")
+        if not 0 <= self.popular <= 1:
+            raise ValueError(f"popular must be from 0 to 1, not {self.popular}")
+        if not 0 <= self.replay < np.inf:
+            raise ValueError(f"replay must be zero or more, not {self.replay}")
+
+
+def distinct(rows: np.ndarray) -> np.ndarray:
+    """Sorted, like np.unique, whose hashing is several times slower on row numbers."""
+    rows = np.sort(rows, axis=None)
+    return rows[np.diff(rows, prepend=-1) != 0]
+
+
+def shuffled(pairs: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    return rng.permutation(pairs.view(np.int64).ravel()).view(np.int32).reshape(-1, 2)
+
+
+def chunks(pairs: np.ndarray, first_rate: float, last_rate: float) -> Iterator[tuple[np.ndarray, float]]:
+    for start in range(0, len(pairs), CHUNK):
+        yield pairs[start : start + CHUNK], first_rate + (last_rate - first_rate) * start / len(pairs)
+
+
+class Noise:
+    """Draws negatives from `frequent`, in which rows recur as they do in the data, and from `uniform`."""
+
+    def __init__(self, frequent: np.ndarray, uniform: np.ndarray, popular: float) -> None:
+        self.frequent, self.uniform, self.popular = frequent.ravel(), uniform, popular
+
+    def draw(self, pairs: np.ndarray, negatives: int, rng: np.random.Generator) -> np.ndarray:
+        """(len(pairs), negatives). Each draw serves several pairs in a row, so it is read from memory only once."""
+        size = len(pairs) + negatives - 1
+        drawn = rng.choice(self.uniform, size)
+        by_frequency = np.flatnonzero(rng.random(size, np.float32) < self.popular)
+        drawn[by_frequency] = rng.choice(self.frequent, len(by_frequency))
+        return sliding_window_view(drawn, negatives).copy()
+
+
+class PairTrainer(ABC):
+    """Trains the caller's matrix in place. A row of zeros is an item that it has not met.
+
+    Its own state is a bounded sample of past pairs, which leans towards recent ones.
+    """
+
+    def __init__(self, settings: Schedule) -> None:
+        self.settings = settings
+        self.width = settings.dimensions
+        self._memory = Table(LEARNER_ONLY + "memory", (2,), np.int32)
+        self._rounds = 0
+
+    @abstractmethod
+    def _step(self, vectors: np.ndarray, pairs: np.ndarray, noise: np.ndarray, rate: float, local: bool) -> None:
+        """Runs the kernel. If `local`, only rows that are in `pairs` may move."""
+
+    @abstractmethod
+    def _place(self, vectors: np.ndarray, rows: np.ndarray, pairs: np.ndarray, rng: np.random.Generator) -> None:
+        """Gives new rows their first vectors."""
+
+    @abstractmethod
+    def _settle(self, vectors: np.ndarray, rows: np.ndarray) -> None:
+        """Finishes rows that have been trained."""
+
+    def fit(self, vectors: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+        """Trains on the full schedule, at a cost of `epochs` steps a pair. Returns the rows that changed, sorted."""
+        pairs = self._checked(vectors, pairs)
+        if not len(pairs):
+            return np.zeros(0, np.int32)
+        rng, rows = self._begin(vectors, pairs)
+        noise = self._noise(pairs, rows)
+        self._run(vectors, self._schedule(pairs, rng), noise, rng, local=False)
+        self._remember(pairs, rng)
+        self._settle(vectors, rows)
+        return rows
+
+    def update(self, vectors: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+        """Learns new pairs and rehearses as many old ones. Returns the rows that changed, sorted.
+
+        Negatives stay still, so neither the cost nor the rows changed depend on the size of the catalogue.
+        """
+        pairs = self._checked(vectors, pairs)
+        if not len(pairs):
+            return np.zeros(0, np.int32)
+        settings = self.settings
+        rng, _ = self._begin(vectors, pairs)
+        old = rng.choice(self._memory.rows, min(round(settings.replay * len(pairs)), len(self._memory)))
+        self._remember(pairs, rng)
+        pairs = np.concatenate([pairs, old])
+        anywhere = rng.integers(len(vectors), size=len(pairs) + settings.negatives, dtype=np.int32)
+        uniform = np.append(anywhere[vectors[anywhere].any(axis=1)], pairs[0])
+        both = self._directed(pairs)
+        epochs = np.concatenate([shuffled(both, rng) for _ in range(settings.update_epochs)])
+        noise = Noise(self._memory.rows, uniform, settings.popular)
+        self._run(vectors, chunks(epochs, settings.update_rate, settings.update_rate), noise, rng, local=True)
+        rows = distinct(pairs)
+        self._settle(vectors, rows)
+        return rows
+
+    def tensors(self, whole: bool) -> Tensors:
+        """The trainer's own state: all of it, or what changed since the last call."""
+        return self._memory.tensors(whole) | {LEARNER_ONLY + "rounds": np.array([self._rounds])}
+
+    def apply(self, tensors: Tensors) -> None:
+        """Resumes from `tensors`, given in the order in which they were made."""
+        self._memory.apply(tensors)
+        self._rounds = int(tensors[LEARNER_ONLY + "rounds"][0])
+
+    def _checked(self, vectors: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+        """The kernels check nothing, so everything is checked here. Pairs of a row with itself are dropped."""
+        if vectors.dtype != np.float32 or vectors.shape[1:] != (self.width,) or not vectors.flags.carray:
+            raise ValueError(f"vectors must be a writable C-contiguous float32 matrix of {self.width} columns")
+        if pairs.shape[1:] != (2,) or pairs.dtype.kind not in "iu":
+            raise ValueError(f"pairs must be integers of shape (n, 2), not {pairs.dtype} of shape {pairs.shape}")
+        if len(pairs) and not 0 <= pairs.min() <= pairs.max() < len(vectors):
+            raise ValueError(f"pairs name rows {pairs.min()} to {pairs.max()}, but there are {len(vectors)} vectors")
+        return np.ascontiguousarray(pairs[pairs[:, 0] != pairs[:, 1]], np.int32)
+
+    def _begin(self, vectors: np.ndarray, pairs: np.ndarray) -> tuple[np.random.Generator, np.ndarray]:
+        self._rounds += 1
+        rng = np.random.default_rng([self.settings.seed, self._rounds])
+        rows = distinct(pairs).astype(np.int32)
+        self._place(vectors, rows[~vectors[rows].any(axis=1)], pairs, rng)
+        return rng, rows
+
+    def _noise(self, pairs: np.ndarray, rows: np.ndarray) -> Noise:
+        return Noise(pairs, rows, self.settings.popular)
+
+    def _directed(self, pairs: np.ndarray) -> np.ndarray:
+        return np.concatenate([pairs, pairs[:, ::-1]])
+
+    def _schedule(self, pairs: np.ndarray, rng: np.random.Generator) -> Iterator[tuple[np.ndarray, float]]:
+        pairs = self._directed(pairs)
+        rates = np.linspace(self.settings.rate, 0, self.settings.epochs + 1)
+        for epoch in range(self.settings.epochs):
+            yield from chunks(shuffled(pairs, rng), rates[epoch], rates[epoch + 1])
+
+    def _run(
+        self,
+        vectors: np.ndarray,
+        schedule: Iterable[tuple[np.ndarray, float]],
+        noise: Noise,
+        rng: np.random.Generator,
+        local: bool,
+    ) -> None:
+        schedule, turn = iter(schedule), Lock()
+
+        def work(rng: np.random.Generator) -> None:
+            while True:
+                with turn:
+                    chunk = next(schedule, None)
+                if chunk is None:
+                    return
+                pairs, rate = chunk
+                self._step(vectors, pairs, noise.draw(pairs, self.settings.negatives, rng), float(rate), local)
+
+        if local or self.settings.threads == 1:
+            work(rng)
+        else:
+            with ThreadPoolExecutor(self.settings.threads) as pool:
+                list(pool.map(work, rng.spawn(self.settings.threads)))
+
+    def _remember(self, pairs: np.ndarray, rng: np.random.Generator) -> None:
+        """Fills the memory, then overwrites it at random."""
+        held, size = len(self._memory), self.settings.memory
+        fresh = np.arange(held, min(size, held + len(pairs)))
+        self._memory.put(np.append(fresh, rng.integers(size, size=len(pairs) - len(fresh))), pairs)
