@@ -11,6 +11,7 @@ from msgspec import Meta, Struct
 from sidecart.models.settings import ModelSettings
 from sidecart.models.shop import Repeats
 from sidecart.streams.errors import SidecartError
+from sidecart.streams.events.settings import InputSettings
 
 PREFIX = "SIDECART_"
 Name = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}\Z")]
@@ -38,7 +39,7 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     partitions: Annotated[int, Meta(ge=1)] = 4
     replicas: int = -1
 
-    tls: bool = False
+    tls: bool | None = None  # Unset, it is on wherever there is a credential or a certificate.
     tls_ca: str | None = None
     tls_certificate: str | None = None
     tls_key: str | None = None
@@ -53,6 +54,7 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     refresh_seconds: Seconds = 1.0
     retrain_seconds: Seconds = 20.0
 
+    input: InputSettings = InputSettings()
     learning: ModelSettings = ModelSettings()
 
     def __repr__(self) -> str:
@@ -60,7 +62,7 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 def load_settings(file: Path | None = None, **flags: Any) -> Settings:
-    """Flags that are None were not given."""
+    """Flags that are None were not given. A flag named after a table is a dict of some of its keys."""
     values: dict[str, Any] = {}
     if file:
         try:
@@ -68,8 +70,9 @@ def load_settings(file: Path | None = None, **flags: Any) -> Settings:
         except (OSError, ValueError) as error:
             raise SidecartError(f"can't read the settings file {file}: {error}") from None
     values |= _from_environment(Settings, PREFIX)
-    if learning := _from_environment(ModelSettings, f"{PREFIX}LEARNING_"):
-        values["learning"] = values.get("learning", {}) | learning
+    for table, kind in (("input", InputSettings), ("learning", ModelSettings)):
+        values[table] = values.get(table, {}) | _from_environment(kind, f"{PREFIX}{table.upper()}_")
+        values[table] |= flags.pop(table, None) or {}
     values |= {name: value for name, value in flags.items() if value is not None}
     try:
         return msgspec.convert(values, Settings, strict=False)

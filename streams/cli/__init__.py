@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from sidecart.streams.cli import offline
+from sidecart.streams.cli import files, streaming
 from sidecart.streams.errors import SidecartError
 
 app = typer.Typer(
@@ -16,12 +16,18 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for module in (offline,):
+for module in (
+    streaming,
+    files,
+):
     app.add_typer(module.commands)
 
 
 def main() -> None:
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
+    if not os.environ.get("SIDECART_DEBUG"):  # The clients log each retry; what matters is said once, by us.
+        for library in ("kafka", "aiokafka", "faust", "mode", "asyncio"):
+            logging.getLogger(library).setLevel(logging.CRITICAL)
     logging.getLogger("sidecart").setLevel(logging.INFO)
     try:
         app(prog_name="sidecart")

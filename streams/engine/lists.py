@@ -9,7 +9,7 @@ from xxhash import xxh3_128_hexdigest
 
 from sidecart.models.patch import Patch
 from sidecart.models.recommender import Recommender
-from sidecart.models.shop import Pick, Repeats
+from sidecart.models.shop import Order, Past, Pick, Query, Repeats, Visit
 from sidecart.streams.engine.intake import Request
 
 NO_MODEL = "none"
@@ -39,6 +39,11 @@ class ListMaker:
             self.recommender.apply(patch)
         self.version = version
 
+    def warm_up(self) -> None:
+        """Load or compile the model's kernels now, so that the first shopper does not wait for it."""
+        order = Order(0, "", ("a", "b"), (1.0, 1.0), (0.0, 0.0))
+        self.recommender.recommend([Query(("a",), Visit(1, Past((order,))))], self.count, self.repeats)
+
     def answer(self, requests: Sequence[Request]) -> list[Recommendation | None]:
         """One answer for each request: None where the shopper's list is withdrawn."""
         queries = [request.query for request in requests if request.query]
@@ -55,3 +60,8 @@ class ListMaker:
                 Recommendation(request.user_id, rec_id, request.trigger, ts, self.version, query.anchors, items)
             )
         return answers
+
+
+def tombstone_line(user_id: str) -> bytes:
+    """A file has no tombstones, so there a withdrawn list is a line that says so."""
+    return msgspec.json.encode({"user_id": user_id, "trigger": None, "items": [], "tombstone": True})

@@ -5,8 +5,9 @@ The state depends on which events have arrived, not on their order or on how oft
 """
 
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from heapq import merge
+from itertools import chain
 from operator import attrgetter
 from typing import Any
 
@@ -42,6 +43,7 @@ class Shopper:
         self.past_changed = False  # Since the state was last saved. Clicks leave the bulky part alone.
         self._by_id: dict[str | tuple[str], Logged] | None = None
         self._past: Past | None = None
+        self._memo: object = None  # Of the last `Past`; the models check what still holds of it.
 
     def add(self, fact: Logged) -> bool:
         """Take an event in, and say whether it is news."""
@@ -84,14 +86,14 @@ class Shopper:
 
     def forget(self, until: float) -> None:
         """Drop the events up to a time."""
-        log: list[Any]
-        for log in (self.views, self.cart_moves, self.orders, self.refunds, self.engagements):
+        for log in self._logs():
             log[:] = [fact for fact in log if fact.ts > until]
         if self.profile and self.profile.ts <= until:
             self.profile = None
         self._by_id = None
         self._rebuild_cart()
         self._touch_past()
+        self._memo = None
 
     def latest(self) -> Click | Order | None:
         """The event that the shopper's list answers. At one instant, a view precedes the cart, and that the order."""
@@ -104,7 +106,8 @@ class Shopper:
     def visit(self, now: int) -> Visit:
         """The shopper as the models see them. A refund dated after `now` is not known yet."""
         if self._past is None:
-            self._past = Past(tuple(self.orders), tuple(self.refunds), self.profile.attributes if self.profile else {})
+            profile = self.profile.attributes if self.profile else {}
+            self._past = Past(tuple(self.orders), tuple(self.refunds), profile, self._memo)
         past = self._past
         if past.refunds and past.refunds[-1].ts > now:
             past = Past(past.orders, tuple(refund for refund in past.refunds if refund.ts <= now), past.profile)
@@ -114,8 +117,10 @@ class Shopper:
         return Visit(now, past, tuple(clicks), tuple(self.cart))
 
     def _logged(self) -> Iterator[Logged]:
-        for log in (self.views, self.cart_moves, self.orders, self.refunds, self.engagements):
-            yield from log
+        return chain.from_iterable(self._logs())
+
+    def _logs(self) -> tuple[list[Any], ...]:
+        return self.views, self.cart_moves, self.orders, self.refunds, self.engagements
 
     def _index(self) -> dict[str | tuple[str], Logged]:
         if self._by_id is None:
@@ -130,6 +135,8 @@ class Shopper:
         return self.refunds if isinstance(fact, Refund) else self.engagements
 
     def _touch_past(self) -> None:
+        if self._past:
+            self._memo = self._past.memo
         self._past, self.past_changed = None, True
 
     def _trim(self, log: list[Any], added: Logged) -> None:
@@ -177,9 +184,10 @@ class Shopper:
 
     def _expire_cart(self) -> None:
         """An item carted before the oldest of a full log of orders may have been bought by one that is gone."""
-        if self.cart and self.orders and next(iter(self.cart.values())).ts < (horizon := self.orders[0].ts):
-            if len(self.orders) >= ORDERS or sum(len(order.items) for order in self.orders) >= ORDER_LINES:
-                self.cart = {item: move for item, move in self.cart.items() if move.ts >= horizon}
+        if not self.cart or not self.orders or next(iter(self.cart.values())).ts >= (horizon := self.orders[0].ts):
+            return
+        if len(self.orders) >= ORDERS or sum(len(order.items) for order in self.orders) >= ORDER_LINES:
+            self.cart = {item: move for item, move in self.cart.items() if move.ts >= horizon}
 
 
 def _ids(fact: Logged) -> tuple[str | tuple[str], ...]:
@@ -190,7 +198,7 @@ def _ids(fact: Logged) -> tuple[str | tuple[str], ...]:
     return (event_id,) if event_id else ()
 
 
-def _excess(log: list[Order] | list[Refund], most: int, most_lines: int) -> int:
+def _excess(log: Sequence[Order | Refund], most: int, most_lines: int) -> int:
     """How many of the oldest must go. The one that crosses the line limit stays, so a full log stays full."""
     lines = 0
     for kept, fact in enumerate(reversed(log)):

@@ -16,6 +16,7 @@ from sidecart.streams.events import limits
 from sidecart.streams.events.facts import Event
 from sidecart.streams.events.parse import parse
 from sidecart.streams.events.schema import BadEvent
+from sidecart.streams.events.settings import InputSettings
 
 Report = Callable[[str], None]
 
@@ -24,12 +25,14 @@ def to_stderr(problem: str) -> None:
     print(problem, file=sys.stderr)
 
 
-def read_events(paths: Iterable[Path], report: Report = to_stderr) -> Iterator[Event | Product]:
-    return (event for _, event in read_lines(paths, report))
+def read_events(
+    paths: Iterable[Path], settings: InputSettings, report: Report = to_stderr
+) -> Iterator[Event | Product]:
+    return (event for _, event in read_lines(paths, settings, report))
 
 
 def read_lines(
-    paths: Iterable[Path], report: Report = to_stderr, default_ts: int | None = None
+    paths: Iterable[Path], settings: InputSettings, report: Report = to_stderr, default_ts: int | None = None
 ) -> Iterator[tuple[bytes, Event | Product]]:
     """Each good line with what it says. Bad lines are reported by number; a file with only those is an error."""
     now = time.time_ns() // 1_000_000
@@ -39,13 +42,13 @@ def read_lines(
             if not line:
                 continue
             try:
-                event = parse(line, now, default_ts)
+                events = parse(line, settings, now, default_ts)
             except BadEvent as error:
                 first_problem = first_problem or f"line {number}: {error}"
                 report(f"{path}: line {number}: {error}")
             else:
                 good += 1
-                yield line, event
+                yield from ((line, event) for event in events)
         if first_problem and not good:
             raise SidecartError(f"{path} has no event in JSON Lines form ({first_problem})")
 

@@ -8,7 +8,7 @@ import msgspec
 
 from sidecart.models.shop import Lesson, Product
 from sidecart.streams.engine.intake import Intake, Request, Shoppers
-from sidecart.streams.engine.lists import ListMaker, Recommendation
+from sidecart.streams.engine.lists import ListMaker, Recommendation, tombstone_line
 from sidecart.streams.errors import SidecartError
 from sidecart.streams.events.facts import Event
 from sidecart.streams.events.files import Report, to_stderr
@@ -105,10 +105,8 @@ class Simulation:
 
 
 def write_answers(answers: Iterable[Answer], out: IO[bytes]) -> int:
-    """A file has no tombstones, so a withdrawn list is a line that says so."""
     written = 0
     for user_id, recommendation in answers:
-        line = recommendation or {"user_id": user_id, "trigger": None, "items": [], "tombstone": True}
-        out.write(msgspec.json.encode(line) + b"\n")
+        out.write((msgspec.json.encode(recommendation) if recommendation else tombstone_line(user_id)) + b"\n")
         written += 1
     return written

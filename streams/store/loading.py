@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from typing import NamedTuple
 
 from sidecart.models.patch import Patch
@@ -22,6 +23,10 @@ def route_to(store: ModelStore, target: Version, start: Version | None = None, l
     chain = store.chain(target)
     if start in chain:
         chain = chain[chain.index(start) + 1 :]
+    elif start and (twin := store.versions.get(chain[0].provenance.same_as or 0)):
+        with suppress(DamagedVersion):
+            if start in store.chain(twin):
+                return Route(target, route_to(store, twin, start).patches + [store.read(link) for link in chain[1:]])
     return Route(target, [store.read(link, learning) for link in chain])
 
 

@@ -44,10 +44,11 @@ class Provenance(Struct, frozen=True):
     """How a version came about."""
 
     origin: str  # "train" or "learner".
-    positions: dict[str, Any] = {}  # How far the learner had read; see `kafka.positions`.
+    bookmark: dict[str, Any] = {}  # How far the learner had read: a `kafka.positions.Bookmark`.
     tally: dict[str, float] = {}
     score: float | None = None  # NDCG@10 on recent orders.
     held_back: str | None = None  # Why workers must not use it.
+    same_as: int | None = None  # The version that this whole one restates, which spares its users the loading.
 
 
 class Version(Struct, frozen=True):
@@ -189,6 +190,15 @@ class ModelStore:
             with suppress(FileNotFoundError):
                 self.fs.rm_file(path)
         self.versions.pop(version.number, None)
+
+    def remove_leftovers(self, before: float) -> None:
+        """What writes that were cut short have left."""
+        used = {self._blob_path(blob) for v in self.versions.values() for blob in (v.serving, v.learning)}
+        torn = [self._manifest_path(n) for n in self.damaged if n not in self.versions and n < self.last_number]
+        for path in (*torn, *self.fs.glob(f"{self.root}/tensors/*.safetensors")):
+            with suppress(FileNotFoundError):
+                if path not in used and self.fs.modified(path).timestamp() < before:
+                    self.fs.rm_file(path)
 
     def _write_blob(self, number: int, patch: Patch, learner_only: bool) -> Blob:
         data = safetensors.numpy.save(

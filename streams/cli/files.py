@@ -1,5 +1,6 @@
-"""Commands that need no broker."""
+"""Commands that read events from files."""
 
+import time
 from pathlib import Path
 from typing import Annotated
 
@@ -28,7 +29,7 @@ def train(
     settings = options.settings(config, model=model)
     store = ModelStore(settings.model)
     learning = replace(settings.learning, device=device) if device else settings.learning
-    trainer = training.train(read_events(files), learning, lambda step: echo(step, err=True))
+    trainer = training.train(read_events(files, settings.input), learning, lambda step: echo(step, err=True))
     echo(f"wrote model version {training.save(trainer, store).name}")
 
 
@@ -55,11 +56,22 @@ def simulate(
         if out.exists() and out.samefile(source):
             raise SidecartError(f"--out would overwrite the input {source}")
     simulation = Simulation.from_store(settings)
-    simulation.recall(read_events(history or ()))
+    simulation.recall(read_events(history or (), settings.input))
     out.parent.mkdir(parents=True, exist_ok=True)
     with out.open("wb") as lines:
-        written = write_answers(simulation.run(read_events([file])), lines)
+        written = write_answers(simulation.run(read_events([file], settings.input)), lines)
     echo(f"wrote {written} recommendations to {out}", err=True)
+
+
+@commands.command()
+def publish(files: options.Files, broker: options.Broker = None, config: options.Config = None) -> None:
+    """Send the events in files to their topics."""
+    from sidecart.streams.events.files import read_lines
+    from sidecart.streams.kafka.publish import publish
+
+    settings = options.settings(config, broker=broker)
+    sent = publish(settings, read_lines(files, settings.input, default_ts=int(time.time() * 1000)))
+    echo(f"published {sent.total()} events" + "".join(f", {count} to {topic}" for topic, count in sent.items()))
 
 
 @commands.command()

@@ -1,0 +1,75 @@
+"""Commands that run the stream."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option, Typer, echo
+
+from sidecart.streams.cli import options
+
+commands = Typer()
+
+
+@commands.command()
+def broker(
+    port: Annotated[int, Option(min=1, max=65535, envvar="SIDECART_PORT")] = 9092,
+    data: Annotated[Path, Option(metavar="DIR", envvar="SIDECART_DATA", help="Where it keeps topics.")] = Path("kafka"),
+    overrides: Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="A Kafka property.")] = None,
+) -> None:
+    """Run a one-node Apache Kafka on loopback, in the foreground."""
+    from sidecart.streams.kafka.broker import become_broker
+
+    become_broker(port, data, overrides or ())
+
+
+@commands.command()
+def worker(
+    broker: options.Broker = None,
+    model: options.Model = None,
+    state: options.State = None,
+    repeats: options.Repeats = None,
+    frozen: options.Frozen = None,
+    version: options.Version = None,
+    count: options.Count = None,
+    run: options.Run = None,
+    output: Annotated[str | None, Option(metavar="TOPIC", help="Publish here, in place of the run's topic.")] = None,
+    config: options.Config = None,
+) -> None:
+    """Run a worker: events in, recommendations out. Creates missing topics."""
+    from sidecart.streams.runtime.worker import Worker
+
+    lists = {"repeats": repeats, "frozen": frozen, "version": version, "count": count}
+    settings = options.settings(config, broker=broker, model=model, state=state, run=run, output=output, **lists)
+    Worker(settings).run(Path(settings.state))
+
+
+@commands.command()
+def learner(
+    broker: options.Broker = None,
+    model: options.Model = None,
+    state: options.State = None,
+    run: options.Run = None,
+    config: options.Config = None,
+) -> None:
+    """Run the learner, which keeps the model fresh from the live topics."""
+    from sidecart.streams.runtime.learner import Learner
+
+    settings = options.settings(config, broker=broker, model=model, state=state, run=run)
+    Learner(settings).run(Path(settings.state))
+
+
+@commands.command()
+def tail(
+    broker: options.Broker = None,
+    user: Annotated[str | None, Option(metavar="ID", help="Only this shopper's lists.")] = None,
+    new: Annotated[bool, Option("--new", help="Skip the lists already in the topic.")] = False,
+    follow: Annotated[bool, Option(help="Wait for more lists at the end of the topic.")] = True,
+    run: options.Run = None,
+    config: options.Config = None,
+) -> None:
+    """Print recommendations, one JSON object a line."""
+    from sidecart.streams.engine.lists import tombstone_line
+    from sidecart.streams.kafka.tail import tail
+
+    for user_id, line in tail(options.settings(config, broker=broker, run=run), user, not new, follow):
+        echo(line or tombstone_line(user_id))

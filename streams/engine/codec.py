@@ -1,0 +1,105 @@
+"""Shoppers and moves as bytes (MessagePack).
+
+A shopper is two records, so that a click does not rewrite a long history of orders. The key is a hash of the user id:
+what remains of an erased shopper is that hash and the time of the erasure.
+"""
+
+from hashlib import blake2b
+from typing import get_args
+
+import msgspec
+from msgspec import Struct
+
+from sidecart.models.shop import Click, Engagement, Order, Refund
+from sidecart.streams.engine.shopper import Shopper
+from sidecart.streams.errors import SidecartError
+from sidecart.streams.events.facts import Alias, Fact, Merge, Move, Profile
+
+FORMAT = 1  # The first byte of every value.
+HEAD, PAST = b"h", b"p"  # The last byte of a key.
+KEY_BYTES = 16
+_FACT_KINDS = get_args(Fact)  # Stored by index: add new kinds at the end.
+
+
+class Head(Struct, array_like=True):
+    saved: int  # By the wall clock, in seconds; only expiry looks at it.
+    user_id: str | None  # None where nothing but an erasure is left.
+    erased: int
+    merged: Merge | None
+    aliases: list[Alias]
+    views: list[Click]
+    cart_moves: list[Click]
+    cart: list[Click]
+
+
+class History(Struct, array_like=True):
+    orders: list[Order]
+    refunds: list[Refund]
+    engagements: list[Engagement]
+    profile: Profile | None
+
+
+class PackedMove(Struct, array_like=True):
+    user_id: str
+    facts: list[tuple[int, msgspec.Raw]]
+    via: tuple[str, ...]
+    handover: bool
+
+
+_encode = msgspec.msgpack.Encoder().encode
+_decode_head = msgspec.msgpack.Decoder(Head).decode
+_decode_history = msgspec.msgpack.Decoder(History).decode
+
+
+def shopper_key(user_id: str) -> bytes:
+    return blake2b(user_id.encode(), digest_size=KEY_BYTES).digest()
+
+
+def pack(value: object) -> bytes:
+    return bytes((FORMAT,)) + _encode(value)
+
+
+def body(value: bytes) -> memoryview:
+    if value[0] != FORMAT:
+        raise SidecartError(f"the stored state has format {value[0]}, and this Sidecart reads format {FORMAT}")
+    return memoryview(value)[1:]
+
+
+def pack_head(shopper: Shopper, now: int) -> bytes:
+    known = shopper.merged or shopper.aliases or next(shopper.facts(), None)
+    user_id, cart = shopper.user_id if known else None, list(shopper.cart.values())
+    return pack(
+        Head(now, user_id, shopper.erased, shopper.merged, shopper.aliases, shopper.views, shopper.cart_moves, cart)
+    )
+
+
+def pack_history(shopper: Shopper) -> bytes:
+    return pack(History(shopper.orders, shopper.refunds, shopper.engagements, shopper.profile))
+
+
+def unpack_head(value: bytes) -> Head:
+    return _decode_head(body(value))
+
+
+def unpack_shopper(user_id: str, head_value: bytes | None, history_value: bytes | None) -> Shopper:
+    shopper = Shopper(user_id)
+    if head_value:
+        head = unpack_head(head_value)
+        shopper.erased, shopper.merged, shopper.aliases = head.erased, head.merged, head.aliases
+        shopper.views, shopper.cart_moves = head.views, head.cart_moves
+        shopper.cart = {move.item_id: move for move in head.cart}
+    if history_value:
+        history = _decode_history(body(history_value))
+        shopper.orders, shopper.refunds = history.orders, history.refunds
+        shopper.engagements, shopper.profile = history.engagements, history.profile
+    return shopper
+
+
+def pack_move(move: Move) -> PackedMove:
+    facts = [(_FACT_KINDS.index(type(fact)), msgspec.Raw(_encode(fact))) for fact in move.facts]
+    return PackedMove(move.user_id, facts, move.via, move.handover)
+
+
+def unpack_move(packed: PackedMove) -> Move:
+    facts = tuple(msgspec.msgpack.decode(fact, type=_FACT_KINDS[kind]) for kind, fact in packed.facts)
+    return Move(packed.user_id, facts, packed.via, packed.handover)

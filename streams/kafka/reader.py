@@ -1,0 +1,60 @@
+"""Reading committed records outside any consumer group."""
+
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
+
+from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
+
+from sidecart.streams.kafka.client import connection
+from sidecart.streams.kafka.positions import Positions
+from sidecart.streams.settings import Settings
+
+POLL_MS = 100
+
+
+class Reader:
+    def __init__(self, consumer: AIOKafkaConsumer) -> None:
+        self._consumer = consumer
+
+    async def to_end(self) -> AsyncIterator[list[ConsumerRecord]]:
+        """Batches, until the end as it stands now.
+
+        Progress is told by position, never by the last record's offset: compaction, deleted segments and transaction
+        markers all leave offsets that no record has.
+        """
+        unfinished = await self._consumer.end_offsets(list(self._consumer.assignment()))
+        while unfinished := {tp: end for tp, end in unfinished.items() if await self._consumer.position(tp) < end}:
+            for records in (await self._consumer.getmany(timeout_ms=POLL_MS // 10)).values():
+                yield records
+
+    async def poll(self) -> list[ConsumerRecord]:
+        return [record for batch in (await self._consumer.getmany(timeout_ms=POLL_MS)).values() for record in batch]
+
+
+@asynccontextmanager
+async def read(
+    settings: Settings, partitions: Iterable[TopicPartition], starts: Positions | None = None
+) -> AsyncIterator[Reader]:
+    consumer = AIOKafkaConsumer(
+        **connection(settings),
+        isolation_level="read_committed",
+        auto_offset_reset="earliest",
+        enable_auto_commit=False,
+        max_partition_fetch_bytes=4 << 20,
+    )
+    try:
+        await consumer.start()
+        consumer.assign(list(partitions))
+        for tp, offset in (starts or {}).items():
+            consumer.seek(tp, offset)
+        yield Reader(consumer)
+    finally:
+        await consumer.stop()
+
+
+async def scan(settings: Settings, partitions: Iterable[TopicPartition]) -> AsyncIterator[ConsumerRecord]:
+    if partitions := list(partitions):
+        async with read(settings, partitions) as reader:
+            async for records in reader.to_end():
+                for record in records:
+                    yield record

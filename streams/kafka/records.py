@@ -1,0 +1,77 @@
+"""Records as workers and the learner read them, and the dead letters made of those that can't be read."""
+
+import time
+from typing import TypeAlias
+
+from aiokafka import ConsumerRecord
+from msgspec import Struct
+
+from sidecart.models.shop import Product
+from sidecart.streams.events.facts import Event
+from sidecart.streams.events.parse import parse
+from sidecart.streams.events.schema import BadEvent, text_id
+from sidecart.streams.settings import Settings
+
+# So that a dead letter always fits in a record. The whole is still at its origin.
+DEAD_VALUE_BYTES = 768 << 10
+DEAD_KEY_BYTES = 4 << 10
+
+
+class Source(Struct, array_like=True):
+    """What matters of a `ConsumerRecord`, in a form that can be relayed to another lane."""
+
+    topic: str
+    partition: int
+    offset: int
+    timestamp: int
+    key: bytes | None
+    value: bytes | None
+
+
+Record: TypeAlias = ConsumerRecord | Source
+
+
+class Retired(Struct):
+    """A tombstone on the catalogue topic."""
+
+    item_id: str
+
+
+def read_events(record: Record, settings: Settings) -> list[Event]:
+    entries = _parse(record, settings)
+    events = [entry for entry in entries if isinstance(entry, Event)]
+    if len(events) < len(entries):
+        raise BadEvent(f"`type` item belongs on the topic {settings.items_topic}")
+    return events
+
+
+def read_item(record: Record, settings: Settings) -> Product | Retired:
+    if record.value is None and record.key:
+        return Retired(text_id(record.key.decode(errors="replace"), "key"))
+    match _parse(record, settings):
+        case [Product() as product]:
+            return product
+    raise BadEvent(f"`type` must be item on the topic {settings.items_topic}")
+
+
+def _parse(record: Record, settings: Settings) -> list[Event | Product]:
+    if record.value is None:
+        raise BadEvent("the record has no value")
+    if record.timestamp > 0:
+        return parse(record.value, settings.input, record.timestamp, record.timestamp)
+    return parse(record.value, settings.input, time.time_ns() // 1_000_000)
+
+
+def dead_letter(record: Record, reason: str) -> tuple[bytes | None, bytes, list[tuple[str, bytes]]]:
+    """The key, value and headers. The record's own bytes stay as they are, so that it can be sent again."""
+    value = record.value or b""
+    headers = {
+        "reason": reason,
+        "topic": record.topic,
+        "partition": record.partition,
+        "offset": record.offset,
+        "timestamp": record.timestamp,
+        "size": len(value),
+    }
+    key = record.key and record.key[:DEAD_KEY_BYTES]
+    return key, value[:DEAD_VALUE_BYTES], [(name, str(text).encode()) for name, text in headers.items()]

@@ -1,0 +1,117 @@
+"""Membership of the consumer group, and the records that come of it, a parcel at a time."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import dataclass, field
+
+from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, ConsumerRecord, TopicPartition
+
+from sidecart.streams.kafka.client import connection
+from sidecart.streams.kafka.positions import Positions
+from sidecart.streams.runtime import internals
+from sidecart.streams.runtime.assignor import LaneAssignor
+from sidecart.streams.settings import Settings
+
+POLL_SECONDS = 0.05
+FETCH_BYTES = 128 << 10
+
+
+@dataclass
+class Parcel:
+    """All that one poll gave, even if that is nothing: it is also the agent's clock."""
+
+    epoch: int
+    records: dict[TopicPartition, list[ConsumerRecord]] = field(default_factory=dict)
+    positions: Positions = field(default_factory=dict)  # Past these records, and past any gap after them.
+    error: Exception | None = None
+
+
+class Feed(ConsumerRebalanceListener):
+    """`epoch` changes whenever the partitions or the place in them do; a parcel from an earlier epoch is void."""
+
+    def __init__(
+        self, settings: Settings, group: str, member: str, lanes: int, on_revoked: Callable[[], Awaitable[None]]
+    ) -> None:
+        self.assignor = LaneAssignor(lanes)
+        self.assigned: set[TopicPartition] | None = None  # None while the group is being formed.
+        self.epoch = 0
+        self._ends: Positions | None = None  # None until `seek`.
+        self._on_revoked = on_revoked
+        session_ms = round(settings.session_seconds * 1000)
+        self._consumer = AIOKafkaConsumer(
+            **connection(settings),
+            group_id=group,
+            group_instance_id=member,  # A restarted process takes its old place without waiting out the session.
+            partition_assignment_strategy=[self.assignor],
+            isolation_level="read_committed",
+            enable_auto_commit=False,
+            auto_offset_reset="earliest",
+            session_timeout_ms=session_ms,
+            rebalance_timeout_ms=3 * session_ms,
+            heartbeat_interval_ms=min(session_ms // 6, 1000),
+            request_timeout_ms=4 * session_ms,
+            max_poll_interval_ms=2**31 - 1,  # The watchdog sees to a process that is stuck.
+            max_partition_fetch_bytes=FETCH_BYTES,
+            fetch_max_wait_ms=100,
+        )
+
+    async def join(self, topics: Iterable[str]) -> None:
+        await self._consumer.start()
+        self._consumer.subscribe(list(topics), listener=self)
+
+    async def leave(self) -> None:
+        await internals.leave_group(self._consumer)
+
+    def rejoin(self) -> None:
+        """Have the group confirm who owns what."""
+        self.assigned = None
+        self.hold()
+        internals.request_rejoin(self._consumer)
+
+    def hold(self) -> None:
+        """Give no records until the next `seek`."""
+        self._ends = None
+        self.epoch += 1
+
+    def seek(self, starts: Positions, ends: Positions) -> None:
+        """Read from `starts`, and where there is an end, no further than that."""
+        self._consumer.resume(*starts)
+        for tp, offset in starts.items():
+            self._consumer.seek(tp, offset)
+        self._ends = ends
+        self.epoch += 1
+
+    async def on_partitions_revoked(self, revoked: set[TopicPartition]) -> None:
+        self.assigned = None
+        self.hold()
+        await self._on_revoked()
+
+    async def on_partitions_assigned(self, assigned: set[TopicPartition]) -> None:
+        self.assigned = assigned
+        self.hold()
+
+    async def poll(self) -> Parcel:
+        parcel = Parcel(self.epoch)
+        try:
+            if self._ends is None:
+                internals.raise_group_error(self._consumer)
+                await asyncio.sleep(POLL_SECONDS)
+            else:
+                parcel.records = await self._consumer.getmany(timeout_ms=POLL_SECONDS * 1000)
+        except Exception as error:
+            parcel.error = error
+        if parcel.epoch == self.epoch and self._ends is not None:
+            parcel.positions = internals.positions(self._consumer)
+            self._cut(parcel, self._ends)
+        return parcel
+
+    async def report(self, positions: Positions) -> None:
+        """Commit to the group, for the tools that show lag. Nothing resumes from these offsets."""
+        await self._consumer.commit(positions)
+
+    def _cut(self, parcel: Parcel, ends: Positions) -> None:
+        for tp, end in ends.items():
+            if parcel.positions.get(tp, -1) >= end:
+                parcel.positions[tp] = end
+                parcel.records[tp] = [record for record in parcel.records.get(tp, ()) if record.offset < end]
+                self._consumer.pause(tp)

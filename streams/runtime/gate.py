@@ -1,0 +1,87 @@
+"""The check that a new model version must pass before workers use it."""
+
+from collections import deque
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from sidecart.models.patch import Patch
+from sidecart.models.recommender import Recommender
+from sidecart.models.shop import Order, Query, Visit
+
+PROBES = 200
+FEWEST_PROBES = 20
+TOP = 10
+# Worse means by more than both of these. Scores wander from one second to the next, and freshness has a worth too.
+TOLERANCE = 0.2
+STANDARD_ERRORS = 3
+NOT_FINITE = "some of its numbers are not finite"
+
+_DISCOUNTS = 1 / np.log2(np.arange(TOP) + 2)
+
+
+class Probe(NamedTuple):
+    """One item of an order as the anchor, and the rest as the answer."""
+
+    user_id: str
+    query: Query
+    wanted: frozenset[str]
+
+
+class Verdict(NamedTuple):
+    score: float | None
+    held_back: str | None
+
+
+def probe(user_id: str, order: Order, before: Visit) -> Probe:
+    anchor = order.items[order.ts % len(order.items)]
+    visit = Visit(order.ts, before.past, before.clicks, (anchor,))
+    return Probe(user_id, Query((anchor,), visit), frozenset(order.items) - {anchor})
+
+
+def finite(patch: Patch) -> bool:
+    return all(np.isfinite(tensor).all() for tensor in patch.tensors.values() if tensor.dtype.kind == "f")
+
+
+class Gate:
+    """Compares each candidate with the last version that passed, on orders that the candidate has not learned.
+
+    Where those are few, they are made up with orders that both versions have learned.
+    """
+
+    def __init__(self, released: Iterable[Patch], newest: Iterable[Patch]) -> None:
+        self.released, self._candidate = Recommender(), Recommender()
+        for recommender, patches in ((self.released, released), (self._candidate, newest)):
+            for patch in patches:
+                recommender.apply(patch)
+        self._familiar: deque[Probe] = deque(maxlen=PROBES)
+
+    def judge(self, patch: Patch, unseen: Sequence[Probe], learned: Sequence[Probe], sound: bool) -> Verdict:
+        """`learned` went into this patch. On a pass, the caller brings `released` up to date."""
+        self._candidate.apply(patch)
+        if not sound:
+            return Verdict(None, NOT_FINITE)
+        probes = [*self._familiar, *unseen][-PROBES:]
+        score = None
+        if len(probes) >= FEWEST_PROBES:
+            new, old = _gains(self._candidate, probes), _gains(self.released, probes)
+            score, loss = round(float(new.mean()), 4), old - new
+            if loss.mean() > max(TOLERANCE * old.mean(), STANDARD_ERRORS * loss.std() / np.sqrt(len(probes))):
+                return Verdict(score, f"NDCG@10 on recent orders fell from {old.mean():.3f} to {score:.3f}")
+        self._familiar.extend(learned)
+        return Verdict(score, None)
+
+    def forget(self, user_id: str) -> None:
+        self._familiar = deque((probe for probe in self._familiar if probe.user_id != user_id), maxlen=PROBES)
+
+
+def _gains(recommender: Recommender, probes: Sequence[Probe]) -> np.ndarray:
+    lists = recommender.recommend([probe.query for probe in probes], TOP)
+    return np.array(
+        [
+            sum(_DISCOUNTS[rank] for rank, pick in enumerate(picks) if pick.item_id in probe.wanted)
+            / _DISCOUNTS[: len(probe.wanted)].sum()
+            for probe, picks in zip(probes, lists, strict=True)
+        ]
+    )

@@ -1,0 +1,114 @@
+"""Every use of a private name in Faust or aiokafka. Both are pinned, and a test fails if one of these names moves.
+
+Faust runs the services, the agent and the RocksDB table. Its consumer, producer and table recovery are where it loses
+or repeats data, and where most of its time goes, so they are replaced: see `feed`, `outbox` and `lane`.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import faust
+import mode
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
+from faust.app.base import BootStrategy
+from faust.types import TP, Message
+from rocksdict import Rdict
+
+ROCKSDB = {"write_buffer_size": 16 << 20, "block_cache_size": 32 << 20, "max_open_files": 256, "bloom_filter_size": 10}
+
+
+class AgentsOnly(BootStrategy):
+    """No web server, which would serve the table to anyone; no consumer, producer or recovery."""
+
+    def server(self) -> Iterable[mode.ServiceT]:
+        return self.agents()
+
+
+class App(faust.App):
+    BootStrategy = AgentsOnly
+
+
+class FaustProgram:
+    """A Faust app whose one agent is given each parcel of records as a single event."""
+
+    def __init__(
+        self, name: str, folder: Path, topics: Sequence[str], handle: Callable[[Any], Awaitable[None]]
+    ) -> None:
+        self.app = App(name, datadir=folder, store="rocksdb://", web_enabled=False, topic_allow_declare=False)
+        self._topic = self.app.topic(*topics, key_type=bytes, value_type=bytes, value_serializer="raw", acks=False)
+        self._tables: dict[str, Any] = {}
+        self._handled: asyncio.Future[None] | None = None
+
+        async def read_events(parcels: faust.StreamT[Any]) -> None:
+            async for parcel in parcels:
+                assert self._handled
+                try:
+                    await handle(parcel)
+                except Exception as error:  # Faust would restart the agent and skip the parcel.
+                    self._handled.set_exception(error)
+                else:
+                    self._handled.set_result(None)
+
+        self._agent: Any = self.app.agent(self._topic)(read_events)
+
+    async def start(self) -> None:
+        await self.app.start()
+        self.app.flow_control.resume()
+
+    async def deliver(self, parcel: Any) -> None:
+        """Return once the agent is done with the parcel, or raise what it raised."""
+        self._handled = asyncio.get_running_loop().create_future()
+        tp = TP(self._topic.topics[0], 0)
+        message = Message(tp.topic, tp.partition, 0, 0.0, 0, None, None, None, None, tp=tp)
+        message.generation_id = self.app.consumer_generation_id
+        await self._agent.channel_iterator.put(self.app.create_event(None, parcel, None, message))
+        await self._handled
+
+    def partition(self, table: str, number: int) -> Rdict:
+        if table not in self._tables:
+            self._tables[table] = self.app.Table(table, key_type=bytes, value_type=bytes, options=dict(ROCKSDB))
+        return self._tables[table].data._db_for_partition(number)
+
+
+def positions(consumer: AIOKafkaConsumer) -> dict[TopicPartition, int]:
+    """All positions at one instant. The public call would wait for those that are being reset."""
+    assignment = consumer._subscription.subscription.assignment
+    states = ((tp, assignment.state_value(tp)) for tp in assignment.tps)
+    return {tp: state.position for tp, state in states if state.has_valid_position}
+
+
+def request_rejoin(consumer: AIOKafkaConsumer) -> None:
+    consumer._coordinator.request_rejoin()
+
+
+def raise_group_error(consumer: AIOKafkaConsumer) -> None:
+    """A failed join waits for someone to ask about it."""
+    consumer._coordinator.check_errors()
+
+
+async def leave_group(consumer: AIOKafkaConsumer) -> None:
+    """A static member would keep its partitions until its session ran out."""
+    if consumer._coordinator:
+        consumer._coordinator._group_instance_id = None
+    await consumer.stop()
+
+
+def raise_if_failed(producer: AIOKafkaProducer) -> None:
+    """Raise the error that ended the transaction; aiokafka's next call would fail an assertion in its place."""
+    ended = producer._txn_manager.wait_for_transaction_end()
+    if ended is not None and ended.done():
+        ended.result()
+
+
+async def drop(producer: AIOKafkaProducer) -> None:
+    """Close without sending what is left, which `stop` would wait on for as long as the broker is away."""
+    producer._closed = True
+    sender = producer._sender.sender_task
+    while sender and not sender.done():
+        sender.cancel()
+        await asyncio.wait([sender], timeout=0.05)
+    with suppress(Exception):
+        await producer.client.close()

@@ -1,0 +1,100 @@
+"""A lane: one share of the shoppers, with its partition of the table and the changelog.
+
+The order that loses nothing and counts nothing twice:
+
+1. On taking a lane, fence its last owner, and only then catch up with the changelog.
+2. Send lists, dead letters and moves as they are made, inside a transaction.
+3. Add the changed shoppers and the input positions to the changelog, wait for every batch, and commit.
+4. Write the same changes to RocksDB, in one batch with the changelog offset.
+
+Kafka so holds all of a step or none of it, and RocksDB is only ever behind the changelog, by whole records.
+"""
+
+import asyncio
+from collections.abc import Callable
+
+import msgspec
+from aiokafka import TopicPartition
+from msgspec import Struct
+from rocksdict import Rdict
+
+from sidecart.streams.engine import codec
+from sidecart.streams.errors import SidecartError
+from sidecart.streams.kafka.positions import Bookmark, Positions, bookmark, resume
+from sidecart.streams.kafka.reader import read
+from sidecart.streams.kafka.topics import Layout, Names
+from sidecart.streams.runtime import table
+from sidecart.streams.runtime.outbox import Outbox
+from sidecart.streams.settings import Settings
+
+CHECKPOINT = b"checkpoint"  # In the changelog and in RocksDB.
+RESTORED = b"restored"  # In RocksDB alone.
+
+
+class Checkpoint(Struct, array_like=True):
+    lanes: int
+    bookmark: Bookmark
+
+
+class Restored(Struct, array_like=True):
+    changelog_id: str
+    offset: int
+
+
+class Lane:
+    def __init__(self, number: int, db: Rdict, settings: Settings, layout: Layout, erasures: table.Erasures) -> None:
+        names = Names.of(settings)
+        self.number, self._db, self._settings, self._layout = number, db, settings, layout
+        self._changelog = TopicPartition(names.changelog, number)
+        self._changelog_id, self.lane_count = layout[names.changelog]
+        self.outbox = Outbox(settings, f"{names.group}-lane-{number}")
+        self.shoppers = table.ShopperTable(db, settings.idle_days, erasures)
+        self.positions: Positions = {}
+        self.committed: Positions = {}
+
+    async def open(self, on_progress: Callable[[], None]) -> None:
+        await self.outbox.open()
+        await self._restore(on_progress)
+        if stored := self._db.get(CHECKPOINT):
+            checkpoint = msgspec.msgpack.decode(codec.body(stored), type=Checkpoint)
+            if checkpoint.lanes != self.lane_count:
+                raise SidecartError(
+                    f"{self._changelog.topic} had {checkpoint.lanes} partitions and now has {self.lane_count}, which would "
+                    "split shoppers: use `sidecart replay` to build state with another number"
+                )
+            self.committed = resume(checkpoint.bookmark, self._layout)
+            self.positions = dict(self.committed)
+
+    async def commit(self) -> None:
+        if not self.shoppers.changed and self.positions == self.committed:
+            return
+        await self.outbox.send()  # So that the changelog's batch is the last, and the commit reports its offset.
+        changes = self.shoppers.changes()
+        changes[CHECKPOINT] = codec.pack(Checkpoint(self.lane_count, bookmark(self.positions, self._layout)))
+        for key, value in changes.items():
+            self.outbox.put(self._changelog.topic, self.number, key, value)
+        offset = await self.outbox.commit()
+        self.shoppers.write(changes | {RESTORED: codec.pack(Restored(self._changelog_id, offset))})
+        self.committed = dict(self.positions)
+
+    async def scrub(self, closing: bool = False) -> None:
+        if self.shoppers.scrub_due(closing):
+            await asyncio.to_thread(self.shoppers.scrub)
+
+    async def _restore(self, on_progress: Callable[[], None]) -> None:
+        """Erasure overwrites where it could delete, so a tombstone that was compacted away unseen hides only expiry."""
+        start = 0
+        if stored := self._db.get(RESTORED):
+            restored = msgspec.msgpack.decode(codec.body(stored), type=Restored)
+            if restored.changelog_id == self._changelog_id:
+                start = restored.offset
+            else:
+                table.clear(self._db)
+        async with read(self._settings, [self._changelog], {self._changelog: start}) as reader:
+            async for records in reader.to_end():
+                changes = {record.key: record.value for record in records}
+                changes[RESTORED] = codec.pack(Restored(self._changelog_id, records[-1].offset + 1))
+                table.write(self._db, changes)
+                if start:  # The records overwritten here may be an erased shopper's.
+                    self.shoppers.note_erasure()
+                on_progress()

@@ -1,0 +1,189 @@
+"""The learner: reads every event, and turns what is new into model versions.
+
+A version holds the positions that went into it, so the store alone decides what has been learned. The shopper state
+here only gives events their context. It is saved after the version, and where it is behind or lost, the learner reads
+those events again without learning from them.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+
+import msgspec
+from msgspec import Struct
+
+from sidecart.models.patch import Patch
+from sidecart.models.shop import Lesson, Order, Product
+from sidecart.streams.engine import codec
+from sidecart.streams.engine.intake import Intake
+from sidecart.streams.events.facts import Event
+from sidecart.streams.events.schema import BadEvent
+from sidecart.streams.kafka import topics
+from sidecart.streams.kafka.positions import Bookmark, Positions, bookmark, resume
+from sidecart.streams.kafka.records import Retired, read_events, read_item
+from sidecart.streams.runtime import table
+from sidecart.streams.runtime.erasures import read_erasures
+from sidecart.streams.runtime.feed import Parcel
+from sidecart.streams.runtime.gate import PROBES, Probe, probe
+from sidecart.streams.runtime.releases import Releases
+from sidecart.streams.runtime.session import Session, Span
+from sidecart.streams.settings import Settings
+from sidecart.streams.store.versions import Superseded
+
+log = logging.getLogger(__name__)
+
+CHECKPOINT = b"checkpoint"
+Entry = Event | Product | Retired
+
+
+class Checkpoint(Struct, array_like=True):
+    read: Bookmark
+    learned: Bookmark  # Of the newest version when this state was saved. What lay between changed no model.
+
+
+class Learner(Session):
+    """The group has one lane, so a second learner stands by until the first is gone."""
+
+    def __init__(self, settings: Settings, span: Span | None = None) -> None:
+        super().__init__(settings, span)
+        self.group, self.subscription = self.names.learner_group, self.names.sources
+        self.needed_topics = (*self.names.sources, self.names.erasures)
+        self._positions: Positions = {}
+        self._committed: Positions = {}
+        self._learned_to: Positions | None = None  # Set while the shopper state is catching up with the model.
+        self._candidate: Patch | None = None
+        self._refresh_due = 0.0
+        self._shoppers: table.ShopperTable | None = None
+
+    def lane_count(self) -> int:
+        return 1
+
+    async def claim(self, beginnings: Positions) -> tuple[Positions, Positions]:
+        if not beginnings:
+            log.info("standing by for another learner")
+            return {}, {}
+        self._releases = await asyncio.to_thread(Releases, self.settings)
+        learned = resume(self._releases.bookmark, self.layout)
+        db = self.program.partition(topics.TABLE, 0)
+        read: Positions = {}
+        if stored := db.get(CHECKPOINT):
+            checkpoint = msgspec.msgpack.decode(codec.body(stored), type=Checkpoint)
+            basis = resume(checkpoint.learned, self.layout)
+            if learned and all(offset <= learned.get(tp, 0) for tp, offset in basis.items()):
+                read = resume(checkpoint.read, self.layout)
+            else:  # The store has been replaced, and the state would hide events from this model as duplicates.
+                table.clear(db)
+        self._shoppers = table.ShopperTable(
+            db, self.settings.idle_days, await read_erasures(self.settings, self.layout)
+        )
+        self._positions = {tp: read.get(tp, first) for tp, first in beginnings.items()}
+        self._committed = dict(self._positions)
+        caught_up = {tp: max(offset, learned.get(tp, 0)) for tp, offset in self._positions.items()}
+        self._learned_to = None if caught_up == self._positions else caught_up
+        log.info("learning from model %s", self._releases.head.name if self._releases.head else "none")
+        return dict(self._positions), self._learned_to or self.span_ends(beginnings)
+
+    async def process(self, parcel: Parcel) -> None:
+        if self._shoppers is None:
+            return
+        try:
+            await asyncio.to_thread(self._step, self._shoppers, parcel)
+        except Superseded:
+            log.warning("another process wrote a model version; carrying on from that one")
+            await self.unclaim()
+            return
+        if self._learned_to == self._committed and parcel.epoch == self.feed.epoch:
+            self._learned_to = None
+            self.feed.seek(self._positions, self.span_ends(self._positions))
+
+    async def commit(self) -> None:
+        if self._shoppers:
+            with suppress(Superseded):
+                await asyncio.to_thread(self._flush, self._shoppers)
+
+    async def release(self) -> None:
+        shoppers, self._shoppers = self._shoppers, None
+        self._positions, self._committed, self._candidate, self._learned_to = {}, {}, None, None
+        if shoppers and shoppers.scrub_due(closing=True):
+            await asyncio.to_thread(shoppers.scrub)
+
+    def committed(self) -> Positions:
+        return self._committed
+
+    async def on_lag(self, lag: int) -> None:
+        if self._shoppers and self._learned_to is None:
+            await super().on_lag(lag)
+
+    def _step(self, shoppers: table.ShopperTable, parcel: Parcel) -> None:
+        """A candidate waits for the next parcel, whose orders it is judged on before they are learned."""
+        entries = list(self._read(parcel))
+        if self._candidate:
+            self._settle(shoppers, self._probes(shoppers, entries))
+        self._take_in(shoppers, entries)
+        self._positions = self._positions | parcel.positions
+        if self._learned_to is not None:
+            self._settle(shoppers, [])
+        elif time.monotonic() >= self._refresh_due:
+            if self._positions != self._committed or self._releases.retrain_due:
+                self._candidate = self._releases.prepare()
+                self._refresh_due = time.monotonic() + self.settings.refresh_seconds
+            if self._candidate is None:
+                self._settle(shoppers, [])
+
+    def _flush(self, shoppers: table.ShopperTable) -> None:
+        if self._candidate:
+            self._settle(shoppers, [])
+        if self._learned_to is None:
+            self._candidate = self._releases.prepare(last=self.finished.is_set())
+            self._settle(shoppers, [])
+
+    def _read(self, parcel: Parcel) -> Iterator[Entry]:
+        for tp, records in parcel.records.items():
+            for record in records:
+                with suppress(BadEvent):  # Workers write the dead letters.
+                    if tp.topic == self.names.items:
+                        yield read_item(record, self.settings)
+                    else:
+                        yield from read_events(record, self.settings)
+
+    def _probes(self, shoppers: table.ShopperTable, entries: list[Entry]) -> list[Probe]:
+        probes = []
+        for entry in reversed(entries):
+            if isinstance(entry, Event) and isinstance(order := entry.fact, Order) and len(order.items) > 1:
+                probes.append(probe(entry.user_id, order, shoppers.find(entry.user_id).visit(order.ts)))
+                if len(probes) == PROBES:
+                    break
+        return probes
+
+    def _take_in(self, shoppers: table.ShopperTable, entries: list[Entry]) -> None:
+        learning = self._learned_to is None
+        lessons: list[Lesson] = []
+        intake = Intake(shoppers.find, lessons=lessons if learning else None)
+        # Each topic comes as a run of its own; by time, a purchase finds the clicks that led to it.
+        for event in sorted((entry for entry in entries if isinstance(entry, Event)), key=lambda event: event.fact.ts):
+            with suppress(BadEvent):
+                intake.apply(event)
+        for entry in entries if learning else ():
+            if isinstance(entry, Product):
+                self._releases.trainer.describe(entry)
+            elif isinstance(entry, Retired):
+                self._releases.trainer.retire(entry.item_id)
+        self._releases.learn(lessons)
+        for shopper in intake.erased:
+            self._releases.forget(shopper.user_id)
+            shoppers.note_erasure()
+
+    def _settle(self, shoppers: table.ShopperTable, unseen: list[Probe]) -> None:
+        """Publish the candidate, if there is one, and then save the state that goes with it."""
+        marks = bookmark(self._positions, self.layout)
+        if self._candidate:
+            self._releases.publish(self._candidate, marks, unseen)
+            self._candidate = None
+        shoppers.expire()
+        if shoppers.changed or self._positions != self._committed:
+            shoppers.write(shoppers.changes() | {CHECKPOINT: codec.pack(Checkpoint(marks, self._releases.bookmark))})
+            self._committed = self._positions
+        if shoppers.scrub_due():
+            shoppers.scrub()

@@ -1,0 +1,67 @@
+"""Everything that a lane sends, in Kafka transactions."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Sequence
+
+from aiokafka import AIOKafkaProducer
+
+from sidecart.streams.kafka.client import connection
+from sidecart.streams.runtime import internals
+from sidecart.streams.settings import Settings
+
+BATCH_BYTES = 512 << 10
+Headers = Sequence[tuple[str, bytes]]
+
+
+class Outbox:
+    def __init__(self, settings: Settings, transactional_id: str) -> None:
+        self._producer = AIOKafkaProducer(
+            **connection(settings),
+            transactional_id=transactional_id,
+            max_batch_size=BATCH_BYTES,
+            compression_type="lz4",
+            retry_backoff_ms=20,
+        )
+        self._waiting: dict[tuple[str, int], list[tuple[bytes | None, bytes | None, Headers]]] = defaultdict(list)
+        self._deliveries: list[tuple[asyncio.Future, int]] = []  # Each batch of the open transaction, and its size.
+
+    async def open(self) -> None:
+        """From here on the broker refuses whoever had this transactional id before, and undoes their open work."""
+        await self._producer.start()
+
+    def put(self, topic: str, partition: int, key: bytes | None, value: bytes | None, headers: Headers = ()) -> None:
+        self._waiting[topic, partition].append((key, value, headers))
+
+    async def send(self) -> None:
+        """Start the waiting records on their way, in the open transaction or a new one."""
+        waiting, self._waiting = self._waiting, defaultdict(list)
+        if waiting and not self._deliveries:
+            await self._producer.begin_transaction()
+        for (topic, partition), records in waiting.items():
+            rest = iter(records)
+            record = next(rest, None)
+            while record:
+                batch = self._producer.create_batch()
+                while record and batch.append(timestamp=None, key=record[0], value=record[1], headers=record[2]):
+                    record = next(rest, None)
+                internals.raise_if_failed(self._producer)
+                delivery = await self._producer.send_batch(batch, topic, partition=partition)
+                self._deliveries.append((delivery, batch.record_count()))
+
+    async def commit(self) -> int:
+        """Commit, and give the offset after the last record sent."""
+        await self.send()
+        # aiokafka would commit a transaction from which the broker has rejected a batch.
+        receipts = await asyncio.gather(*(delivery for delivery, _ in self._deliveries))
+        internals.raise_if_failed(self._producer)
+        await self._producer.commit_transaction()
+        end = receipts[-1].offset + self._deliveries[-1][1]
+        self._deliveries = []
+        return end
+
+    async def close(self) -> None:
+        """Whatever is not committed is dropped."""
+        for delivery, _ in self._deliveries:
+            delivery.cancel()
+        await internals.drop(self._producer)

@@ -1,0 +1,101 @@
+"""The learner's model: training it, judging it, and writing its versions."""
+
+import logging
+import time
+from collections.abc import Sequence
+from copy import deepcopy
+
+import msgspec
+
+from sidecart.models.patch import Patch
+from sidecart.models.shop import Lesson, Order
+from sidecart.models.trainer import Trainer
+from sidecart.streams.kafka.positions import Bookmark
+from sidecart.streams.runtime.gate import NOT_FINITE, PROBES, Gate, Probe, finite, probe
+from sidecart.streams.settings import Settings
+from sidecart.streams.store.loading import route_to, route_to_newest
+from sidecart.streams.store.pruning import prune
+from sidecart.streams.store.versions import ModelStore, Provenance, Version
+
+log = logging.getLogger(__name__)
+
+LONGEST_CHAIN = 300  # Deltas that a starting worker may have to read.
+SMALL_MODEL_BYTES = 16 << 20
+RETRAIN_SHARE = 0.25  # Of the learner's time, at most.
+
+
+class Releases:
+    """Carries on from the newest sound version in the store."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings, self._store = settings, ModelStore(settings.model)
+        route = route_to_newest(self._store)
+        self.head = route and route.version
+        patches = route.patches if route else []
+        self.trainer = Trainer.restore(patches, settings.learning.device) if route else Trainer(settings.learning)
+        self._passed = next((v for v in self._store.sound() if not v.provenance.held_back), None)
+        self._gate = Gate(self._patches_to(self._passed), self._patches_to(self.head))
+        self._learned: list[Probe] = []
+        self._untrained = False
+        self._retrain_due = time.monotonic() + settings.retrain_seconds / 4
+
+    @property
+    def bookmark(self) -> Bookmark:
+        return msgspec.convert(self.head.provenance.bookmark if self.head else {}, Bookmark, str_keys=True)
+
+    @property
+    def retrain_due(self) -> bool:
+        return self._untrained and time.monotonic() >= self._retrain_due
+
+    def learn(self, lessons: Sequence[Lesson]) -> None:
+        self.trainer.learn(lessons)
+        self._untrained |= bool(lessons)
+        orders = [lesson for lesson in lessons if isinstance(lesson.event, Order) and len(lesson.event.items) > 1]
+        self._learned += [probe(o.user_id, o.event, o.before) for o in orders[-PROBES:] if isinstance(o.event, Order)]
+        del self._learned[:-PROBES]
+
+    def forget(self, user_id: str) -> None:
+        self.trainer.forget(user_id)
+        self._gate.forget(user_id)
+        self._learned = [probe for probe in self._learned if probe.user_id != user_id]
+
+    def prepare(self, last: bool = False) -> Patch | None:
+        """Bring the model up to date with what it has been told, and give the change."""
+        self.trainer.refresh()
+        if self.retrain_due or (last and self._untrained):
+            started = time.monotonic()
+            self.trainer.retrain()
+            rest = (time.monotonic() - started) * (1 / RETRAIN_SHARE - 1)
+            self._untrained, self._retrain_due = False, time.monotonic() + max(self._settings.retrain_seconds, rest)
+        patch = self.trainer.patch()
+        return self.trainer.snapshot() if patch and self.head is None else patch
+
+    def publish(self, patch: Patch, bookmark: Bookmark, unseen: Sequence[Probe]) -> None:
+        """Write the version, held back or not. Raises `Superseded` if the store has moved on."""
+        # A delta does not show what is wrong with the versions under it.
+        tainted = self.head and self.head.provenance.held_back == NOT_FINITE
+        sound = finite(self.trainer.snapshot() if tainted else patch)
+        score, held_back = self._gate.judge(deepcopy(patch), unseen, self._learned, sound)
+        marks = msgspec.to_builtins(bookmark, str_keys=True)
+        provenance = Provenance("learner", marks, self.trainer.tally(), score, held_back)
+        head = self.head = self._store.write(patch, self.head, provenance)
+        self._learned = []
+        if held_back:
+            log.warning("holding back model %s: %s", head.name, held_back)
+        if self._needs_restating(head):
+            restated = msgspec.structs.replace(provenance, same_as=head.number)
+            self.head = self._store.write(self.trainer.snapshot(), None, restated)
+        if not held_back:
+            for step in self._patches_to(self.head, self._passed):
+                self._gate.released.apply(step)
+            self._passed = self.head
+        if self.head.parent is None:
+            prune(self._store)
+
+    def _needs_restating(self, version: Version) -> bool:
+        """Whole versions so cost no more than the deltas between them do."""
+        whole, *deltas = self._store.chain(version)
+        return len(deltas) >= LONGEST_CHAIN or sum(d.size for d in deltas) > max(whole.size, SMALL_MODEL_BYTES)
+
+    def _patches_to(self, version: Version | None, start: Version | None = None) -> list[Patch]:
+        return route_to(self._store, version, start).patches if version else []

@@ -1,0 +1,235 @@
+"""The life of a worker or a learner: join, claim, process, and after any Kafka trouble start again from a commit."""
+
+import asyncio
+import gc
+import logging
+import signal
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+import aiokafka.errors
+import kafka.errors
+from aiokafka import TopicPartition
+from kafka import KafkaAdminClient
+
+from sidecart.streams.errors import SidecartError
+from sidecart.streams.kafka import positions, topics
+from sidecart.streams.kafka.client import administer
+from sidecart.streams.kafka.positions import Positions
+from sidecart.streams.kafka.topics import Layout, Names
+from sidecart.streams.runtime.feed import Feed, Parcel
+from sidecart.streams.runtime.folder import occupy
+from sidecart.streams.runtime.internals import FaustProgram
+from sidecart.streams.runtime.watchdog import Watchdog
+from sidecart.streams.settings import Settings
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+PROBE_SECONDS = 0.5
+STOP_SECONDS = 10
+KAFKA_TROUBLE = (aiokafka.errors.KafkaError, kafka.errors.KafkaError)
+# Trying again would meet the same answer.
+REFUSALS = (
+    aiokafka.errors.TopicAuthorizationFailedError,
+    aiokafka.errors.GroupAuthorizationFailedError,
+    aiokafka.errors.TransactionalIdAuthorizationFailed,
+    aiokafka.errors.ClusterAuthorizationFailedError,
+    aiokafka.errors.MessageSizeTooLargeError,
+    aiokafka.errors.RecordListTooLargeError,
+    aiokafka.errors.InvalidSessionTimeoutError,
+    aiokafka.errors.InconsistentGroupProtocolError,
+)
+
+
+class Span(NamedTuple):
+    """The part of the source topics that a replay covers. A live run has neither bound."""
+
+    starts: positions.Bookmark
+    ends: positions.Bookmark
+
+
+class Session(ABC):
+    """The steps of a subclass run one at a time, and `admin` is used by one caller at a time."""
+
+    group: str
+    subscription: tuple[str, ...]
+    needed_topics: tuple[str, ...]
+
+    def __init__(self, settings: Settings, span: Span | None = None) -> None:
+        self.settings, self.span, self.names = settings, span, Names.of(settings)
+        self.layout: Layout = {}
+        self.claimed = False
+        self.finished = asyncio.Event()
+        self.watchdog = Watchdog(settings.stall_seconds)
+        self.turn, self._admin_turn = asyncio.Lock(), asyncio.Lock()
+
+    @abstractmethod
+    def lane_count(self) -> int: ...
+
+    @abstractmethod
+    async def claim(self, beginnings: Positions) -> tuple[Positions, Positions]:
+        """Take up the assigned partitions. Gives where to start in each, and where to stop in any."""
+
+    @abstractmethod
+    async def process(self, parcel: Parcel) -> None: ...
+
+    @abstractmethod
+    async def commit(self) -> None: ...
+
+    @abstractmethod
+    async def release(self) -> None:
+        """Drop whatever is not committed."""
+
+    @abstractmethod
+    def committed(self) -> Positions: ...
+
+    def chores(self) -> list[Coroutine[Any, Any, None]]:
+        """Tasks that run beside the agent."""
+        return []
+
+    async def on_lag(self, lag: int) -> None:
+        """Told, about twice a second, how many offsets lie between the last commit and the end."""
+        if self.span and not lag:
+            self.finished.set()
+
+    async def ask(self, question: Callable[..., T], *arguments: Any) -> T:
+        async with self._admin_turn:
+            return await asyncio.to_thread(question, self._admin, *arguments)
+
+    def run(self, folder: Path) -> bool:
+        """Until a signal, or the end of the span. Says whether the end was reached."""
+        with occupy(folder) as member, administer(self.settings) as admin, self.watchdog:
+            self._admin: KafkaAdminClient = admin
+            self.layout = topics.ensure(admin, self.settings, self.needed_topics)
+            gc.freeze()
+            gc.set_threshold(50_000, 20, 100)  # Events make many short-lived objects and no cycles.
+            try:
+                asyncio.run(self._run(folder, member))
+            except REFUSALS as error:
+                raise SidecartError(f"Kafka refused, and nothing uncommitted was kept: {error!r}") from error
+        return self.finished.is_set()
+
+    async def _run(self, folder: Path, member: str) -> None:
+        stopping = asyncio.Event()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+        self.program = FaustProgram(self.group, folder, self.subscription, self._handle)
+        self.feed = Feed(self.settings, self.group, member, self.lane_count(), self._hand_back)
+        await self.program.start()
+        jobs = [self._pump(), self._probe(), *self.chores(), stopping.wait(), self.finished.wait()]
+        tasks = [asyncio.create_task(job) for job in jobs]
+        try:
+            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            for task in done:
+                task.result()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._hand_back(), STOP_SECONDS)
+        finally:
+            for task in tasks:
+                task.cancel()
+            await self.release()
+            self.claimed = False
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self.feed.leave(), STOP_SECONDS / 2)
+
+    async def _pump(self) -> None:
+        await self.feed.join(self.subscription)
+        while True:
+            await self.program.deliver(await self.feed.poll())
+
+    async def _handle(self, parcel: Parcel) -> None:
+        async with self.turn:
+            try:
+                if parcel.error:
+                    raise parcel.error
+                if parcel.epoch != self.feed.epoch or self.feed.assigned is None:
+                    return
+                if self.claimed:
+                    await self.process(parcel)
+                else:
+                    await self._claim(self.feed.assigned)
+            except KAFKA_TROUBLE as error:
+                if isinstance(error, REFUSALS):
+                    raise
+                log.warning("going back to the last commit after %r", error)
+                self.watchdog.suspicion = f"Kafka keeps failing with {error!r}"
+                await self.unclaim()
+                self.feed.rejoin()
+
+    async def _claim(self, assigned: set[TopicPartition]) -> None:
+        epoch = self.feed.epoch
+        self.layout = await self.ask(topics.describe, self.needed_topics)
+        if missing := set(self.needed_topics) - set(self.layout):
+            raise kafka.errors.UnknownTopicOrPartitionError(", ".join(sorted(missing)))
+        beginnings = await self.ask(positions.beginnings, assigned)
+        chosen = positions.resume(self.span.starts, self.layout) if self.span else {}
+        starts, ends = await self.claim({tp: max(first, chosen.get(tp, 0)) for tp, first in beginnings.items()})
+        for tp, start in starts.items():
+            if start < beginnings[tp] and tp.topic != self.names.items:
+                log.error("%d records of %s-%d were deleted before they were read", beginnings[tp] - start, *tp)
+        if epoch == self.feed.epoch:
+            self.feed.seek(starts, ends)
+            self.claimed = True
+        else:
+            await self.release()
+
+    def span_ends(self, partitions: Positions) -> Positions:
+        ends = positions.resume(self.span.ends, self.layout) if self.span else {}
+        return {tp: ends.get(tp, 0) for tp in partitions if self.span and tp.topic in self.span.ends}
+
+    async def _hand_back(self) -> None:
+        async with self.turn:
+            if self.claimed:
+                self.feed.assigned = None
+                with suppress(*KAFKA_TROUBLE, TimeoutError):
+                    await self.commit()
+                    await asyncio.wait_for(self._report(), 1)
+            await self.unclaim()
+
+    async def unclaim(self) -> None:
+        self.claimed = False
+        self.feed.hold()
+        await self.release()
+
+    async def _report(self) -> None:
+        if committed := self.committed():
+            await self.feed.report(committed)
+
+    async def _probe(self) -> None:
+        """Watch for lag without progress, and for topics that have been made anew or have grown."""
+        reported: Positions = {}
+        while True:
+            await asyncio.sleep(PROBE_SECONDS)
+            if not self.claimed:
+                continue
+            epoch, committed = self.feed.epoch, self.committed()
+            try:
+                layout = await self.ask(topics.describe, self.needed_topics)
+                ends = await self.ask(positions.ends, committed) | self.span_ends(committed)
+                if committed != reported:
+                    self.watchdog.beat()
+                    await asyncio.wait_for(self._report(), 5)
+                    reported = committed
+            except (*KAFKA_TROUBLE, TimeoutError) as error:
+                self.watchdog.suspicion = f"Kafka at {self.settings.broker} does not answer ({error!r})"
+                continue
+            if epoch != self.feed.epoch:
+                continue
+            if self._outgrown(layout):
+                log.warning("the topics have changed; joining the group again")
+                self.feed.rejoin()
+                continue
+            lag = sum(max(ends[tp] - offset, 0) for tp, offset in committed.items())
+            self.watchdog.suspicion = f"{lag} records are waiting"
+            if not lag:
+                self.watchdog.beat()
+            await self.on_lag(lag)
+
+    def _outgrown(self, layout: Layout) -> bool:
+        lanes, held = self.lane_count(), self.feed.assignor.held
+        due = {tp for tp in topics.partitions_of(layout, self.subscription) if tp.partition % lanes in held}
+        return layout != self.layout or due != self.feed.assigned

@@ -1,0 +1,80 @@
+"""What a lane does with each record: apply it, pass it to the lane of its shopper, or make it a dead letter."""
+
+from collections.abc import Iterable
+
+import msgspec
+from aiokafka import ConsumerRecord
+
+from sidecart.streams.engine import codec
+from sidecart.streams.engine.intake import Intake, Request
+from sidecart.streams.errors import SidecartError
+from sidecart.streams.events.facts import Move
+from sidecart.streams.events.schema import BadEvent
+from sidecart.streams.kafka.records import Record, Source, dead_letter, read_events, read_item
+from sidecart.streams.kafka.topics import Names, partition_of
+from sidecart.streams.runtime.lane import Lane
+from sidecart.streams.settings import Settings
+
+# A record on the moves topic is a source record that came in on another lane's partition, or a merge's or erasure's.
+Relayed = tuple[Source, None] | tuple[None, codec.PackedMove]
+_decode_relayed = msgspec.msgpack.Decoder(tuple[Source | None, codec.PackedMove | None]).decode
+
+
+class Sorter:
+    def __init__(self, lane: Lane, settings: Settings, names: Names, requests: list[Request]) -> None:
+        self._lane, self._settings, self._names = lane, settings, names
+        self._moves: list[Move] = []
+        self._intake = Intake(lane.shoppers.find, requests, moves=self._moves)
+
+    def take_in(self, records: Iterable[ConsumerRecord]) -> None:
+        lane = self._lane
+        for record in records:
+            if record.topic == self._names.moves:
+                self._receive(record)
+            else:
+                self._apply(record, relayed=False)
+        for move in self._moves:
+            self._relay(partition_of(move.user_id, lane.lane_count), (None, codec.pack_move(move)))
+        for shopper in self._intake.erased:
+            lane.outbox.put(self._names.erasures, 0, codec.shopper_key(shopper.user_id), b"%d" % shopper.erased)
+            lane.shoppers.note_erasure()
+
+    def _apply(self, record: Record, relayed: bool) -> None:
+        """The user id in the value decides the lane, whatever the record's key and partition."""
+        try:
+            if record.topic == self._names.items:
+                read_item(record, self._settings)  # Only to refuse it; `Catalogue` applies it.
+                return
+            events = read_events(record, self._settings)
+        except BadEvent as error:
+            self._refuse(record, str(error))
+            return
+        elsewhere = set()
+        for event in events:
+            if (home := partition_of(event.user_id, self._lane.lane_count)) != self._lane.number:
+                elsewhere.add(home)
+                continue
+            try:
+                self._intake.apply(event)
+            except BadEvent as error:
+                self._refuse(record, str(error))
+        for home in () if relayed else elsewhere:
+            source = Source(record.topic, record.partition, record.offset, record.timestamp, None, record.value)
+            self._relay(home, (source, None))
+
+    def _receive(self, record: ConsumerRecord) -> None:
+        try:
+            source, move = _decode_relayed(codec.body(record.value or b"\0"))
+        except (msgspec.DecodeError, SidecartError):
+            self._refuse(record, "only workers of this version or an earlier one may write to this topic")
+            return
+        if source:
+            self._apply(source, relayed=True)
+        elif move:
+            self._intake.receive(codec.unpack_move(move))
+
+    def _relay(self, lane: int, relayed: Relayed) -> None:
+        self._lane.outbox.put(self._names.moves, lane, None, codec.pack(relayed))
+
+    def _refuse(self, record: Record, reason: str) -> None:
+        self._lane.outbox.put(self._names.dead_letters, 0, *dead_letter(record, reason))

@@ -1,0 +1,144 @@
+"""One partition of the shopper table, in RocksDB, with its recently active shoppers kept decoded."""
+
+import time
+from collections import OrderedDict
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+from rocksdict import Rdict, WriteBatch
+
+from sidecart.streams.engine import codec
+from sidecart.streams.engine.shopper import Shopper
+
+CACHE_BYTES = 8 << 20  # As encoded; decoded shoppers take about ten times as much.
+SHOPPER_OVERHEAD = 200
+SWEEP_KEYS_PER_SECOND = 400
+SCRUB_SECONDS = 600
+
+Changes = dict[bytes, bytes | None]
+Erasures = dict[bytes, int]  # The time of each erased shopper's latest erasure, by key.
+
+
+class Cached:
+    __slots__ = ("head_bytes", "history_bytes", "key", "shopper")
+
+    def __init__(self, shopper: Shopper, key: bytes, head: bytes | None, history: bytes | None) -> None:
+        self.shopper, self.key = shopper, key
+        self.head_bytes, self.history_bytes = len(head or b""), len(history or b"")
+
+    @property
+    def weight(self) -> int:
+        return SHOPPER_OVERHEAD + self.head_bytes + self.history_bytes
+
+
+class ShopperTable:
+    """Changes stay in memory until `changes` has been committed elsewhere and given to `write`.
+
+    If that fails, throw this object away: RocksDB still holds the last committed state.
+    """
+
+    def __init__(self, db: Rdict, idle_days: float, erasures: Erasures) -> None:
+        self._db, self._idle_seconds, self._erasures = db, idle_days * 86_400, erasures
+        self._cache: OrderedDict[str, Cached] = OrderedDict()
+        self._weight = 0
+        self._touched: dict[str, Cached] = {}
+        self._expired: Changes = {}
+        self._sweep_from = b""
+        self._swept = self._scrubbed = time.monotonic()
+        self._needs_scrub = False
+
+    @property
+    def changed(self) -> bool:
+        return bool(self._touched or self._expired)
+
+    def find(self, user_id: str) -> Shopper:
+        if (cached := self._touched.get(user_id)) is None:
+            if cached := self._cache.get(user_id):
+                self._cache.move_to_end(user_id)
+            else:
+                cached = self._load(user_id)
+            self._touched[user_id] = cached
+        return cached.shopper
+
+    def changes(self) -> Changes:
+        now = int(time.time())
+        changes, self._expired = self._expired, {}
+        for cached in self._touched.values():
+            self._weight -= cached.weight
+            head = changes[cached.key + codec.HEAD] = codec.pack_head(cached.shopper, now)
+            cached.head_bytes = len(head)
+            if cached.shopper.past_changed:
+                history = changes[cached.key + codec.PAST] = codec.pack_history(cached.shopper)
+                cached.history_bytes, cached.shopper.past_changed = len(history), False
+            self._weight += cached.weight
+        self._touched = {}
+        return changes
+
+    def write(self, changes: Changes) -> None:
+        write(self._db, changes)
+        while self._weight > CACHE_BYTES:
+            self._weight -= self._cache.popitem(last=False)[1].weight
+
+    def expire(self) -> list[str]:
+        """Look at the next few keys, and drop the shoppers who have been idle too long."""
+        now = time.monotonic()
+        budget = int(min(now - self._swept, 5) * SWEEP_KEYS_PER_SECOND)
+        if budget < SWEEP_KEYS_PER_SECOND:
+            return []
+        self._swept, cutoff = now, time.time() - self._idle_seconds
+        entries: list[Any] = list(islice(self._db.items(from_key=self._sweep_from), budget))
+        self._sweep_from = entries[-1][0] if len(entries) == budget else b""
+        expired = []
+        for key, head in _heads(entries):
+            if head.saved < cutoff and head.user_id and head.user_id not in self._touched:
+                self._expired |= {key + codec.HEAD: None, key + codec.PAST: None}
+                if head.erased >= 0:
+                    self._erasures[key] = head.erased
+                if cached := self._cache.pop(head.user_id, None):
+                    self._weight -= cached.weight
+                expired.append(head.user_id)
+        return expired
+
+    def note_erasure(self) -> None:
+        self._needs_scrub = True
+
+    def scrub_due(self, closing: bool = False) -> bool:
+        return self._needs_scrub and (closing or time.monotonic() - self._scrubbed > SCRUB_SECONDS)
+
+    def scrub(self) -> None:
+        """RocksDB keeps overwritten values in its files until they are compacted."""
+        self._needs_scrub, self._scrubbed = False, time.monotonic()
+        self._db.flush()
+        self._db.compact_range(None, None)
+
+    def _load(self, user_id: str) -> Cached:
+        key = codec.shopper_key(user_id)
+        head = None if key + codec.HEAD in self._expired else self._db.get(key + codec.HEAD)
+        history = self._db.get(key + codec.PAST) if head else None
+        cached = self._cache[user_id] = Cached(codec.unpack_shopper(user_id, head, history), key, head, history)
+        if head is None:
+            cached.shopper.erased = self._erasures.get(key, -1)
+        self._weight += cached.weight
+        return cached
+
+
+def write(db: Rdict, changes: Changes) -> None:
+    batch = WriteBatch(raw_mode=True)
+    for key, value in changes.items():
+        if value is None:
+            batch.delete(key)
+        else:
+            batch.put(key, value)
+    db.write(batch)
+
+
+def clear(db: Rdict) -> None:
+    db.delete_range(b"", b"\xff" * (codec.KEY_BYTES + 2))
+    db.compact_range(None, None)
+
+
+def _heads(entries: list[tuple[bytes, bytes]]) -> Iterator[tuple[bytes, codec.Head]]:
+    for key, value in entries:
+        if key[codec.KEY_BYTES :] == codec.HEAD:
+            yield key[: codec.KEY_BYTES], codec.unpack_head(value)
