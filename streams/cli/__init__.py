@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from sidecart.streams.cli import files, streaming
+from sidecart.streams.cli import files, models, operate, streaming
 from sidecart.streams.errors import SidecartError
 
 app = typer.Typer(
@@ -16,10 +16,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for module in (
-    streaming,
-    files,
-):
+for module in (streaming, files, operate, models):
     app.add_typer(module.commands)
 
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Option, echo
 
 if TYPE_CHECKING:
     from sidecart.streams.settings import Settings
@@ -25,3 +25,9 @@ def settings(config: Path | None, **flags: Any) -> "Settings":
     from sidecart.streams.settings import load_settings
 
     return load_settings(config, **flags)
+
+
+def print_json(value: object) -> None:
+    import msgspec
+
+    echo(msgspec.json.encode(value))

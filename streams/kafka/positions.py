@@ -3,9 +3,8 @@
 from collections.abc import Iterable
 
 from aiokafka import TopicPartition
-from kafka import KafkaAdminClient
+from kafka import IsolationLevel, KafkaAdminClient, OffsetSpec
 from kafka import TopicPartition as AdminPartition
-from kafka.admin import IsolationLevel, OffsetSpec
 from msgspec import Struct
 
 from sidecart.streams.kafka.topics import Layout

@@ -5,8 +5,10 @@ from contextlib import asynccontextmanager
 
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 
-from sidecart.streams.kafka.client import connection
+from sidecart.streams.errors import SidecartError
+from sidecart.streams.kafka.client import administer, connection
 from sidecart.streams.kafka.positions import Positions
+from sidecart.streams.kafka.topics import describe, partition_of, partitions_of
 from sidecart.streams.settings import Settings
 
 POLL_MS = 100
@@ -58,3 +60,13 @@ async def scan(settings: Settings, partitions: Iterable[TopicPartition]) -> Asyn
             async for records in reader.to_end():
                 for record in records:
                     yield record
+
+
+async def scan_topic(settings: Settings, topic: str, key: str | None = None) -> AsyncIterator[ConsumerRecord]:
+    """All of a topic, or the one partition that `key` belongs in."""
+    with administer(settings) as admin:
+        partitions = partitions_of(describe(admin, [topic]), [topic])
+    if not partitions:
+        raise SidecartError(f"Kafka has no topic {topic}")
+    async for record in scan(settings, partitions if key is None else [partitions[partition_of(key, len(partitions))]]):
+        yield record

@@ -64,6 +64,9 @@ class Names(NamedTuple):
     def worker_topics(self) -> tuple[str, ...]:
         return *self.sources, self.erasures, self.changelog, self.moves, self.output, self.dead_letters
 
+    def partitions(self, topic: str, lanes: int) -> int:
+        return 1 if topic in (self.erasures, self.dead_letters) else lanes
+
     def config(self, topic: str) -> dict[str, str]:
         if topic in (self.items, self.erasures, self.changelog, self.output):
             return COMPACTED
@@ -111,7 +114,7 @@ def ensure(admin: KafkaAdminClient, settings: Settings, topics: Iterable[str]) -
     lanes = next((layout[t].partitions for t in (names.changelog, names.moves, names.clicks) if t in layout), None)
     missing = {
         topic: {
-            "num_partitions": 1 if topic in (names.erasures, names.dead_letters) else lanes or settings.partitions,
+            "num_partitions": names.partitions(topic, lanes or settings.partitions),
             "replication_factor": settings.replicas,
             "configs": names.config(topic),
         }

@@ -9,6 +9,7 @@ import numpy as np
 from sidecart.models.patch import Patch
 from sidecart.models.recommender import Recommender
 from sidecart.models.shop import Order, Query, Visit
+from sidecart.streams.store.versions import NOT_FINITE
 
 PROBES = 200
 FEWEST_PROBES = 20
@@ -16,7 +17,6 @@ TOP = 10
 # Worse means by more than both of these. Scores wander from one second to the next, and freshness has a worth too.
 TOLERANCE = 0.2
 STANDARD_ERRORS = 3
-NOT_FINITE = "some of its numbers are not finite"
 
 _DISCOUNTS = 1 / np.log2(np.arange(TOP) + 2)
 

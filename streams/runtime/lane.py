@@ -59,8 +59,8 @@ class Lane:
             checkpoint = msgspec.msgpack.decode(codec.body(stored), type=Checkpoint)
             if checkpoint.lanes != self.lane_count:
                 raise SidecartError(
-                    f"{self._changelog.topic} had {checkpoint.lanes} partitions and now has {self.lane_count}, which would "
-                    "split shoppers: use `sidecart replay` to build state with another number"
+                    f"{self._changelog.topic} had {checkpoint.lanes} partitions and now has {self.lane_count}, "
+                    "which would split shoppers: use `sidecart replay` to build state with another number"
                 )
             self.committed = resume(checkpoint.bookmark, self._layout)
             self.positions = dict(self.committed)

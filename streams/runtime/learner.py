@@ -112,9 +112,8 @@ class Learner(Session):
     def committed(self) -> Positions:
         return self._committed
 
-    async def on_lag(self, lag: int) -> None:
-        if self._shoppers and self._learned_to is None:
-            await super().on_lag(lag)
+    async def drained(self) -> bool:
+        return self._shoppers is not None and self._learned_to is None
 
     def _step(self, shoppers: table.ShopperTable, parcel: Parcel) -> None:
         """A candidate waits for the next parcel, whose orders it is judged on before they are learned."""

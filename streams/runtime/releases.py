@@ -11,11 +11,11 @@ from sidecart.models.patch import Patch
 from sidecart.models.shop import Lesson, Order
 from sidecart.models.trainer import Trainer
 from sidecart.streams.kafka.positions import Bookmark
-from sidecart.streams.runtime.gate import NOT_FINITE, PROBES, Gate, Probe, finite, probe
+from sidecart.streams.runtime.gate import PROBES, Gate, Probe, finite, probe
 from sidecart.streams.settings import Settings
 from sidecart.streams.store.loading import route_to, route_to_newest
 from sidecart.streams.store.pruning import prune
-from sidecart.streams.store.versions import ModelStore, Provenance, Version
+from sidecart.streams.store.versions import NOT_FINITE, ModelStore, Provenance, Version
 
 log = logging.getLogger(__name__)
 

@@ -50,6 +50,7 @@ class Span(NamedTuple):
 
     starts: positions.Bookmark
     ends: positions.Bookmark
+    progress: Callable[[int], None]
 
 
 class Session(ABC):
@@ -87,14 +88,13 @@ class Session(ABC):
     @abstractmethod
     def committed(self) -> Positions: ...
 
+    @abstractmethod
+    async def drained(self) -> bool:
+        """Asked when a span has been read to its end: is nothing else under way?"""
+
     def chores(self) -> list[Coroutine[Any, Any, None]]:
         """Tasks that run beside the agent."""
         return []
-
-    async def on_lag(self, lag: int) -> None:
-        """Told, about twice a second, how many offsets lie between the last commit and the end."""
-        if self.span and not lag:
-            self.finished.set()
 
     async def ask(self, question: Callable[..., T], *arguments: Any) -> T:
         async with self._admin_turn:
@@ -227,7 +227,10 @@ class Session(ABC):
             self.watchdog.suspicion = f"{lag} records are waiting"
             if not lag:
                 self.watchdog.beat()
-            await self.on_lag(lag)
+            if self.span:
+                self.span.progress(lag)
+                if not lag and await self.drained():
+                    self.finished.set()
 
     def _outgrown(self, layout: Layout) -> bool:
         lanes, held = self.lane_count(), self.feed.assignor.held

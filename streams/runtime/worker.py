@@ -115,14 +115,12 @@ class Worker(Session):
     def committed(self) -> Positions:
         return {tp: offset for lane in self._lanes.values() for tp, offset in lane.committed.items()}
 
-    async def on_lag(self, lag: int) -> None:
-        """A replay is over once the moves that its last events caused have arrived too."""
-        if self.span and not lag:
-            async with self.turn:
-                committed = self.committed()
-                moves = await self.ask(ends, [tp for tp in committed if tp.topic == self.names.moves], False)
-                if len(self._lanes) == self.lane_count() and all(committed[tp] >= end for tp, end in moves.items()):
-                    self.finished.set()
+    async def drained(self) -> bool:
+        """The moves that the last events caused must have arrived too."""
+        async with self.turn:
+            committed = self.committed()
+            moves = await self.ask(ends, [tp for tp in committed if tp.topic == self.names.moves], False)
+            return len(self._lanes) == self.lane_count() and all(committed[tp] >= end for tp, end in moves.items())
 
     async def _each_lane(self, step: Callable[[Lane], Awaitable[None]]) -> None:
         """Every lane's step ends before any error is raised, so that none runs on behind `release`."""

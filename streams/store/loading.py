@@ -6,7 +6,6 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from sidecart.models.patch import Patch
-from sidecart.streams.errors import SidecartError
 from sidecart.streams.store.versions import DamagedVersion, ModelStore, Version
 
 log = logging.getLogger(__name__)
@@ -58,5 +57,5 @@ def _first_sound(
             log.warning("%s; passing over it", error)
     # A torn first manifest is only a crash during the first write. Anything more is a model that has been lost.
     if store.versions and not any(store.sound()):
-        raise SidecartError("every version in the model store is damaged: restore it or train again")
+        raise DamagedVersion("every version in the model store is damaged: restore it or train again")
     return None

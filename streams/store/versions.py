@@ -24,6 +24,7 @@ from sidecart.models.patch import LEARNER_ONLY, Patch
 from sidecart.streams.errors import SidecartError
 
 FORMAT = 1
+NOT_FINITE = "some of its numbers are not finite"
 
 
 class DamagedVersion(SidecartError):

@@ -1,0 +1,3 @@
+from sidecart.streams.cli import main
+
+main()

@@ -1,0 +1,182 @@
+"""The operator's commands."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option, Typer, echo
+
+from sidecart.streams.cli import options
+from sidecart.streams.errors import SidecartError
+
+commands = Typer()
+letters = Typer(help="List the records that could not be read, or send them again.", no_args_is_help=True)
+commands.add_typer(letters, name="dead-letters")
+
+USERS_SHOWN = 5
+
+
+@commands.command()
+def replay(
+    broker: options.Broker = None,
+    model: options.Model = None,
+    state: Annotated[str, Option(metavar="DIR", help="The replay's own folder; reuse it to resume.")] = "replay",
+    name: Annotated[str | None, Option(help="Ends the names of its topics. [replay-<date>-<time>]")] = None,
+    since: Annotated[str | None, Option("--from", metavar="TIME", help="Start here. [the beginning]")] = None,
+    offset: Annotated[
+        list[str] | None, Option(metavar="TOPIC:PARTITION:OFFSET", help="Start a partition here.")
+    ] = None,
+    until: Annotated[str | None, Option(metavar="TIME", help="Stop before this. [the end, as of now]")] = None,
+    version: options.Version = None,
+    learn: Annotated[bool, Option("--learn", help="First learn a model anew, into --model. [STATE/model]")] = False,
+    repeats: options.Repeats = None,
+    count: options.Count = None,
+    config: options.Config = None,
+) -> None:
+    """Reprocess the topics into fresh state and an output topic of its own. Times are RFC 3339 or epoch."""
+    from sidecart.streams.cli.progress import countdown
+    from sidecart.streams.kafka.topics import Names
+    from sidecart.streams.operate import replay as replaying
+
+    model = model or (f"{state}/model" if learn else None)
+    lists = {"version": version, "repeats": repeats, "count": count}
+    settings = options.settings(config, broker=broker, model=model, state=state, run=name, **lists)
+    request = replaying.Request(_time(since, "--from"), tuple(offset or ()), _time(until, "--until"), learn)
+    with countdown() as progress:
+        done = replaying.replay(settings, request, progress)
+    echo(f"replay {done.run} is complete, in the topic {Names.of(done).output}")
+
+
+@commands.command()
+def diff(
+    first: Annotated[str, Argument(help="A topic, or a file from `simulate` or `tail`.")],
+    second: Annotated[str, Argument(help="Another.")],
+    broker: options.Broker = None,
+    json: options.Json = False,
+    config: options.Config = None,
+) -> None:
+    """Compare each shopper's last list in two outputs. Exits with 1 if any differs."""
+    from sidecart.streams.operate.outputs import compare, last_lists
+
+    settings = options.settings(config, broker=broker)
+    a, b = last_lists(settings, first), last_lists(settings, second)
+    found = compare(a, b)
+    if json:
+        options.print_json(found)
+    else:
+        echo(f"same: {found.same}, different: {len(found.different)}, ", nl=False)
+        echo(f"only in the first: {len(found.only_first)}, only in the second: {len(found.only_second)}")
+        if found.overlap is not None:
+            echo(f"lists that differ have {found.overlap:.0%} of their items in common")
+        for user_id in found.different[:USERS_SHOWN]:
+            echo(repr(user_id))
+            for sign, listed in (("-", a[user_id]), ("+", b[user_id])):
+                echo(f"  {sign} {listed.trigger!r}, with {list(listed.anchors)}: {listed.item_ids}")
+    if found.different or found.only_first or found.only_second:
+        raise Exit(1)
+
+
+@commands.command()
+def status(
+    broker: options.Broker = None,
+    model: options.Model = None,
+    run: options.Run = None,
+    json: options.Json = False,
+    config: options.Config = None,
+) -> None:
+    """Show lag, the model's age and the number of dead letters."""
+    from sidecart.streams.operate import status as checking
+
+    found = checking.status(options.settings(config, broker=broker, model=model, run=run))
+    if json:
+        options.print_json(found)
+        return
+    for name, group in (("workers", found.workers), ("learner", found.learner)):
+        by_topic = ", ".join(f"{topic} {lag}" for topic, lag in group.lag.items())
+        echo(f"{name}: {group.members} running, lag {sum(group.lag.values())} ({by_topic})")
+    if found.model:
+        pinned = ", pinned" if found.model.pinned else ""
+        held = f"; newer ones are held back: {found.model.held_back}" if found.model.held_back else ""
+        echo(f"model: {found.model.version}, {found.model.age_seconds:.0f} s old{pinned}{held}")
+    else:
+        echo("model: the store at --model has no version")
+    echo(f"dead letters: {found.dead_letters}")
+
+
+@commands.command()
+def user(
+    user_id: Annotated[str, Argument(metavar="ID")],
+    broker: options.Broker = None,
+    run: options.Run = None,
+    json: options.Json = False,
+    config: options.Config = None,
+) -> None:
+    """Show what is stored about a shopper, and why their last list is as it is."""
+    from sidecart.streams.operate.shoppers import explain, look_up, stored
+
+    shopper, recommendation = look_up(options.settings(config, broker=broker, run=run), user_id)
+    if json:
+        options.print_json(stored(shopper) | {"recommendation": recommendation})
+    else:
+        echo("\n".join(explain(shopper, recommendation)))
+
+
+@commands.command()
+def topics(run: options.Run = None, config: options.Config = None) -> None:
+    """Print the topics to create beforehand, where Sidecart may not create them."""
+    from sidecart.streams.kafka.topics import Names
+
+    settings = options.settings(config, run=run)
+    names = Names.of(settings)
+    for topic in names.worker_topics:
+        configs = "".join(f" --config {key}={value}" for key, value in names.config(topic).items())
+        echo(f"--topic {topic} --partitions {names.partitions(topic, settings.partitions)}{configs}")
+
+
+@letters.command("list")
+def list_letters(
+    broker: options.Broker = None, run: options.Run = None, json: options.Json = False, config: options.Config = None
+) -> None:
+    """Print each dead letter's number, origin, reason and value."""
+    from sidecart.streams.operate.letters import dead_letters
+
+    for letter in dead_letters(options.settings(config, broker=broker, run=run)):
+        if json:
+            options.print_json(letter)
+        else:
+            origin = f"{letter.topic}:{letter.partition}:{letter.offset}"
+            echo(f"{letter.number}  {origin}  {letter.reason!r}  {letter.value[:200]!r}")
+
+
+@letters.command()
+def resend(
+    numbers: Annotated[list[int] | None, Argument(metavar="[NUMBER]...", help="Only these. [all]")] = None,
+    file: Annotated[Path | None, Option(help="The output of `list --json`, with the values mended.")] = None,
+    broker: options.Broker = None,
+    run: options.Run = None,
+    config: options.Config = None,
+) -> None:
+    """Send dead letters to their topics again, if they can now be read."""
+    from sidecart.streams.operate import letters as post
+
+    settings = options.settings(config, broker=broker, run=run)
+    found = list(post.read_letters(file)) if file else post.dead_letters(settings)
+    if unknown := set(numbers or ()) - {letter.number for letter in found}:
+        raise SidecartError(f"there is no dead letter {min(unknown)}")
+    problems: list[str] = []
+    sent = post.resend(
+        settings, [letter for letter in found if not numbers or letter.number in numbers], problems.append
+    )
+    echo(f"resent {sent} events")
+    if problems:
+        print(*problems, sep="\n", file=sys.stderr)
+        raise SidecartError(f"{len(problems)} letters were not sent: mend them, and use --file")
+
+
+def _time(text: str | None, flag: str) -> int | None:
+    from sidecart.streams.events.schema import BadEvent, milliseconds
+
+    try:
+        return None if text is None else milliseconds(text)
+    except BadEvent as error:
+        raise SidecartError(str(error).replace("`ts`", flag)) from None

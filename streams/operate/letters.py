@@ -1,0 +1,82 @@
+"""Listing dead letters, and sending them again."""
+
+import asyncio
+import base64
+import time
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import msgspec
+from aiokafka import ConsumerRecord
+from msgspec import Struct
+
+from sidecart.models.shop import Product
+from sidecart.streams.errors import SidecartError
+from sidecart.streams.events.facts import Event
+from sidecart.streams.events.files import Report
+from sidecart.streams.events.parse import parse
+from sidecart.streams.events.schema import BadEvent
+from sidecart.streams.kafka.publish import publish
+from sidecart.streams.kafka.reader import scan_topic
+from sidecart.streams.kafka.topics import Names
+from sidecart.streams.settings import Settings
+
+
+class Letter(Struct, omit_defaults=True):
+    number: int  # Its offset among the dead letters.
+    reason: str
+    topic: str
+    partition: int
+    offset: int
+    timestamp: int
+    value: str  # With a mark for each byte that is not UTF-8.
+    value_base64: str | None = None  # Only where `value` has such marks.
+
+
+def dead_letters(settings: Settings) -> list[Letter]:
+    async def gather() -> list[Letter]:
+        return [_letter(record) async for record in scan_topic(settings, Names.of(settings).dead_letters)]
+
+    return asyncio.run(gather())
+
+
+def read_letters(path: Path) -> Iterator[Letter]:
+    for number, line in enumerate(path.read_text("utf-8-sig").split("\n"), 1):
+        try:
+            if line.strip():
+                yield msgspec.json.decode(line, type=Letter)
+        except msgspec.DecodeError as error:
+            raise SidecartError(f"{path}: line {number} is not from `dead-letters list --json`: {error}") from None
+
+
+def resend(settings: Settings, letters: Iterable[Letter], report: Report) -> int:
+    """Send those that can now be read, and count the events. Sending one twice does no harm."""
+    now = time.time_ns() // 1_000_000
+
+    def readable() -> Iterator[tuple[bytes, Event | Product]]:
+        for letter in letters:
+            raw = letter.value.encode()
+            try:
+                if letter.value_base64 and "\ufffd" in letter.value:
+                    raise BadEvent("it is not UTF-8")
+                # An event with no time of its own had its record's, and must keep it.
+                events = parse(raw, settings.input, now, letter.timestamp)
+                if events != parse(raw, settings.input, now, letter.timestamp + 1):
+                    raw = msgspec.json.encode(msgspec.json.decode(raw) | {"ts": letter.timestamp})
+            except BadEvent as error:
+                report(f"letter {letter.number} still can't be read: {error}")
+            else:
+                yield from ((raw, event) for event in events)
+
+    return publish(settings, readable()).total()
+
+
+def _letter(record: ConsumerRecord) -> Letter:
+    headers = {name: value.decode(errors="replace") for name, value in record.headers}
+    raw = record.value or b""
+    text = raw.decode(errors="replace")
+    partition, offset, timestamp = (int(headers.get(name, -1)) for name in ("partition", "offset", "timestamp"))
+    exact = None if text.encode() == raw else base64.b64encode(raw).decode()
+    return Letter(
+        record.offset, headers.get("reason", ""), headers.get("topic", ""), partition, offset, timestamp, text, exact
+    )

@@ -1,0 +1,128 @@
+"""Reprocessing the source topics into state and an output topic of their own."""
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import msgspec
+from aiokafka import TopicPartition
+from kafka import KafkaAdminClient
+from msgspec import Struct
+from msgspec.structs import replace
+
+from sidecart.streams.errors import SidecartError
+from sidecart.streams.kafka import positions, topics
+from sidecart.streams.kafka.client import administer
+from sidecart.streams.kafka.positions import Bookmark, Positions
+from sidecart.streams.kafka.topics import Names
+from sidecart.streams.runtime.session import Span
+from sidecart.streams.runtime.worker import Worker
+from sidecart.streams.settings import Settings
+from sidecart.streams.store.versions import ModelStore
+
+FORMAT = 1
+Progress = Callable[[str, int], None]  # The stage, and the records that it has left.
+
+
+class Request(Struct, frozen=True):
+    """Times are those of the Kafka records, in milliseconds."""
+
+    since: int | None = None
+    offsets: tuple[str, ...] = ()
+    until: int | None = None
+    learn: bool = False
+
+
+class Plan(Struct):
+    """Fixed at the first start, so that a resumed replay covers the same records with the same model."""
+
+    format: int
+    name: str
+    request: Request
+    starts: Bookmark
+    ends: Bookmark
+    version: str | None
+
+
+def replay(settings: Settings, request: Request, progress: Progress) -> Settings:
+    """Run to the end, and give the settings under which a worker can carry on from there."""
+    folder = Path(settings.state)
+    plan = _resume(folder, settings, request) or _begin(folder, settings, request)
+    settings = replace(settings, run=plan.name, output=None, frozen=True, version=plan.version)
+    if request.learn:
+        from sidecart.streams.runtime.learner import Learner  # It brings torch.
+
+        span = Span(plan.starts, plan.ends, lambda left: progress("learning", left))
+        _require(Learner(settings, span).run(folder / "learner"))
+    _require(Worker(settings, Span(plan.starts, plan.ends, lambda left: progress("replaying", left))).run(folder))
+    return settings
+
+
+def _require(finished: bool) -> None:
+    if not finished:
+        raise SidecartError("the replay was interrupted: run the same command to resume it")
+
+
+def _resume(folder: Path, settings: Settings, request: Request) -> Plan | None:
+    try:
+        plan = msgspec.json.decode((folder / "replay.json").read_bytes(), type=Plan)
+    except FileNotFoundError:
+        return None
+    except msgspec.DecodeError as error:
+        raise SidecartError(f"the replay's plan in {folder} is damaged ({error}): use a new --state") from None
+    if plan.format > FORMAT:
+        raise SidecartError(f"the replay's plan has format {plan.format}: upgrade Sidecart")
+    if plan.request != request or settings.run not in (None, plan.name) or settings.version not in (None, plan.version):
+        raise SidecartError(f"{folder} holds the replay {plan.name}, begun with other options: use a new --state")
+    return plan
+
+
+def _begin(folder: Path, settings: Settings, request: Request) -> Plan:
+    if (folder / "member").exists():
+        raise SidecartError(f"{folder} is a worker's or a learner's state folder: give the replay its own --state")
+    name = settings.run or time.strftime("replay-%Y%m%d-%H%M%S")
+    names = Names.of(replace(settings, run=name))
+    with administer(settings) as admin:
+        layout = topics.ensure(admin, settings, names.sources)
+        taken = topics.partitions_of(topics.describe(admin, [names.changelog]), [names.changelog])
+        if any(positions.ends(admin, taken).values()):
+            raise SidecartError(
+                f"there is a replay named {name} already: resume it with its --state, or use a new name"
+            )
+        partitions = topics.partitions_of(layout, names.sources)
+        events = [tp for tp in partitions if tp.topic != names.items]  # The catalogue is always read whole.
+        ends = positions.ends(admin, partitions)
+        if request.until is not None:
+            ends |= positions.at_time(admin, events, request.until)
+        starts = _starts(admin, request, events)
+    marks = positions.bookmark(starts, layout), positions.bookmark(ends, layout)
+    plan = Plan(FORMAT, name, request, *marks, _version(settings, request))
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    (draft := folder / "replay.draft").write_bytes(msgspec.json.encode(plan))
+    draft.replace(folder / "replay.json")
+    return plan
+
+
+def _starts(admin: KafkaAdminClient, request: Request, events: list[TopicPartition]) -> Positions:
+    starts = {} if request.since is None else positions.at_time(admin, events, request.since)
+    for text in request.offsets:
+        topic, *numbers = text.split(":")
+        if len(numbers) != 2 or not all(number.isdecimal() for number in numbers):
+            raise SidecartError(f"--offset {text} is not TOPIC:PARTITION:OFFSET")
+        if (tp := TopicPartition(topic, int(numbers[0]))) not in events:
+            raise SidecartError(f"--offset {text} names no partition of the click and purchase topics")
+        if int(numbers[1]) > (end := positions.ends(admin, [tp])[tp]):
+            raise SidecartError(f"--offset {text} is past that partition's end, {end}")
+        starts[tp] = int(numbers[1])
+    return starts
+
+
+def _version(settings: Settings, request: Request) -> str | None:
+    store = ModelStore(settings.model)
+    if request.learn:
+        if store.last_number or settings.version:
+            raise SidecartError("--learn starts from nothing: give it an empty --model and no --version")
+        return None
+    if version := store.named(settings.version) if settings.version else store.released():
+        return version.name
+    raise SidecartError("the model store has no version: name one that has with --model, or use --learn")
