@@ -1,0 +1,119 @@
+"""Decides what each event adds to the counts, so that no shopper and no order can outweigh the rest."""
+
+from collections import OrderedDict
+
+import numpy as np
+from xxhash import xxh32_intdigest
+
+from sidecart.models.counting.catalogue import Catalogue
+from sidecart.models.counting.clock import DAY
+from sidecart.models.counting.counts import LINE, count_click, count_order
+from sidecart.models.counting.ledger import Ledger
+from sidecart.models.ranking.history import NO_HISTORY, History, history, returned
+from sidecart.models.shop import Click, Order, Past, Refund, Visit
+from sidecart.models.tables.layout import SLOW_DAYS, Counts
+from sidecart.models.tables.links import MOST_SLOTS
+from sidecart.models.tables.model import Model
+
+_SHOPPERS = 50_000  # Whose histories are kept looked up.
+_BOT_ORDERS = 50  # In a day.
+_BOT_CLICKS, _BOT_CLICKS_MS = 90, 180_000
+_VISIT_MS, _VIEWS_PAIRED, _CARTS_PAIRED = 1_800_000, 3, 4
+_REBASE_HALF_LIVES = 40  # Long before float32 would overflow.
+_CHECKSUM = 1 << 52  # Exact as a float.
+
+
+class Intake:
+    def __init__(self, model: Model, catalogue: Catalogue) -> None:
+        self.model, self.catalogue = model, catalogue
+        self.ledger = Ledger()
+        self._histories: OrderedDict[str, History] = OrderedDict()
+        self._line_of = np.zeros(0, np.int32)
+
+    def counts(self, nodes: int = 0) -> Counts:
+        """With room for this many nodes to grow. Call `Model.grow` after writing."""
+        model = self.model
+        room = len(model.links) + 2 * MOST_SLOTS * nodes
+        (partners, _), (links, changed) = model.partners.reserve(room), model.links.reserve(room)
+        return Counts(model.shop.rows, model.nodes.rows, partners, links, self.catalogue.stale.rows, changed)
+
+    def history(self, user_id: str, past: Past) -> History:
+        found = history(past.orders, self.model.names, self._histories.pop(user_id, NO_HISTORY))
+        self._histories[user_id] = found
+        if len(self._histories) > _SHOPPERS:
+            self._histories.popitem(last=False)
+        return found
+
+    def forget(self, user_id: str) -> None:
+        self._histories.pop(user_id, None)
+
+    def admit(self, user_id: str, order: Order, before: Visit) -> bool:
+        """Tallies the order if it is new, and says whether to learn from it."""
+        shop = self.model.shop.rows[0]
+        if not self.ledger.enter(user_id, "order:" + order.id, int(shop["orders"] + shop["refunds"])):
+            return False
+        shop["orders"] += 1
+        shop["lines"] += len(order.items)
+        seed = xxh32_intdigest(f"{user_id}\n{order.id}".encode(errors="replace"))
+        checksum = sum(xxh32_intdigest(item.encode(errors="replace"), seed) for item in order.items)
+        shop["checksum"] = (int(shop["checksum"]) + checksum) % _CHECKSUM
+        self.model.shop.changed[0] = True
+        orders = before.past.orders
+        return bool(order.items) and not (len(orders) >= _BOT_ORDERS and order.ts - orders[-_BOT_ORDERS].ts < DAY)
+
+    def order(self, order: Order, rows: list[int], past: History) -> None:
+        prices = self.model.nodes.rows["price"]
+        for row, price in zip(rows, order.prices, strict=False):
+            if 0 < price < 1e12 and not prices[row]:
+                prices[row] = price
+        if len(self._line_of) < len(prices):
+            self._line_of = np.zeros(2 * len(prices), np.int32)
+        stream = np.array([order.ts, len(rows), *rows], np.int64)
+        counts = self.counts(2 * len(rows) + 8)
+        count_order(counts, stream, past.stream(), np.zeros(2 * len(rows), LINE), self._line_of)
+        self._settle()
+
+    def click(self, click: Click, before: Visit) -> bool:
+        """Says whether it counted. Only a shopper's first view and first cart of an item do."""
+        clicks, item = before.clicks, click.item_id
+        if click.kind == "uncart" or (
+            len(clicks) >= _BOT_CLICKS and click.ts - clicks[-_BOT_CLICKS].ts < _BOT_CLICKS_MS
+        ):
+            return False
+        if [old for old in clicks if old.item_id == item and old.kind == click.kind]:
+            return False
+        viewing = click.kind == "view"
+        if viewing:
+            since = click.ts - _VISIT_MS
+            earlier = [old.item_id for old in clicks[-_VIEWS_PAIRED:] if old.kind == "view" and old.ts > since]
+        else:
+            earlier = list(before.cart[-_CARTS_PAIRED:])
+        row, *others = self.catalogue.rows(list(dict.fromkeys([item, *earlier])))
+        count_click(self.counts(2 * _CARTS_PAIRED), click.ts, row, np.array(others, np.int64), viewing)
+        self._settle()
+        return True
+
+    def refund(self, user_id: str, refund: Refund, before: Visit) -> None:
+        """Each shopper counts against an item once."""
+        shop, past = self.model.shop.rows[0], before.past
+        if not self.ledger.enter(user_id, "refund:" + refund.id, int(shop["orders"] + shop["refunds"])):
+            return
+        shop["refunds"] += 1
+        self.model.shop.changed[0] = True
+        already = {item for old in past.refunds for item in returned(old, past)}
+        for item in set(returned(refund, past)) - already:
+            if row := self.model.names.rows.get(item):
+                self.model.nodes.rows["refunds"][row] += 1
+                self.catalogue.stale.rows[row] = True
+
+    def _settle(self) -> None:
+        model = self.model
+        shop = model.shop.rows[0]
+        model.shop.changed[0] = True
+        if shop["used"] > len(model.links):
+            model.grow()
+        if shop["clock"] - shop["landmark"] > _REBASE_HALF_LIVES * SLOW_DAYS:
+            shop["landmark"] += _REBASE_HALF_LIVES * SLOW_DAYS
+            shop["slow"] *= 0.5**_REBASE_HALF_LIVES
+            model.links.rows["recent"] *= 0.5**_REBASE_HALF_LIVES
+            model.links.changed[:] = True

@@ -1,0 +1,1 @@
+"""The personalised-complements network of Yan et al. (2022), in torch."""

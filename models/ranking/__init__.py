@@ -1,0 +1,1 @@
+"""From a query to a list: candidates, features, the ranker and the rules. Compiled, and free of torch."""

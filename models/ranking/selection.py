@@ -1,0 +1,85 @@
+"""Scores the candidates, and makes a list of the best."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numba import njit
+
+from sidecart.models.compiled import dense, inlined, part
+from sidecart.models.ranking import workspace as source
+from sidecart.models.tables.layout import FEATURES, NARROW, Arrays
+from sidecart.models.tables.links import find
+
+_TAKEN = np.float32(-1e30)
+_RISING_PLACES = 2  # At the end of a list.
+_USUAL_RETURNS, _RETURNS_DOUBT = 0.05, 10.0  # Of shoppers; and the shoppers' worth of doubt about a rate above that.
+
+
+@part
+def score(model: Arrays, work: Any) -> None:
+    ranker = model.ranker[0]
+    dense(work.features, ranker.first, work.hidden, work.size, True)
+    dense(work.hidden, ranker.second, work.narrow, work.size, True)
+    for number in range(work.size):
+        total, node = np.float32(0), model.nodes[work.rows[number]]
+        for k in range(FEATURES):
+            total += ranker.direct[k] * work.features[number, k]
+        for k in range(NARROW):
+            total += ranker.last[k] * work.narrow[number, k]
+        returns = min(max(node.refunds - _USUAL_RETURNS * node.shoppers, 0) / (node.shoppers + _RETURNS_DOUBT), 1)
+        work.scores[number] = min(max(total + work.satisfaction * (node.satisfaction - 2 * returns), -80), 80)
+        work.kinds[number], work.groups[number] = node.kind or -node.group, node.group
+
+
+@inlined
+def _explain(model: Arrays, work: Any, number: int, pick: Any) -> None:
+    """A shortlist mixes three kinds of link, so the reason is whichever this one has."""
+    pick.row, pick.reason, pick.because = work.rows[number], work.reasons[number], work.because[number]
+    if pick.reason == source.POPULAR:
+        pick.because = -1
+    elif pick.reason == source.PAIRS:
+        pick.reason, preferred = source.BROWSED, pick.because
+        for lead in range(work.leads):
+            link = model.links[find(model.partners, model.nodes[work.lead_rows[lead]], pick.row)]
+            reason = source.PAIRS if link.orders else source.NEXT if link.after else source.BROWSED
+            linked = link.orders or link.after or link.viewed
+            if linked and (reason < pick.reason or (reason == pick.reason and work.lead_places[lead] == preferred)):
+                pick.reason, pick.because = reason, work.lead_places[lead]
+
+
+@njit(error_model="numpy", fastmath={"nnan"})  # An exact division, or the result would not print short.
+def _rounded(share: float) -> float:
+    return math.floor(share * 1e4 + 0.5) / 1e4
+
+
+@part
+def select(model: Arrays, work: Any, count: int, picks: np.ndarray) -> int:
+    """Greedily, marking down each kind once it is in the list, and variants further. Returns the list's length."""
+    length, rising, ceiling = min(count, work.size), 0, np.float32(80)
+    while rising < min(work.size, _RISING_PLACES, length // 5) and work.reasons[rising] == source.RISING:
+        rising += 1
+    owed = rising
+    for place in range(length):
+        contenders = rising if length - place <= owed else work.size
+        best = 0
+        for number in range(contenders):
+            if work.scores[number] > work.scores[best]:
+                best = number
+        owed -= best < rising
+        _explain(model, work, best, picks[place])
+        ceiling = min(ceiling, work.scores[best])
+        picks[place].score = ceiling
+        kind, group = work.kinds[best], work.groups[best]
+        for number in range(work.size):
+            work.scores[number] -= work.variety * (
+                np.float32(work.kinds[number] == kind) + np.float32(4) * (work.groups[number] == group)
+            )
+        work.scores[best] = _TAKEN
+    total = 0.0
+    for place in range(length - 1, -1, -1):
+        picks[place].score = math.exp(picks[place].score - picks[0].score)
+        total += picks[place].score
+    for place in range(length):
+        picks[place].score = _rounded(picks[place].score / total)
+    return length

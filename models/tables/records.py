@@ -1,0 +1,68 @@
+"""Tables of fixed-size records, which travel in a patch as bytes."""
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+Tensors = dict[str, np.ndarray]
+
+
+class Records:
+    """New rows are zero. Write through `rows` and set `changed`; `grow` may move both."""
+
+    def __init__(self, name: str, dtype: DTypeLike, shape: tuple[int, ...] = (), size: int = 1) -> None:
+        self.name = name
+        self._adopt(np.zeros((size, *shape), dtype))
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def _adopt(self, rows: np.ndarray) -> None:
+        self.rows = self._store = rows
+        self.changed = self._marks = np.zeros(len(rows), bool)
+
+    def reserve(self, capacity: int) -> tuple[np.ndarray, np.ndarray]:
+        """`rows` and `changed` with at least this much room behind them. Untouched room takes no memory."""
+        if capacity > len(self._store):
+            rows, changed = self.rows, self.changed
+            self._adopt(np.zeros((capacity + capacity // 2, *rows.shape[1:]), rows.dtype))
+            self.rows, self.changed = self._store[: len(rows)], self._marks[: len(rows)]
+            self.rows.view(np.uint8)[:], self.changed[:] = rows.view(np.uint8), changed
+        return self._store, self._marks
+
+    def grow(self, size: int) -> None:
+        if size > len(self):
+            store, marks = self.reserve(size)
+            self.rows, self.changed = store[:size], marks[:size]
+
+    def put(self, rows: np.ndarray | int, values: object, field: str | None = None) -> None:
+        (self.rows[field] if field else self.rows)[rows] = values
+        self.changed[rows] = True
+
+    def _plain(self) -> np.ndarray:
+        return self.rows.view(np.uint8).reshape(len(self), self.rows.itemsize) if self.rows.dtype.names else self.rows
+
+    def dump(self, whole: bool) -> Tensors:
+        """Every row, or those changed since the last call."""
+        if whole:
+            self.changed[:] = False
+            return {f"{self.name}/values": self._plain().copy()}
+        rows = np.flatnonzero(self.changed)
+        self.changed[rows] = False
+        if not len(rows):
+            return {}
+        return {f"{self.name}/rows": rows.astype(np.int32), f"{self.name}/values": self._plain().take(rows, axis=0)}
+
+    def written(self, tensors: Tensors) -> np.ndarray:
+        """The rows that a delta writes."""
+        return tensors.get(f"{self.name}/rows", np.zeros(0, np.int32))
+
+    def load(self, tensors: Tensors, whole: bool) -> None:
+        """Takes in what `dump` gave. A whole table is kept as it is, not copied."""
+        if whole:
+            values = np.require(tensors[f"{self.name}/values"], requirements=["C", "W"])
+            self._adopt(values.view(self.rows.dtype).reshape(-1, *self.rows.shape[1:]))
+        elif len(rows := self.written(tensors)):
+            self.grow(int(rows[-1]) + 1)
+            # As opaque rows, numpy copies each in one move rather than field by field.
+            opaque = np.dtype((np.void, self.rows[:1].nbytes))
+            self.rows.reshape(-1).view(opaque)[rows] = tensors[f"{self.name}/values"].reshape(-1).view(opaque)
