@@ -7,14 +7,17 @@ from typing import Annotated
 from typer import Argument, Option, Typer, echo
 
 from sidecart.streams.cli import options
+from sidecart.streams.cli.reading import Reading, reads_files
 from sidecart.streams.errors import SidecartError
 
 commands = Typer()
 
 
 @commands.command()
+@reads_files
 def train(
     files: options.Files,
+    reading: Reading,
     model: options.Model = None,
     device: Annotated[str | None, Option(help="Where torch trains: cpu, cuda, mps, ... [cpu]")] = None,
     config: options.Config = None,
@@ -26,7 +29,7 @@ def train(
     from sidecart.streams.offline import train as training
     from sidecart.streams.store.versions import ModelStore
 
-    settings = options.settings(config, model=model)
+    settings = options.settings(config, model=model, input=reading)
     store = ModelStore(settings.model)
     learning = replace(settings.learning, device=device) if device else settings.learning
     trainer = training.train(read_events(files, settings.input), learning, lambda step: echo(step, err=True))
@@ -34,9 +37,11 @@ def train(
 
 
 @commands.command()
+@reads_files
 def simulate(
-    file: Annotated[Path, Argument(help="The events to answer, as JSON Lines.")],
+    file: Annotated[Path, Argument(help="The events to answer.")],
     out: Annotated[Path, Option(metavar="FILE", help="Where to write the recommendations.")],
+    reading: Reading,
     history: Annotated[list[Path] | None, Option(metavar="FILE", help="Earlier events and the catalogue.")] = None,
     model: options.Model = None,
     repeats: options.Repeats = None,
@@ -49,7 +54,9 @@ def simulate(
     from sidecart.streams.events.files import read_events
     from sidecart.streams.offline.simulate import Simulation, write_answers
 
-    settings = options.settings(config, model=model, repeats=repeats, frozen=frozen, version=version, count=count)
+    settings = options.settings(
+        config, model=model, repeats=repeats, frozen=frozen, version=version, count=count, input=reading
+    )
     for source in (file, *(history or ())):
         if not source.exists():
             raise SidecartError(f"can't read {source}: there is no such file")
@@ -64,12 +71,15 @@ def simulate(
 
 
 @commands.command()
-def publish(files: options.Files, broker: options.Broker = None, config: options.Config = None) -> None:
+@reads_files
+def publish(
+    files: options.Files, reading: Reading, broker: options.Broker = None, config: options.Config = None
+) -> None:
     """Send the events in files to their topics."""
     from sidecart.streams.events.files import read_lines
     from sidecart.streams.kafka.publish import publish
 
-    settings = options.settings(config, broker=broker)
+    settings = options.settings(config, broker=broker, input=reading)
     sent = publish(settings, read_lines(files, settings.input, default_ts=int(time.time() * 1000)))
     echo(f"published {sent.total()} events" + "".join(f", {count} to {topic}" for topic, count in sent.items()))
 

@@ -1,4 +1,4 @@
-"""From a record's bytes to an event or a product."""
+"""From a record's bytes to events or a product."""
 
 import re
 from itertools import accumulate
@@ -7,8 +7,18 @@ import msgspec
 
 from sidecart.models.shop import Product
 from sidecart.streams.events import limits
+from sidecart.streams.events.dialects.translate import translate
 from sidecart.streams.events.facts import Event
-from sidecart.streams.events.schema import BadEvent, Item, Message, milliseconds, text_id
+from sidecart.streams.events.schema import (
+    MILLISECONDS_BELOW,
+    SECONDS_BELOW,
+    BadEvent,
+    Item,
+    Message,
+    UserEvent,
+    milliseconds,
+    text_id,
+)
 from sidecart.streams.events.settings import InputSettings
 
 _decode = msgspec.json.Decoder(Message).decode
@@ -17,23 +27,41 @@ _NOT_BRACKETS = re.compile(rb'"(?:[^"\\]++|\\.?)*+"?|[^"\[\]{}]++', re.DOTALL)
 
 
 def parse(raw: bytes, settings: InputSettings, arrived: int, default_ts: int | None = None) -> list[Event | Product]:
-    """Read one record that arrived at `arrived`, or raise `BadEvent`."""
+    """Read one record that arrived at `arrived`, or raise `BadEvent`. It may hold several events, or none of ours."""
+    said = decode(raw, settings)
+    if isinstance(said, list):
+        return [entry_of(message, arrived, default_ts) for message in said]
+    return [entry_of(said, arrived, default_ts)]
+
+
+def decode(raw: bytes, settings: InputSettings) -> Message | list[UserEvent]:
+    """Sidecart's own message, or a list of those into which another tracker's translates."""
     if len(raw) > limits.RECORD_BYTES:
         raise BadEvent(f"the record is larger than {limits.RECORD_BYTES} bytes")
     if raw.count(b"{") + raw.count(b"[") > limits.NESTING and _depth(raw) > limits.NESTING:
         raise BadEvent(f"the record nests deeper than {limits.NESTING} levels")
     try:
-        message = _decode(raw)
+        return _decode(raw)
+    except msgspec.ValidationError as error:
+        problem = str(error)[:500]
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise BadEvent(str(error)[:500]) from None
+    if (translated := translate(raw, settings)) is None:
+        raise BadEvent(problem)
+    return translated
+
+
+def entry_of(message: UserEvent | Item, arrived: int, default_ts: int | None) -> Event | Product:
     if isinstance(message, Item):
-        return [message.product()]
-    ts = default_ts if message.ts is None else milliseconds(message.ts)
-    if ts is None:
-        raise BadEvent("Object missing required field `ts`")
+        return message.product()
+    ts = message.ts
+    if not (type(ts) is int and SECONDS_BELOW <= ts < MILLISECONDS_BELOW):  # Most are, and are spared the call.
+        ts = default_ts if ts is None else milliseconds(ts)
+        if ts is None:
+            raise BadEvent("the event has no `ts` (`timestamp` in Segment, `timestamp_micros` in GA4)")
     if ts > arrived + limits.FUTURE_MS:
-        raise BadEvent(f"`ts` {message.ts} is more than a day in the future")
-    return [Event(text_id(message.user_id, "user_id"), message.fact(ts, text_id(message.event_id, "event_id")))]
+        raise BadEvent(f"`ts` {str(message.ts)[:40]} is more than a day in the future")
+    return Event(text_id(message.user_id, "user_id"), message.fact(ts, text_id(message.event_id, "event_id")))
 
 
 def _depth(raw: bytes) -> int:

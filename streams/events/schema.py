@@ -1,5 +1,6 @@
 """The JSON that producers send. Each class checks what its types can't, and gives the fact that it states."""
 
+import re
 from datetime import datetime
 from typing import Annotated, Any
 
@@ -16,6 +17,10 @@ Time = Annotated[int | float | str, Meta(description="Epoch seconds, millisecond
 Text = Annotated[str, Meta(max_length=limits.TEXT_CHARACTERS)]
 Number = Annotated[float, Meta(ge=-limits.MAGNITUDE, le=limits.MAGNITUDE)]
 Amount = Annotated[float, Meta(ge=0, le=limits.MAGNITUDE)]
+_SHORT_ID = limits.ID_BYTES // 4  # So many characters fit, whatever they are.
+# A time's unit follows from its size: 1e11 seconds is in the year 5138, and 1e11 milliseconds in 1973.
+SECONDS_BELOW, MILLISECONDS_BELOW, MICROSECONDS_BELOW = 10**11, 10**14, 10**17
+_EPOCH = re.compile(r"-?[0-9]{1,20}(\.[0-9]+)?")
 
 
 class BadEvent(SidecartError):
@@ -23,37 +28,37 @@ class BadEvent(SidecartError):
 
 
 def text_id(value: OptionalId, field: str) -> str:
+    if type(value) is str and len(value) <= _SHORT_ID:
+        return value
     text = "" if value is None else str(value)
     if len(text.encode()) > limits.ID_BYTES:
         raise BadEvent(f"`{field}` is longer than {limits.ID_BYTES} bytes")
     return text
 
 
-def milliseconds(ts: int | float | str) -> int:
-    """The unit follows from the size: 1e11 seconds is in the year 5138, and 1e11 milliseconds in 1973."""
+def milliseconds(ts: int | float | str, field: str = "ts") -> int:
     if isinstance(ts, str):
-        try:
-            ts = float(ts)
-        except ValueError:
-            return _rfc3339(str(ts))
-    if not 0 <= ts < 1e17:
-        raise BadEvent(f"`ts` {ts} is not epoch seconds, milliseconds or microseconds")
-    return round(ts * 1000) if ts < 1e11 else int(ts) if ts < 1e14 else int(ts // 1000)
+        if ":" in ts or not _EPOCH.fullmatch(ts):
+            return _rfc3339(ts, field)
+        ts = float(ts) if "." in ts else int(ts)
+    if not 0 <= ts < MICROSECONDS_BELOW:
+        raise BadEvent(f"`{field}` {str(ts)[:40]} is not epoch seconds, milliseconds or microseconds")
+    return round(ts * 1000) if ts < SECONDS_BELOW else int(ts) if ts < MILLISECONDS_BELOW else int(ts // 1000)
 
 
-def _rfc3339(text: str) -> int:
+def _rfc3339(text: str, field: str) -> int:
     try:
         moment = msgspec.convert(text, datetime)
     except msgspec.ValidationError:
-        raise BadEvent(f"`ts` {text[:40]!r} is not RFC 3339, such as 2026-01-31T09:30:00Z") from None
+        raise BadEvent(f"`{field}` {text[:40]!r} is not RFC 3339, such as 2026-01-31T09:30:00Z") from None
     if moment.tzinfo is None:
-        raise BadEvent(f"`ts` {text!r} has no time zone: end it with Z or an offset")
-    if moment.timestamp() < 0:
-        raise BadEvent(f"`ts` {text!r} is before 1970")
-    return round(moment.timestamp() * 1e6) // 1000
+        raise BadEvent(f"`{field}` {text[:40]!r} has no time zone: end it with Z or an offset")
+    if (seconds := moment.timestamp()) < 0:
+        raise BadEvent(f"`{field}` {text[:40]!r} is before 1970")
+    return round(seconds * 1e6) // 1000
 
 
-class UserEvent(Struct, tag_field="type", kw_only=True):
+class UserEvent(Struct, tag_field="type", kw_only=True, omit_defaults=True, gc=False):
     user_id: Id
     ts: Time | None = None
     event_id: OptionalId = None
@@ -124,7 +129,7 @@ class Erase(UserEvent, tag="erase"):
         return facts.Erase(ts)
 
 
-class Line(Struct, gc=False):
+class Line(Struct, omit_defaults=True, gc=False):
     item_id: Id
     quantity: Amount | None = None
     price: Number | None = None  # Discount lines are negative.
@@ -174,7 +179,7 @@ class Engagement(UserEvent, tag="engagement", kw_only=True):
         return shop.Engagement(ts, event_id, item, signal, self.value)
 
 
-class Item(Struct, tag_field="type", tag="item"):
+class Item(Struct, tag_field="type", tag="item", omit_defaults=True):
     """A catalogue entry. It replaces the item's earlier one."""
 
     item_id: Id
@@ -201,4 +206,5 @@ class Item(Struct, tag_field="type", tag="item"):
         )
 
 
+CLICKS: dict[str, type[ItemClick]] = {"view": View, "cart": Cart, "uncart": Uncart}
 Message = View | Cart | Uncart | Impression | Profile | Merge | Erase | Purchase | Refund | Engagement | Item

@@ -1,7 +1,65 @@
 """How a shop's events are to be read: the `[input]` table of the settings."""
 
-from msgspec import Struct
+import codecs
+from typing import Annotated, Any, Literal
+from zoneinfo import ZoneInfo
+
+from msgspec import Meta, Struct
+from msgspec.structs import force_setattr, replace
+
+ROW_TYPES = ("view", "cart", "uncart", "purchase", "refund", "engagement")
+SKIP, ITEM = "skip", "item"
+EVERY_ROW = "*"
+FIELDS = (
+    *("type", "user_id", "anonymous_id", "session_id", "event_id", "order_id", "item_id", "ts", "clock"),
+    *("quantity", "price", "value", "signal", "dwell", "status", "cancelled"),
+    *("title", "category", "brand", "rating", "in_stock", "parent_id"),
+)
+Pairs = Any  # A table, or as a variable or a flag gives it: "a=b;c=d". It is a dict[str, str] once it is loaded.
 
 
 class InputSettings(Struct, frozen=True, forbid_unknown_fields=True):
-    pass
+    item_key: Literal["product_id", "sku"] | None = None  # Unset: the product id, or the SKU where there is none.
+
+    # The rest is about tables. What is unset is worked out from the file.
+    columns: Pairs = {}  # Field -> the column's name, or its number in a file with no header.
+    types: Pairs = {}  # A word of the type column, or "*" where there is no such column -> event type.
+    time_format: str | None = None  # day-first, month-first, row-order, or a strftime pattern.
+    timezone: str = "UTC"  # Of times that name none.
+    decimal: Literal[".", ","] | None = None
+    separator: Annotated[str, Meta(pattern=r"^(tab|[\t !#-/:-@|~^])\Z")] | None = None
+    encoding: str = "utf-8-sig"
+    describe_items: bool | None = None  # Make catalogue entries of the titles, categories and brands in event rows.
+
+    def __post_init__(self) -> None:
+        force_setattr(self, "columns", _pairs("columns", self.columns))
+        force_setattr(self, "types", _pairs("types", self.types))
+        for field in self.columns:
+            if field not in FIELDS:
+                raise ValueError(f"columns: {field!r} is not FIELD=COLUMN with one of {', '.join(FIELDS)}")
+        for word, kind in self.types.items():
+            if kind not in (*ROW_TYPES, ITEM if word == EVERY_ROW else SKIP):
+                raise ValueError(f"types: {kind!r} is not one of {', '.join(ROW_TYPES)}, {ITEM} or WORD={SKIP}")
+        if self.time_format not in (None, "day-first", "month-first", "row-order") and "%" not in str(self.time_format):
+            raise ValueError("time_format must be day-first, month-first, row-order or a pattern such as %Y-%m-%d")
+        try:
+            codecs.encode("", self.encoding).decode(self.encoding)
+        except (LookupError, TypeError, AttributeError):
+            raise ValueError(f"encoding: {self.encoding!r} is not one such as utf-16 or cp1252") from None
+        try:
+            if self.timezone != "UTC":
+                ZoneInfo(self.timezone)
+        except (LookupError, ValueError, OSError):
+            raise ValueError(f"timezone: {self.timezone!r} is not a name such as Europe/Berlin") from None
+
+    def describing(self) -> "InputSettings":
+        """For training. Elsewhere it is off unless asked for, since such entries would replace the live catalogue's."""
+        return replace(self, describe_items=self.describe_items is not False)
+
+
+def _pairs(setting: str, given: Pairs) -> dict[str, str]:
+    if isinstance(given, str):
+        given = dict(pair.split("=", 1) if "=" in pair else (EVERY_ROW, pair) for pair in given.split(";") if pair)
+    if not isinstance(given, dict) or not all(isinstance(value, str | int) for value in given.values()):
+        raise ValueError(f"{setting} must be a table of names")
+    return {key.strip(): str(value).strip() for key, value in given.items()}

@@ -1,0 +1,1 @@
+"""Events of other trackers, translated into Sidecart's own."""

@@ -1,0 +1,1 @@
+"""Order-line exports, click logs and catalogues. Only this package imports polars."""
