@@ -1,103 +1,213 @@
 """What the learner runs: takes in events, and gives out model versions as patches."""
 
 from collections.abc import Callable, Iterable, Sequence
+from typing import Self
 
-import msgspec
 import numpy as np
+import torch
+from msgspec.structs import replace
 
 from sidecart.models.counting.catalogue import Catalogue
 from sidecart.models.counting.intake import Intake
 from sidecart.models.counting.shortlists import relist
+from sidecart.models.learning.baskets import Basket
+from sidecart.models.learning.ranker import Schedule, train_ranker
+from sidecart.models.learning.samples import KEPT, Sampler
+from sidecart.models.learning.spaces import Spaces
 from sidecart.models.patch import Patch
-from sidecart.models.ranking.lister import prior
+from sidecart.models.ranking.history import pack
+from sidecart.models.ranking.lister import prior, profile_buckets
 from sidecart.models.settings import ModelSettings
 from sidecart.models.shop import Click, Lesson, Order, Product, Refund
+from sidecart.models.tables.layout import TOKENS
 from sidecart.models.tables.model import Model, settings_of
+
+_FIT, _RETRAIN = Schedule(passes=14, most_steps=6000, rate=6e-3), Schedule(passes=4, most_steps=400, rate=1e-3)
+_WARM_UP = 0.6  # The share of a log that `fit` trains the vectors on, before it begins to take the ranker's samples.
+_STAGES, _REFRESHES = 3, 40  # After that: retrainings of the vectors, and refreshes between two of them.
+_LIVE_SAMPLES, _LIVE_EACH = 400, 2  # At most, between two refreshes; and from one order.
+_FIT_EACH = 10
 
 
 class Trainer:
+    """Counts are exact, and survive `restore`. Training samples are held in memory only, and never enter a patch."""
+
     def __init__(self, settings: ModelSettings | None = None) -> None:
         self._model = model = Model(settings or ModelSettings())
+        self._device = _device(model.settings.device)
+        self._rng = np.random.default_rng(model.settings.seed)
         self._catalogue = Catalogue(model)
         self._intake = Intake(model, self._catalogue)
-        self._described: list[Product] = []
+        self._spaces = Spaces(model, self._catalogue, self._device, self._rng)
+        self._sampler = Sampler(model, self._rng)
         model.tables += [*self._catalogue.tables, self._intake.ledger.ring]
         model.ranker.rows["direct"] = prior()
+        self._described: list[Product] = []
+        self._allowance, self._each = _LIVE_SAMPLES, _LIVE_EACH
         self._published = False
 
+    @property
+    def settings(self) -> ModelSettings:
+        return self._model.settings
+
     @classmethod
-    def restore(cls, patches: Iterable[Patch], device: str = "cpu") -> "Trainer":
+    def restore(cls, patches: Iterable[Patch], device: str = "cpu") -> Self:
+        """From a whole patch and the deltas after it. The whole patch's tensors are kept, and written to."""
         trainer = None
         for patch in patches:
-            trainer = trainer or cls(msgspec.structs.replace(settings_of(patch), device=device))
+            if patch.whole:
+                trainer = cls(replace(settings_of(patch), device=device))
+            if trainer is None:
+                break
+            settings = trainer.settings
             trainer._model.load(patch)
+            trainer._model.settings = settings
+            trainer._spaces.load(patch.tensors, patch.whole)
         if trainer is None:
-            raise ValueError("there is no model to restore")
+            raise ValueError("a trainer can only be restored from a whole patch and its deltas")
         trainer._catalogue.reindex()
         trainer._intake.ledger.reindex()
         trainer._published = True
         return trainer
 
     def fit(self, products: Sequence[Product], lessons: Sequence[Lesson], progress: Callable[[str], None]) -> None:
-        progress("Counting")
+        """Batch training, from lessons in time order.
+
+        The later part of the log is replayed as the learner would have met it, so the ranker learns from features
+        that knew nothing of what came after them.
+        """
+        model, warm_up = self._model, int(_WARM_UP * len(lessons))
+        progress(f"counting {len(lessons):,} events")
         self._catalogue.describe(products)
-        self.learn(lessons)
-        self.refresh()
+        self._allowance = 0
+        self.learn(lessons[:warm_up])
+        self._relist()
+        progress("training the Poincare vectors, the item graph and the user encoder")
+        self._spaces.fit()
+
+        edges = np.linspace(warm_up, len(lessons), _STAGES * _REFRESHES + 1).astype(int).tolist()
+        orders = sum(isinstance(lesson.event, Order) for lesson in lessons[warm_up:])
+        self._each = min(KEPT // (orders + 1) + 1, _FIT_EACH)
+        for step in range(1, len(edges)):
+            if step % _REFRESHES == 1:
+                progress(f"replaying events from {edges[step - 1]:,} on")
+            self._allowance = 2 * KEPT // len(edges)
+            self.learn(lessons[edges[step - 1] : edges[step]])
+            self.refresh()
+            if step % _REFRESHES == 0:
+                self._spaces.retrain()
+        self._each = _LIVE_EACH
+        progress("training the ranker")
+        self._train_ranker(_FIT)
+        progress("finding every item's neighbours")
+        # The catalogue is today's, however long the log.
+        listed = self._catalogue.rows([product.item_id for product in products])
+        model.nodes.rows["seen"][listed], self._catalogue.stale.rows[listed] = model.clock, True
+        self._relist()
+        self._spaces.renew(np.arange(len(model.nodes)))
 
     def describe(self, product: Product) -> None:
         self._described.append(product)
+
+    def retire(self, item_id: str) -> None:
+        self._shelve()
+        self._catalogue.retire(item_id)
 
     def _shelve(self) -> None:
         if self._described:
             self._catalogue.describe(self._described)
             self._described = []
 
-    def retire(self, item_id: str) -> None:
-        self._shelve()
-        self._catalogue.retire(item_id)
-
     def learn(self, lessons: Iterable[Lesson]) -> None:
+        """Counts events at once. Lists show them after the next `refresh`."""
         self._shelve()
-        intake = self._intake
         for lesson in lessons:
             event, user_id, before = lesson.event, lesson.user_id, lesson.before
             if isinstance(event, Click):
-                intake.click(event, before)
+                if self._intake.click(event, before) and self._allowance > 0:
+                    self._allowance -= self._sampler.click(
+                        user_id, event, before, self._intake.history(user_id, before.past)
+                    )
             elif isinstance(event, Order):
-                if intake.admit(user_id, event, before):
-                    rows = self._catalogue.rows(event.items)
-                    intake.order(event, rows, intake.history(user_id, before.past))
+                if self._intake.admit(user_id, event, before):
+                    self._learn_order(lesson, event)
             elif isinstance(event, Refund):
-                intake.refund(user_id, event, before)
+                self._intake.refund(user_id, event, before)
 
-    def refresh(self) -> None:
+    def _learn_order(self, lesson: Lesson, order: Order) -> None:
+        user_id, before = lesson.user_id, lesson.before
+        rows = self._catalogue.rows(order.items)
+        history = self._intake.history(user_id, before.past)
+        self._sampler.answer(user_id, order, rows)
+        if self._allowance > 0:
+            self._allowance -= self._sampler.imagine(lesson, rows, history, self._each)
+        packed = pack(order.ts, rows)
+        self._intake.order(packed, rows, order.prices, history)
+        profile = tuple(profile_buckets(before.past.profile)) if before.past.profile else ()
+        self._spaces.baskets.add(Basket(user_id, packed, tuple(history.packed[1 - TOKENS :]), profile))
+
+    def _relist(self) -> np.ndarray:
         self._shelve()
         stale = self._catalogue.stale
         if len(rows := np.flatnonzero(stale.rows)):
             relist(self._model, rows)
             stale.put(rows, False)
+        return rows
+
+    def refresh(self) -> None:
+        """The fast step, which costs what is new: shortlists, Poincare vectors, and the vectors of new items."""
+        if len(rows := self._relist()):
+            self._spaces.refresh(rows)
+        self._allowance = _LIVE_SAMPLES
 
     def retrain(self) -> None:
+        """The slow step: the network and the ranker, for a bounded number of steps. Either is undone if it got worse."""
         self.refresh()
+        self._spaces.retrain()
+        self._train_ranker(
+            _RETRAIN if self._model.ranker.rows["last"].any() else _FIT._replace(most_steps=_RETRAIN.most_steps)
+        )
+        if len(freed := self._catalogue.sweep(self._intake.counts())):
+            self._sampler.drop(freed)
+            self._spaces.drop(freed)
+
+    def _train_ranker(self, schedule: Schedule) -> None:
+        if self.settings.uses("ranker"):
+            train_ranker(self._model, self._sampler, schedule, self._device, self._rng)
 
     def forget(self, user_id: str) -> None:
+        """Drops a shopper's samples. What they added to shared counts and weights stays."""
         self._intake.forget(user_id)
+        self._sampler.forget(user_id)
+        self._spaces.baskets.forget(user_id)
 
     def tally(self) -> dict[str, float]:
+        """What has been taken in. It does not depend on the order of the events."""
         shop = self._model.shop.rows[0]
         return {name: float(shop[name]) for name in ("orders", "lines", "refunds", "checksum")}
 
-    def _dump(self, whole: bool) -> Patch:
-        self._shelve()
-        stale = self._catalogue.stale
-        stale.changed |= stale.rows
-        self._model.nodes.changed |= stale.rows
-        self._published = True
-        return self._model.dump(whole)
-
     def patch(self) -> Patch | None:
+        """What has changed since the last patch or snapshot: everything, the first time."""
         patch = self._dump(whole=not self._published)
         return patch if patch.tensors else None
 
     def snapshot(self) -> Patch:
         return self._dump(whole=True)
+
+    def _dump(self, whole: bool) -> Patch:
+        self._shelve()
+        self._spaces.vectors.read_titles()
+        stale = self._catalogue.stale
+        stale.changed |= stale.rows
+        self._model.nodes.changed |= stale.rows
+        self._published = True
+        tensors = self._spaces.dump(whole)
+        patch = self._model.dump(whole)
+        return patch._replace(tensors=patch.tensors | tensors)
+
+
+def _device(name: str) -> torch.device:
+    try:
+        return torch.zeros(1, device=name).device
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise ValueError(f"torch can't train on device {name!r}: {str(error).splitlines()[0]}") from error

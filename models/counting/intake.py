@@ -61,14 +61,14 @@ class Intake:
         orders = before.past.orders
         return bool(order.items) and not (len(orders) >= _BOT_ORDERS and order.ts - orders[-_BOT_ORDERS].ts < DAY)
 
-    def order(self, order: Order, rows: list[int], past: History) -> None:
+    def order(self, packed: bytes, rows: list[int], paid: tuple[float, ...], past: History) -> None:
         prices = self.model.nodes.rows["price"]
-        for row, price in zip(rows, order.prices, strict=False):
+        for row, price in zip(rows, paid, strict=False):
             if 0 < price < 1e12 and not prices[row]:
                 prices[row] = price
         if len(self._line_of) < len(prices):
             self._line_of = np.zeros(2 * len(prices), np.int32)
-        stream = np.array([order.ts, len(rows), *rows], np.int64)
+        stream = np.frombuffer(packed, np.int64)
         counts = self.counts(2 * len(rows) + 8)
         count_order(counts, stream, past.stream(), np.zeros(2 * len(rows), LINE), self._line_of)
         self._settle()

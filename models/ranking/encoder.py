@@ -54,23 +54,32 @@ def _add(work: Any, length: int) -> None:
 
 
 @part
+def add_orders(vectors: np.ndarray, past: np.ndarray, orders: int, tokens: np.ndarray) -> int:
+    """Adds the nth latest of the stream's first `orders` orders to token n. Returns where they end."""
+    at = 0
+    for back in range(orders, 0, -1):
+        lines = min(past[at + LENGTH], ORDER_LINES)
+        for position in range(at + HEADER, at + HEADER + lines * (back < TOKENS)):
+            content, share = vectors[past[position]].content, np.float32(1 / lines)
+            for k in range(WIDTH):
+                tokens[back, k] += share * content[k]
+        at += HEADER + past[at + LENGTH]
+    return at
+
+
+@part
 def encode(weights: Any, vectors: np.ndarray, work: Any, past: np.ndarray, profile: np.ndarray, shopper: Any) -> None:
     """Fills in the shopper's `emphasis` and `taste`."""
-    back = np.int64(shopper.orders)
-    length = min(back + 1, TOKENS) if weights.reads_orders else 1
+    orders = np.int64(shopper.orders)
+    length = min(orders + 1, TOKENS) if weights.reads_orders else 1
     for token in range(TOKENS):
         for k in range(WIDTH):
             work.tokens[token, k] = weights.positions[token, k]
     for bucket in profile:
         for k in range(WIDTH):
             work.tokens[0, k] += weights.profile[bucket, k]
-    at = 0
-    while at < len(past):
-        lines = min(past[at + LENGTH], ORDER_LINES)
-        for position in range(at + HEADER, at + HEADER + lines * (back < length)):
-            for k in range(WIDTH):
-                work.tokens[back, k] += vectors[past[position]].content[k] / np.float32(lines)
-        at, back = at + HEADER + past[at + LENGTH], back - 1
+    if weights.reads_orders:
+        add_orders(vectors, past, orders, work.tokens[:])
 
     if weights.attends:
         _norm(work, length)

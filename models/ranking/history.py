@@ -27,6 +27,10 @@ class History(NamedTuple):
 NO_HISTORY = History((), [], (), None)
 
 
+def pack(ts: int, rows: list[int]) -> bytes:
+    return array("q", [ts, len(rows), *rows]).tobytes()
+
+
 def history(orders: tuple[Order, ...], names: Names, earlier: History = NO_HISTORY) -> History:
     """Looks up only the newest order, if `earlier` has the rest."""
     packed: list[bytes] = []
@@ -46,7 +50,7 @@ def history(orders: tuple[Order, ...], names: Names, earlier: History = NO_HISTO
         rows = [row_of(item, 0) for item in order.items]
         if 0 in rows:
             unknown += tuple(item for item, row in zip(order.items, rows, strict=True) if not row)
-        packed.append(array("q", [order.ts, len(rows), *rows]).tobytes())
+        packed.append(pack(order.ts, rows))
     return History(orders, packed, unknown, names.epoch)
 
 

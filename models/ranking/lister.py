@@ -102,10 +102,14 @@ class Lister:
         self.picks = np.zeros(MOST_CANDIDATES, PICK)
         self.configure()
 
-    def configure(self) -> None:
-        """To be called when the model's settings have changed or its tables have grown."""
-        settings, work = self.model.settings, self.work
+    def follow(self) -> None:
+        """To be called when the model's tables may have grown."""
         self._arrays = self.model.arrays()
+
+    def configure(self) -> None:
+        """To be called when the model's settings have changed."""
+        settings, work = self.model.settings, self.work
+        self.follow()
         work["candidates"], work["variety"] = settings.candidates, settings.variety
         work["satisfaction"], work["uses"], work["mask"] = settings.satisfaction, True, 1
         for signal in settings.without:

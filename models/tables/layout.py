@@ -90,6 +90,7 @@ SHOP = record(
     lines="i8",
     checksum="i8",
     refunds="i8",
+    trainings="i8",  # Of the network.
     slow="f8",  # Orders at the slow half-life, in units of `landmark`.
     pair_orders=("f8", (2,)),  # Over all items, and over all kinds.
     pair_shoppers=("f8", (2,)),

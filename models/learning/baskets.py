@@ -1,0 +1,112 @@
+"""Recent orders with the history before them: what the vectors are trained on. They live in memory only."""
+
+from collections import deque
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from sidecart.models.compiled import kernel
+from sidecart.models.ranking.encoder import add_orders
+from sidecart.models.ranking.features import evidence
+from sidecart.models.ranking.history import HEADER, LENGTH
+from sidecart.models.tables.layout import TOKENS, WIDTH, Arrays
+from sidecart.models.tables.links import fit, is_substitute
+
+_KEPT = 200_000
+_WEIGHED = 24  # Lines considered as an anchor's partner.
+
+
+class Basket(NamedTuple):
+    user_id: str
+    order: bytes  # As in a history stream.
+    past: tuple[bytes, ...]  # Oldest first.
+    profile: tuple[int, ...]
+
+
+class Baskets:
+    def __init__(self) -> None:
+        self.kept: deque[Basket] = deque(maxlen=_KEPT)
+        self.unpaired = self.untrained = 0  # The newest so many await a refresh, and a retraining.
+
+    def add(self, basket: Basket) -> None:
+        self.kept.append(basket)
+        self.unpaired += 1
+        self.untrained += 1
+
+    def forget(self, user_id: str) -> None:
+        self.kept = deque((basket for basket in self.kept if basket.user_id != user_id), _KEPT)
+
+    def drop(self, rows: np.ndarray) -> None:
+        """Drops the orders that hold any of these items. In a history they are left, as a little noise."""
+        dead = set(rows.tolist())
+        kept = (basket for basket in self.kept if dead.isdisjoint(memoryview(basket.order).cast("q")[HEADER:]))
+        self.kept = deque(kept, _KEPT)
+
+    def newest(self, count: int) -> list[Basket]:
+        return [basket for _, basket in zip(range(count), reversed(self.kept), strict=False)][::-1]
+
+
+def _stream(parts: Sequence[bytes]) -> np.ndarray:
+    return np.frombuffer(b"".join(parts), np.int64)
+
+
+@kernel
+def _draw(model: Arrays, stream: np.ndarray, luck: np.ndarray, pairs: np.ndarray) -> None:
+    at = 0
+    for basket in range(len(pairs)):
+        before, order = at, at + HEADER + stream[at + LENGTH]
+        size, at = stream[order + LENGTH], order + HEADER + stream[order + LENGTH]
+        anchors = order if size > 1 else before
+        for draw in range(min(pairs.shape[1], size) * (stream[anchors + LENGTH] > 0)):
+            row = stream[anchors + HEADER + int(luck[basket, draw, 0] * stream[anchors + LENGTH])]
+            anchor, first, chance, total = (
+                model.nodes[row],
+                int(luck[basket, draw, 1] * size),
+                luck[basket, draw, 2],
+                0.0,
+            )
+            for line in range(first, first + min(size, _WEIGHED)):
+                other = stream[order + HEADER + line % size]
+                pair, broad, lift, shopper_lift = evidence(model, anchor, other)
+                alike = model.nodes[other].group == anchor.group or (
+                    anchor.family and model.nodes[other].family == anchor.family
+                )
+                if row and not alike and not is_substitute(model.links[pair]):
+                    # A reservoir of one. What is left of the random number serves for the next line.
+                    weight = fit(model.links[broad], lift, shopper_lift) + 0.05
+                    total += weight
+                    if chance * total < weight:
+                        pairs[basket, draw, 0], pairs[basket, draw, 1], chance = row, other, chance * total / weight
+                    else:
+                        chance = (chance * total - weight) / max(total - weight, 1e-9)
+
+
+def draw_pairs(model: Arrays, baskets: Sequence[Basket], each: int, rng: np.random.Generator) -> np.ndarray:
+    """Edges of the complement graph, as (basket, anchor, complement) rows: bought together, and not substitutes.
+
+    A partner is likelier the better it fits. An order of one line is paired with the order before.
+    """
+    nothing = bytes(HEADER * 8)
+    stream = _stream(
+        [part for basket in baskets for part in (basket.past[-1] if basket.past else nothing, basket.order)]
+    )
+    pairs = np.zeros((len(baskets), each, 2), np.int32)
+    _draw(model, stream, rng.random((len(baskets), each, 3)), pairs)
+    drawn = pairs[:, :, 0] > 0
+    return np.column_stack([drawn.nonzero()[0], pairs[drawn]]).astype(np.int32)
+
+
+@kernel
+def _tokens(vectors: np.ndarray, stream: np.ndarray, lengths: np.ndarray, tokens: np.ndarray) -> None:
+    at = 0
+    for user in range(len(lengths)):
+        at += add_orders(vectors, stream[at:], lengths[user], tokens[user])
+
+
+def order_tokens(model: Arrays, baskets: Sequence[Basket]) -> tuple[np.ndarray, np.ndarray]:
+    """The user encoder's input: (baskets, TOKENS - 1, WIDTH), and each history's length."""
+    lengths = np.array([len(basket.past) for basket in baskets], np.int64)
+    tokens = np.zeros((len(baskets), TOKENS, WIDTH), np.float32)
+    _tokens(model.vectors, _stream([order for basket in baskets for order in basket.past]), lengths, tokens)
+    return tokens[:, 1:], lengths

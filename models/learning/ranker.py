@@ -1,0 +1,113 @@
+"""Trains the ranker: a small network over a candidate's features, on top of a linear prior, with a listwise loss."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from sidecart.models.learning.samples import Sampler
+from sidecart.models.tables.layout import FEATURES, HIDDEN, NARROW, RANKER
+from sidecart.models.tables.model import Model
+
+_BATCH = 128
+_LEAST_SAMPLES = 200  # With fewer, the prior is the better guess.
+_HELD_OUT, _CHECKS = 2048, 6
+_DECAY = 0.05
+
+
+class Schedule(NamedTuple):
+    passes: float  # Over the samples that are new.
+    most_steps: int
+    rate: float
+
+
+class Ranker(nn.Module):
+    """Trains on standardised features, and stores weights for raw ones, so that serving need not standardise."""
+
+    def __init__(self, stored: np.ndarray, features: Tensor) -> None:
+        super().__init__()
+        self.mean, self.spread = features.mean(0), features.std(0).clamp(min=0.5)
+        first, second, direct, last = (
+            features.new_tensor(stored[name]) for name in ("first", "second", "direct", "last")
+        )
+        self.first, self.second = nn.Linear(FEATURES, HIDDEN), nn.Linear(HIDDEN, NARROW)
+        self.direct, self.last = nn.Parameter(direct * self.spread), nn.Parameter(last)
+        self.to(features.device)
+        with torch.no_grad():
+            if first.any():
+                self.first.weight.copy_(first[:-1].T * self.spread)
+                self.first.bias.copy_(first[-1] + self.mean @ first[:-1])
+                self.second.weight.copy_(second[:-1].T)
+                self.second.bias.copy_(second[-1])
+            else:
+                # Nothing is known of a feature that has never varied, so it must not matter when it does.
+                self.first.weight.mul_(features.std(0) > 1e-3)
+
+    def forward(self, features: Tensor) -> Tensor:
+        standard = (features.float() - self.mean) / self.spread
+        return standard @ self.direct + self.second(self.first(standard).relu_()).relu_() @ self.last
+
+    @torch.no_grad()
+    def export(self) -> np.ndarray:
+        stored, first = np.zeros((), RANKER), (self.first.weight / self.spread).T
+        stored["first"] = torch.cat([first, (self.first.bias - self.mean @ first)[None]]).cpu()
+        stored["second"] = torch.cat([self.second.weight.T, self.second.bias[None]]).cpu()
+        stored["direct"], stored["last"] = (self.direct / self.spread).cpu(), self.last.cpu()
+        return stored
+
+
+def train_ranker(
+    model: Model, sampler: Sampler, schedule: Schedule, device: torch.device, rng: np.random.Generator
+) -> None:
+    """Trains on the new samples and as many old ones, and keeps the weights that do best on the newest.
+
+    Those may be the weights that it started with. The held-out samples are new again next time.
+    """
+    places, samples = sampler.places(), sampler.samples
+    held = min(len(places) // 6, _HELD_OUT)
+    new = np.count_nonzero(samples["serial"][places] > sampler.trained)
+    held = min(held, max(new // 3, _LEAST_SAMPLES // 6))
+    if len(places) < _LEAST_SAMPLES or new <= held:
+        return
+    sampler.trained = int(samples["serial"][places[-held - 1]])
+    gains = sampler.gains(places)
+
+    def tensors(numbers: np.ndarray) -> list[Tensor]:
+        fields = sampler.features[places[numbers]], samples["log_weights"][places[numbers]], gains[numbers]
+        return [torch.from_numpy(field).to(device) for field in fields]
+
+    def loss(features: Tensor, log_weights: Tensor, gain: Tensor) -> Tensor:
+        scores = ranker(features)
+        return (gain * ((scores + log_weights).logsumexp(1, keepdim=True) - scores)).sum(1).mean()
+
+    usable = len(places) - held
+    test = tensors(np.arange(usable, len(places)))
+    features, log_weights, _ = tensors(rng.integers(usable, size=4 * _BATCH))
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(int(rng.integers(1 << 31)))
+        ranker = Ranker(model.ranker.rows[0], features[log_weights.isfinite()].float())
+    steps = min(max(math.ceil(schedule.passes * (new - held) / _BATCH), 2 * _CHECKS), schedule.most_steps)
+    groups = [
+        {"params": [ranker.direct], "weight_decay": 0},
+        {"params": [p for p in ranker.parameters() if p is not ranker.direct]},
+    ]
+    optimiser = torch.optim.AdamW(groups, weight_decay=_DECAY, fused=True)
+    with torch.no_grad():
+        best = float(loss(*test))
+    for step in range(1, steps + 1):
+        for group in optimiser.param_groups:
+            group["lr"] = schedule.rate * min(10 * step / steps, 1.05 - step / steps)
+        numbers = np.append(
+            rng.integers(len(places) - new, usable, _BATCH // 2), rng.integers(usable, size=_BATCH // 2)
+        )
+        optimiser.zero_grad()
+        loss(*tensors(numbers)).backward()
+        optimiser.step()
+        if (steps - step) % (steps // _CHECKS) == 0:
+            with torch.no_grad():
+                reached = float(loss(*test))
+            if reached < best:  # Never true of NaN.
+                best = reached
+                model.ranker.put(0, ranker.export())

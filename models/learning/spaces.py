@@ -1,0 +1,143 @@
+"""Keeps the learned vectors, Poincare and the network's, and their neighbour lists up with the orders."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from sidecart.models.counting.catalogue import Catalogue
+from sidecart.models.embeddings.poincare import PoincareSettings, PoincareTrainer
+from sidecart.models.embeddings.spaces import BALL, FLAT
+from sidecart.models.learning.baskets import Basket, Baskets, draw_pairs
+from sidecart.models.learning.nearby import Nearby
+from sidecart.models.learning.vectors import BATCH, VectorLearner
+from sidecart.models.tables.layout import ON_SALE, POINCARE_WIDTH, SOLD_OUT
+from sidecart.models.tables.model import Model
+from sidecart.models.tables.records import Tensors
+
+# A refresh and a retraining do at most this much, however large the catalogue or the backlog.
+_REFRESH_BASKETS, _REFRESH_SEARCHES = 1000, 128
+_RETRAIN_STEPS, _RETRAIN_ITEMS, _RETRAIN_SEARCHES = 100, 30_000, 4000
+_RETRAIN_PASSES, _RETRAIN_RATE, _HELD_OUT = 3, 7e-4, 512
+_FIT_PASSES, _FIT_STEPS, _FIT_RATE, _FIT_ROUND = 12, 1500, 5e-3, 100
+_FIT_PAIRS, _PAIRS_EACH = 400_000, 8
+
+
+class Spaces:
+    def __init__(self, model: Model, catalogue: Catalogue, device: torch.device, rng: np.random.Generator) -> None:
+        self.model, self.catalogue, self._rng = model, catalogue, rng
+        settings = model.settings
+        self.baskets = Baskets()
+        self.vectors = VectorLearner(model, catalogue, device)
+        self._poincare = PoincareTrainer(
+            PoincareSettings(dimensions=POINCARE_WIDTH, epochs=8, burn_in=1, update_epochs=2, seed=settings.seed)
+        )
+        self._by_poincare, self._by_graph = Nearby(model, "poincare", BALL), Nearby(model, "graph", FLAT)
+        self._uses_network = settings.uses("graph") or settings.uses("encoder")
+
+    @property
+    def _trained(self) -> bool:
+        return bool(self.model.shop.rows["trainings"][0])
+
+    def _items(self, rows: np.ndarray) -> np.ndarray:
+        return rows[np.isin(self.model.nodes.rows["status"][rows], (ON_SALE, SOLD_OUT))]
+
+    def _pairs(self, baskets: Sequence[Basket]) -> np.ndarray:
+        baskets = baskets if self.model.settings.uses("poincare") else ()
+        return draw_pairs(self.model.arrays(), baskets, _PAIRS_EACH, self._rng)[-_FIT_PAIRS:, 1:]
+
+    def _search(self, rows: np.ndarray) -> None:
+        poincare, vectors = self.model.poincare.rows, self.model.vectors.rows
+        self._by_poincare.search(poincare, poincare, rows)
+        if self.model.settings.uses("graph"):
+            self._by_graph.search(vectors["target"], vectors["source"], rows)
+
+    def _encode(self, rows: np.ndarray) -> None:
+        self.vectors.encode(rows)
+        self.catalogue.descriptions.put(rows, 1, "encoded")
+        self._by_graph.moved(self.model.vectors.rows["target"], rows)
+
+    def _some(self, rows: np.ndarray, most: int) -> np.ndarray:
+        return self._rng.choice(rows, min(len(rows), most), replace=False)
+
+    def refresh(self, rows: np.ndarray) -> None:
+        """`rows` are the nodes that have changed. New items get vectors and neighbours; a few others' are renewed."""
+        model, rows = self.model, self._items(rows)
+        baskets, self.baskets.unpaired = self.baskets.newest(min(self.baskets.unpaired, _REFRESH_BASKETS)), 0
+        moved = self._poincare.update(model.poincare.rows, self._pairs(baskets))
+        model.poincare.changed[moved] = True
+        self._by_poincare.moved(model.poincare.rows, moved)
+        self.vectors.read_titles()
+        new = rows[self.catalogue.descriptions.rows["encoded"][rows] == 0] if self._trained else rows[:0]
+        self._encode(new)
+        self._search(np.union1d(new, self._some(rows, _REFRESH_SEARCHES)))
+        # What a new item goes with may well go with it, and has to be looked at again to find it.
+        self._search(np.unique(model.neighbours.rows["graph"][new])[: len(new) + _REFRESH_SEARCHES])
+
+    def fit(self) -> None:
+        """Trains both from the baskets held, on a full schedule, and finds every item's neighbours."""
+        model, baskets = self.model, list(self.baskets.kept)
+        self.baskets.unpaired = self.baskets.untrained = 0
+        model.poincare.changed[self._poincare.fit(model.poincare.rows, self._pairs(baskets))] = True
+        self.vectors.read_titles()
+        sold = self._items(np.flatnonzero(model.nodes.rows["orders"]))
+        steps = min(_FIT_PASSES * len(baskets) // BATCH + _FIT_PASSES, _FIT_STEPS) * bool(
+            baskets and self._uses_network
+        )
+        for done in range(0, steps, length := min(_FIT_ROUND, steps // 4 + 1)):
+            self.vectors.encode(sold)
+            drawn = [baskets[at] for at in self._rng.integers(len(baskets), size=length * BATCH)]
+            self._note(self.vectors.improve(drawn, (), _FIT_RATE * (1 - done / steps), self._rng))
+        self.renew(sold)
+
+    def renew(self, anchors: np.ndarray) -> None:
+        """Makes every vector afresh, and these items' neighbours."""
+        self.reindex()
+        if self._trained:
+            self._encode(self._items(np.arange(len(self.model.nodes))))
+        self._search(self._items(anchors))
+
+    def retrain(self) -> None:
+        """Trains the network on the new baskets and as many old ones, then renews a bounded share of the vectors."""
+        kept = list(self.baskets.kept)
+        new = min(self.baskets.untrained, len(kept))
+        if not new or not self._uses_network:
+            return
+        self.baskets.untrained = held = min(new // 8, _HELD_OUT)
+        usable, steps = len(kept) - held, min(2 * _RETRAIN_PASSES * new // BATCH + 4, _RETRAIN_STEPS)
+        size = steps * min(BATCH, 2 * usable) // 2
+        drawn = np.column_stack(
+            [self._rng.integers(len(kept) - new, usable, size), self._rng.integers(usable, size=size)]
+        )
+        # A young network has more to learn than to lose.
+        rate = max(_RETRAIN_RATE, _FIT_RATE / (1 + self.model.shop.rows["trainings"][0]))
+        if self._note(self.vectors.improve([kept[at] for at in drawn.ravel()], kept[usable:], rate, self._rng)):
+            nodes, shop = self.model.nodes.rows, self.model.shop.rows[0]
+            # The items in demand, and the next stretch of the rest, so that every vector is renewed in turn.
+            wanted = np.unique(draw_pairs(self.model.arrays(), kept[-new:], _PAIRS_EACH, self._rng)[:, 1:])
+            stretch = (shop["trainings"] * _RETRAIN_ITEMS + np.arange(min(_RETRAIN_ITEMS, len(nodes)))) % len(nodes)
+            rows = self._items(np.union1d(self._some(wanted, _RETRAIN_ITEMS), stretch))
+            self._encode(rows)
+            self._search(np.union1d(self._some(wanted, _RETRAIN_SEARCHES), self._some(rows, _RETRAIN_SEARCHES)))
+
+    def _note(self, trained: bool) -> bool:
+        self.model.shop.put(0, self.model.shop.rows["trainings"][0] + trained, "trainings")
+        return trained
+
+    def drop(self, rows: np.ndarray) -> None:
+        """These rows are about to mean other items."""
+        self.baskets.drop(rows)
+        self.reindex()
+
+    def reindex(self) -> None:
+        self._by_poincare.reset()
+        self._by_graph.reset()
+
+    def dump(self, whole: bool) -> Tensors:
+        learned = whole or self.model.poincare.changed.any()
+        return self.vectors.dump(whole) | (self._poincare.tensors(whole) if learned else {})
+
+    def load(self, tensors: Tensors, whole: bool) -> None:
+        self.vectors.load(tensors, whole)
+        if whole or len(self.model.poincare.written(tensors)):
+            self._poincare.apply(tensors)

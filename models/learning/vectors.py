@@ -1,0 +1,117 @@
+"""Trains the network, and keeps the item vectors and the served user encoder in step with it."""
+
+import copy
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from sidecart.models.counting.catalogue import Catalogue
+from sidecart.models.learning.baskets import Basket
+from sidecart.models.learning.batches import Batches
+from sidecart.models.network.items import TEXT_WIDTH
+from sidecart.models.network.joint import Batch, Network
+from sidecart.models.network.titles import TitleReader
+from sidecart.models.patch import LEARNER_ONLY
+from sidecart.models.tables.model import Model
+from sidecart.models.tables.records import Records, Tensors
+
+BATCH = 128
+_TABLE_RATE = 4.0  # Times the rate of the dense layers, since a token is seen only now and then.
+_CHUNK = 8192
+_LEAST_HELD_OUT, _TOLERANCE = 50, 1.02
+_PREFIX = LEARNER_ONLY + "network/"
+
+
+class VectorLearner:
+    def __init__(self, model: Model, catalogue: Catalogue, device: torch.device) -> None:
+        self.model, self.catalogue, self.device = model, catalogue, device
+        self._text = Records(LEARNER_ONLY + "text", np.float16, (TEXT_WIDTH,)) if model.settings.titles else None
+        if self._text:
+            model.by_node.append(self._text)
+            model.tables.append(self._text)
+        self._titles = TitleReader(model.settings.titles, str(device)) if model.settings.titles else None
+        self.batches = Batches(model, catalogue, self._text, device)
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(model.settings.seed)
+            self.network = Network(model.settings).to(device)
+        self._optimisers: list[torch.optim.Optimizer] = []
+        self._published: Tensors = {}  # The weights as they last left in a patch,
+        self._moved = True  # and whether they may differ now.
+
+    def read_titles(self) -> None:
+        if self._titles and self._text and (titles := self.catalogue.titles):
+            self._text.put(np.array(list(titles)), self._titles.read(list(titles.values())))
+            titles.clear()
+
+    @torch.no_grad()
+    def encode(self, rows: np.ndarray) -> None:
+        """Stores these items' vectors. Encodings come first, since attention reads the neighbours' from the table."""
+        chunks, vectors = [rows[at : at + _CHUNK] for at in range(0, len(rows), _CHUNK)], self.model.vectors
+        for chunk in chunks:
+            vectors.put(chunk, self.network.items(self.batches.items(chunk)).cpu(), "content")
+        for chunk in chunks:
+            own = self.batches.tensor(vectors.rows["content"][chunk])
+            source, target = self.network.graph(own, *self.batches.neighbours(chunk))
+            vectors.put(chunk, source.cpu(), "source")
+            vectors.put(chunk, target.cpu(), "target")
+
+    def train(self, baskets: Sequence[Basket], rate: float, rng: np.random.Generator) -> bool:
+        """One step for each BATCH of `baskets`, in their order. Says whether any was taken."""
+        tables = [self.network.items.ids, self.network.items.tokens]
+        if not self._optimisers:
+            dense = [p for p in self.network.parameters() if p.requires_grad and all(p is not t for t in tables)]
+            self._optimisers = [torch.optim.AdamW(dense, fused=True), torch.optim.SparseAdam(tables)]
+        for optimiser, scale in zip(self._optimisers, (1.0, _TABLE_RATE), strict=True):
+            optimiser.param_groups[0]["lr"] = scale * rate
+        stepped = False
+        for at in range(0, len(baskets), BATCH):
+            if batch := self.batches.batch(baskets[at : at + BATCH], rng):
+                self.network.zero_grad()
+                self.network.loss(batch, rng).backward()
+                for optimiser in self._optimisers:
+                    optimiser.step()
+                stepped = self._moved = True
+        return stepped
+
+    def improve(
+        self, baskets: Sequence[Basket], held_out: Sequence[Basket], rate: float, rng: np.random.Generator
+    ) -> bool:
+        """Trains, but goes back if the weights stop being finite or do worse on `held_out`. Says whether it kept them."""
+        test = self.batches.batch(held_out, rng) if len(held_out) >= _LEAST_HELD_OUT else None
+        weights, before = copy.deepcopy(self.network.state_dict()), self._loss(test)
+        if not self.train(baskets, rate, rng):
+            return False
+        if all(p.isfinite().all() for p in self.network.parameters()) and self._loss(test) <= _TOLERANCE * before:
+            self.model.encoder.put(0, self.network.users.export())
+            return True
+        self.network.load_state_dict(weights)
+        self._optimisers = []
+        return False
+
+    @torch.no_grad()
+    def _loss(self, test: Batch | None) -> float:
+        return float(self.network.rank_loss(test)[0]) if test else 0.0
+
+    def dump(self, whole: bool) -> Tensors:
+        """Only rows that differ from those last sent, or from zero: most of a token table is never trained."""
+        tensors = {}
+        for name, tensor in self.network.state_dict().items() if whole or self._moved else ():
+            weights = np.atleast_2d(tensor.cpu().numpy())
+            if whole or name not in self._published:
+                self._published[name] = np.zeros(weights.shape, np.float32)
+            rows = np.flatnonzero((weights != self._published[name]).any(axis=1))
+            if whole or len(rows):
+                self._published[name][rows] = weights[rows]
+                tensors |= {f"{_PREFIX}{name}/rows": rows, f"{_PREFIX}{name}/values": weights[rows]}
+        self._moved = False
+        return tensors
+
+    def load(self, tensors: Tensors, whole: bool) -> None:
+        for name, tensor in self.network.state_dict().items():
+            if whole:
+                self._published[name] = np.zeros(torch.atleast_2d(tensor).shape, np.float32)
+            if (rows := tensors.get(f"{_PREFIX}{name}/rows")) is not None:
+                self._published[name][rows] = tensors[f"{_PREFIX}{name}/values"]
+                tensor.copy_(torch.from_numpy(self._published[name]).view(tensor.shape))
+        self._moved = False
