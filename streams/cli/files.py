@@ -32,7 +32,9 @@ def train(
     settings = options.settings(config, model=model, input=reading)
     store = ModelStore(settings.model)
     learning = replace(settings.learning, device=device) if device else settings.learning
-    trainer = training.train(read_events(files, settings.input), learning, lambda step: echo(step, err=True))
+    trainer = training.train(
+        read_events(files, settings.input.describing()), learning, lambda step: echo(step, err=True)
+    )
     echo(f"wrote model version {training.save(trainer, store).name}")
 
 
@@ -82,6 +84,28 @@ def publish(
     settings = options.settings(config, broker=broker, input=reading)
     sent = publish(settings, read_lines(files, settings.input, default_ts=int(time.time() * 1000)))
     echo(f"published {sent.total()} events" + "".join(f", {count} to {topic}" for topic, count in sent.items()))
+
+
+@commands.command()
+@reads_files
+def check(
+    files: options.Files,
+    reading: Reading,
+    strict: Annotated[bool, Option("--strict", help="Fail if any line is rejected.")] = False,
+    json: options.Json = False,
+    config: options.Config = None,
+) -> None:
+    """Say how files are understood, what is rejected and why, and whether there is enough to learn from."""
+    import msgspec
+
+    from sidecart.streams.events import check as checking
+
+    findings = checking.check(files, options.settings(config, input=reading).input)
+    echo(msgspec.json.encode(findings) if json else "\n".join(checking.in_words(findings)).rstrip())
+    if errors := [file.error for file in findings.files if file.error]:
+        raise SidecartError("; ".join(errors))
+    if strict and (rejected := sum(file.rejected for file in findings.files)):
+        raise SidecartError(f"rejected lines: {rejected}")
 
 
 @commands.command()

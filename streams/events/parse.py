@@ -2,6 +2,7 @@
 
 import re
 from itertools import accumulate
+from typing import Any
 
 import msgspec
 
@@ -22,6 +23,7 @@ from sidecart.streams.events.schema import (
 from sidecart.streams.events.settings import InputSettings
 
 _decode = msgspec.json.Decoder(Message).decode
+_decode_object = msgspec.json.Decoder(dict[str, Any]).decode
 # A string, even an unclosed one, so that no byte is scanned twice; or a run with no bracket in it.
 _NOT_BRACKETS = re.compile(rb'"(?:[^"\\]++|\\.?)*+"?|[^"\[\]{}]++', re.DOTALL)
 
@@ -36,10 +38,7 @@ def parse(raw: bytes, settings: InputSettings, arrived: int, default_ts: int | N
 
 def decode(raw: bytes, settings: InputSettings) -> Message | list[UserEvent]:
     """Sidecart's own message, or a list of those into which another tracker's translates."""
-    if len(raw) > limits.RECORD_BYTES:
-        raise BadEvent(f"the record is larger than {limits.RECORD_BYTES} bytes")
-    if raw.count(b"{") + raw.count(b"[") > limits.NESTING and _depth(raw) > limits.NESTING:
-        raise BadEvent(f"the record nests deeper than {limits.NESTING} levels")
+    _check_size(raw)
     try:
         return _decode(raw)
     except msgspec.ValidationError as error:
@@ -62,6 +61,21 @@ def entry_of(message: UserEvent | Item, arrived: int, default_ts: int | None) ->
     if ts > arrived + limits.FUTURE_MS:
         raise BadEvent(f"`ts` {str(message.ts)[:40]} is more than a day in the future")
     return Event(text_id(message.user_id, "user_id"), message.fact(ts, text_id(message.event_id, "event_id")))
+
+
+def json_object(raw: bytes) -> dict[str, Any]:
+    _check_size(raw)
+    try:
+        return _decode_object(raw)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise BadEvent(str(error)[:500]) from None
+
+
+def _check_size(raw: bytes) -> None:
+    if len(raw) > limits.RECORD_BYTES:
+        raise BadEvent(f"the record is larger than {limits.RECORD_BYTES} bytes")
+    if raw.count(b"{") + raw.count(b"[") > limits.NESTING and _depth(raw) > limits.NESTING:
+        raise BadEvent(f"the record nests deeper than {limits.NESTING} levels")
 
 
 def _depth(raw: bytes) -> int:

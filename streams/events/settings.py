@@ -59,7 +59,9 @@ class InputSettings(Struct, frozen=True, forbid_unknown_fields=True):
 
 def _pairs(setting: str, given: Pairs) -> dict[str, str]:
     if isinstance(given, str):
-        given = dict(pair.split("=", 1) if "=" in pair else (EVERY_ROW, pair) for pair in given.split(";") if pair)
+        given = {
+            key or EVERY_ROW: value for key, _, value in (pair.rpartition("=") for pair in given.split(";") if pair)
+        }
     if not isinstance(given, dict) or not all(isinstance(value, str | int) for value in given.values()):
         raise ValueError(f"{setting} must be a table of names")
     return {key.strip(): str(value).strip() for key, value in given.items()}

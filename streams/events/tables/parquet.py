@@ -1,0 +1,48 @@
+"""Parquet."""
+
+import io
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import polars as pl
+
+from sidecart.streams.events.journal import Reject
+from sidecart.streams.events.tables.source import CHUNK_ROWS, cell
+
+RECORD_COLUMNS = {"items", "events", "properties", "event_params"}
+RECORD_ROWS = 5_000
+
+
+class Parquet:
+    def __init__(self, path: Path) -> None:
+        self._table = pl.scan_parquet(path, glob=False, hive_partitioning=False)
+        self._schema = self._table.collect_schema()
+        self.header = self._schema.names()
+
+    @property
+    def holds_records(self) -> bool:
+        """Whether a row is a whole event, as in GA4's export, and not flat."""
+        return any(name in RECORD_COLUMNS and kind.is_nested() for name, kind in self._schema.items())
+
+    def records(self) -> Iterator[bytes]:
+        table = self._table.with_columns(pl.selectors.datetime().dt.epoch("ms"))
+        for chunk in table.collect_batches(chunk_size=RECORD_ROWS):
+            lines = io.BytesIO()
+            chunk.write_ndjson(lines)
+            yield from lines.getvalue().splitlines()
+
+    def chunks(self, places: Sequence[int], reject: Reject) -> Iterator[pl.DataFrame]:
+        table = self._table.select(self._flat(place).alias(cell(place)) for place in places)
+        numbered = table.with_row_index("line", 1).cast({"line": pl.Int64})
+        return iter(numbered.collect_batches(chunk_size=CHUNK_ROWS))
+
+    def _flat(self, place: int) -> pl.Expr:
+        """Numbers and times stay as they are; all else becomes text."""
+        column, kind = pl.nth(place), self._schema[self.header[place]]
+        if kind.is_numeric() or kind == pl.Datetime:
+            return column
+        if isinstance(kind, pl.List) and not kind.inner.is_nested():
+            return column.cast(pl.List(pl.String)).list.join(" > ")
+        if kind.is_nested():
+            return pl.struct(column.alias("cell")).struct.json_encode().str.slice(len('{"cell":')).str.head(-1)
+        return (column.dt.total_seconds() if kind == pl.Duration else column).cast(pl.String)

@@ -1,0 +1,90 @@
+"""From a table to events, in bounded memory."""
+
+from collections.abc import Container, Iterator
+from itertools import repeat
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import polars as pl
+
+from sidecart.models.shop import Click, Engagement, Order, Product, Refund
+from sidecart.streams.events import schema
+from sidecart.streams.events.facts import Event, Fact
+from sidecart.streams.events.journal import Journal
+from sidecart.streams.events.settings import InputSettings
+from sidecart.streams.events.tables import orders
+from sidecart.streams.events.tables.catalogue import Descriptions, read_catalogue
+from sidecart.streams.events.tables.chunk import Table
+from sidecart.streams.events.tables.columns import SHOPPER_FIELDS, settle
+from sidecart.streams.events.tables.rows import read_rows
+from sidecart.streams.events.tables.source import Source, polars_errors
+from sidecart.streams.events.tables.spill import Spill
+
+SINGLE_COLUMNS = ("line", "kind", "user_id", "ts", "event_id", "item_id", "dwell", "signal", "value")
+EVENTS_AT_ONCE = 20_000
+
+
+def read_table(
+    source: Source, settings: InputSettings, journal: Journal, now: int, catalogued: Container[str]
+) -> Iterator[Event | Product]:
+    layout = settle(source.header, settings)
+    journal.understood["holds"] = "a catalogue" if layout.is_catalogue else f"{layout.row_type or 'event'} rows"
+    journal.understood["columns"] = str(layout)
+    for name in layout.missing:
+        journal.warn(f"there is no column {name}")
+    table = Table(source, layout, settings, journal)
+    with polars_errors():
+        if layout.is_catalogue:
+            yield from read_catalogue(table)
+        else:
+            with TemporaryDirectory(prefix="sidecart-") as folder:
+                yield from _read_log(table, Path(folder), now, catalogued)
+
+
+def _read_log(table: Table, folder: Path, now: int, catalogued: Container[str]) -> Iterator[Event | Product]:
+    """A log keeps the file's order. Orders alone go by time, as exports often have the newest first."""
+    layout = table.layout
+    if [field for field in SHOPPER_FIELDS if field in layout.places] == ["order_id"]:
+        table.journal.warn("no column names the shopper, so every order is a guest's: see --column user_id=NAME")
+    place = "ts" if layout.row_type == "purchase" else "line"
+    lines, events, described = Spill(folder, "lines"), Spill(folder, "events"), Descriptions()
+    in_order = pl.col("kind").is_in(["purchase", "refund"])
+    describing = table.settings.describe_items and (layout.categories or {"title", "brand"} & layout.places.keys())
+    needed = {column for field, column in layout.places.items() if field not in ("title", "brand")}
+
+    for chunk in table.chunks(layout.used if describing else sorted(needed)):
+        rows = read_rows(chunk, now)
+        if describing:
+            described.gather(chunk, rows)
+        lines.add(orders.keyed(rows.filter(in_order).drop("dwell", "signal", "value")))
+        events.add(rows.filter(~in_order).select(*SINGLE_COLUMNS, place=place))
+    for piece in lines.pieces():
+        events.add(orders.assemble(piece, table.journal).with_columns(place=place))
+
+    yield from (product for item_id, product in described.products.items() if item_id not in catalogued)
+    for piece in events.pieces():
+        for some in piece.sort("place", "line", "kind").iter_slices(EVENTS_AT_ONCE):
+            facts = {kind: _facts(kind, rows) for (kind,), rows in some.partition_by("kind", as_dict=True).items()}
+            yield from map(Event, some["user_id"].to_list(), map(next, map(facts.__getitem__, some["kind"].to_list())))
+
+
+def _facts(kind: str, rows: pl.DataFrame) -> Iterator[Fact]:
+    def column(name: str, default: object = None) -> list:
+        return (rows[name] if default is None else rows[name].fill_null(default)).to_list()
+
+    ts, event_ids = column("ts"), column("event_id", "")
+    if kind == "purchase":
+        return map(_order, ts, column("order_id"), column("items"), column("quantities"), column("prices"), event_ids)
+    if kind == "refund":
+        items = (tuple(dict.fromkeys(listed)) for listed in column("items"))
+        return map(Refund, ts, event_ids, column("order_id", ""), items)
+    if kind == "engagement":
+        return map(Engagement, ts, event_ids, column("item_id"), column("signal", ""), column("value"))
+    return map(Click, ts, repeat(kind), column("item_id"), event_ids, column("dwell", 0.0))  # type: ignore[arg-type]
+
+
+def _order(ts: int, id_: str, items: list[str], quantities: list[float], prices: list[float], event_id: str) -> Order:
+    if len(set(items)) == len(items):
+        return Order(ts, id_, tuple(items), tuple(quantities), tuple(prices), event_id)
+    lines = list(map(schema.Line, items, quantities, prices))
+    return schema.Purchase(user_id="", order_id=id_, items=lines).fact(ts, event_id)
