@@ -5,6 +5,7 @@ or repeats data, and where most of its time goes, so they are replaced: see `fee
 """
 
 import asyncio
+import logging
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -29,6 +30,7 @@ class AgentsOnly(BootStrategy):
 
 class App(faust.App):
     BootStrategy = AgentsOnly
+    logger = logging.getLogger("faust.app")
 
 
 class FaustProgram:
@@ -39,10 +41,12 @@ class FaustProgram:
     ) -> None:
         self.app = App(name, datadir=folder, store="rocksdb://", web_enabled=False, topic_allow_declare=False)
         self._topic = self.app.topic(*topics, key_type=bytes, value_type=bytes, value_serializer="raw", acks=False)
+        self._channel: asyncio.Future[faust.ChannelT] = asyncio.get_running_loop().create_future()
         self._tables: dict[str, Any] = {}
         self._handled: asyncio.Future[None] | None = None
 
         async def read_events(parcels: faust.StreamT[Any]) -> None:
+            self._channel.set_result(parcels.channel)
             async for parcel in parcels:
                 assert self._handled
                 try:
@@ -52,7 +56,7 @@ class FaustProgram:
                 else:
                     self._handled.set_result(None)
 
-        self._agent: Any = self.app.agent(self._topic)(read_events)
+        self.app.agent(self._topic)(read_events)
 
     async def start(self) -> None:
         await self.app.start()
@@ -64,7 +68,7 @@ class FaustProgram:
         tp = TP(self._topic.topics[0], 0)
         message = Message(tp.topic, tp.partition, 0, 0.0, 0, None, None, None, None, tp=tp)
         message.generation_id = self.app.consumer_generation_id
-        await self._agent.channel_iterator.put(self.app.create_event(None, parcel, None, message))
+        await (await self._channel).put(self.app.create_event(None, parcel, None, message))
         await self._handled
 
     def partition(self, table: str, number: int) -> Rdict:

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Sequence
 
 from aiokafka import AIOKafkaProducer
 
@@ -11,7 +10,7 @@ from sidecart.streams.runtime import internals
 from sidecart.streams.settings import Settings
 
 BATCH_BYTES = 512 << 10
-Headers = Sequence[tuple[str, bytes]]
+Headers = list[tuple[str, bytes]] | None
 
 
 class Outbox:
@@ -30,7 +29,7 @@ class Outbox:
         """From here on the broker refuses whoever had this transactional id before, and undoes their open work."""
         await self._producer.start()
 
-    def put(self, topic: str, partition: int, key: bytes | None, value: bytes | None, headers: Headers = ()) -> None:
+    def put(self, topic: str, partition: int, key: bytes | None, value: bytes | None, headers: Headers = None) -> None:
         self._waiting[topic, partition].append((key, value, headers))
 
     async def send(self) -> None:

@@ -1,0 +1,142 @@
+"""State is a function of the set of events."""
+
+import random
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from sidecart.streams.engine import codec
+from sidecart.streams.engine import shopper as bounds
+from sidecart.streams.engine.intake import Intake, Shoppers
+from sidecart.streams.events import limits
+from sidecart.streams.events.schema import BadEvent
+from tests.support.events import T0, cart, click, other, purchase, traffic, view
+from tests.support.reference import parsed, state_of, states_of
+
+
+def run(events):
+    shoppers, requests, lessons = Shoppers(), [], []
+    intake = Intake(shoppers.__getitem__, requests, lessons)
+    for event in parsed(events):
+        intake.apply(event)
+    return shoppers, requests, lessons
+
+
+def outcome(events):
+    """The state, and what each shopper's last list is made from."""
+    shoppers, requests, _ = run(events)
+    last = {request.user_id: request for request in requests}
+    return states_of(shoppers), {user: request for user, request in last.items() if request.query}
+
+
+TIMES, ITEMS = st.integers(0, 12), st.sampled_from("abcde")
+EVENTS = st.one_of(
+    st.builds(click, st.sampled_from(["view", "cart", "uncart"]), st.just("u"), ITEMS, TIMES),
+    st.builds(purchase, st.just("u"), st.just(""), st.lists(ITEMS, min_size=1, max_size=4), TIMES),
+    st.builds(other, st.just("refund"), st.just("u"), TIMES, order_id=st.sampled_from(["o0", "o1", "o2"])),
+    st.builds(other, st.just("profile"), st.just("u"), TIMES, attributes=st.dictionaries(ITEMS, TIMES, max_size=1)),
+    st.builds(other, st.just("erase"), st.just("u"), st.integers(0, 3)),
+)
+
+
+@settings(max_examples=400)
+@given(st.lists(EVENTS, max_size=25), st.randoms(use_true_random=False))
+def test_any_order_and_any_redelivery_give_the_same_state_and_list_when_the_logs_overflow(events, rng):
+    events = [event | {"order_id": f"o{n}"} if event["type"] == "purchase" else event for n, event in enumerate(events)]
+    redelivered = events + rng.sample(events, len(events) // 2)
+    rng.shuffle(redelivered)
+    with pytest.MonkeyPatch.context() as patch:
+        for name, bound in {"VIEWS": 2, "CART_MOVES": 3, "ORDERS": 3, "ORDER_LINES": 5, "REFUNDS": 2}.items():
+            patch.setattr(bounds, name, bound)
+        assert outcome(redelivered) == outcome(events)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_shuffled_traffic_with_merges_erasures_and_duplicates_gives_the_same_state_and_lists(seed):
+    events = traffic(seed, 1500, 40)
+    assert outcome(random.Random(seed).sample(events, len(events))) == outcome(events)
+
+
+def test_a_shopper_comes_back_whole_from_storage():
+    for user, shopper in run(traffic(0, 1500, 40))[0].items():
+        restored = codec.unpack_shopper(user, *state_of(shopper))
+        assert (list(restored.facts()), restored.cart, restored.merged) == (
+            list(shopper.facts()),
+            shopper.cart,
+            shopper.merged,
+        )
+
+
+def test_anchors_are_the_viewed_item_then_the_cart_then_the_order():
+    events = [view("u", "a", 1), cart("u", "b", 2), cart("u", "c", 3), click("uncart", "u", "b", 4)]
+    _, requests, _ = run([*events, purchase("u", "o", ["c", "d"], 5), cart("u", "e", 6)])
+    assert [request.query.anchors for request in requests] == [("a",), ("b",), ("b", "c"), ("c",), ("c", "d"), ("e",)]
+
+
+def test_a_late_event_remakes_the_list_for_the_latest_one():
+    _, requests, _ = run([cart("u", "b", 9, event_id="latest"), cart("u", "a", 1, event_id="late")])
+    assert (requests[-1].trigger, requests[-1].query.visit.now) == ("latest", T0 + 9)
+    assert requests[-1].query.anchors == ("a", "b")
+
+
+def test_a_retry_with_a_later_time_does_not_undo_what_followed_the_original():
+    shoppers, _, lessons = run(
+        [cart("u", "a", 1, event_id="e"), click("uncart", "u", "a", 2), cart("u", "a", 3, event_id="e")]
+    )
+    assert (shoppers["u"].cart, len(lessons)) == ({}, 2)
+
+
+def test_an_order_id_counts_once_for_its_own_user_only():
+    shoppers, _, lessons = run([purchase("u", "o", "ab", 5), purchase("u", "o", "ab", 1), purchase("v", "o", "ab", 1)])
+    assert [lesson.user_id for lesson in lessons] == ["u", "v"]
+    assert [order.ts for order in shoppers["u"].orders] == [T0 + 1]
+
+
+def test_a_merge_hands_over_the_cart_and_every_later_event_and_teaches_nothing_twice():
+    events = [cart("guest", "a", 1), cart("u", "b", 2), other("merge", "guest", 3, into="u"), cart("guest", "c", 4)]
+    shoppers, requests, lessons = run(events)
+    assert (list(shoppers["u"].cart), list(shoppers["guest"].facts())) == (["a", "b", "c"], [])
+    assert {request.user_id: bool(request.query) for request in requests} == {"guest": False, "u": True}
+    assert [lesson.event.item_id for lesson in lessons] == ["a", "b", "c"]
+
+
+def test_a_second_merge_into_someone_else_is_refused():
+    with pytest.raises(BadEvent, match="`into`"):
+        run([other("merge", "guest", 1, into="u"), other("merge", "guest", 2, into="v")])
+
+
+def test_ids_merged_in_a_circle_keep_their_events_under_one_id():
+    merges = [other("merge", a, 5, into=b) for a, b in ("xy", "yz", "zx")]
+    events = [cart("x", "a", 1), cart("y", "b", 2), cart("z", "c", 3)]
+    assert list(run(events + merges)[0]["x"].cart) == ["a", "b", "c"]
+    assert outcome(merges[::-1] + events) == outcome(events + merges)
+
+
+def test_erasure_reaches_merged_ids_refuses_stragglers_and_allows_a_new_start():
+    events = [cart("guest", "a", 1), other("merge", "guest", 2, into="alice"), purchase("alice", "o", "b", 3)]
+    shoppers, requests, _ = run([*events, other("erase", "alice", 4), *events])
+    stored = b"".join(part for shopper in shoppers.values() for part in state_of(shopper))
+    assert b"alice" not in stored
+    assert b"guest" not in stored
+    assert not any(request.query for request in {r.user_id: r for r in requests}.values())
+    assert list(run([*events, other("erase", "alice", 4), cart("alice", "c", 5)])[0]["alice"].cart) == ["c"]
+
+
+def test_the_largest_shopper_that_the_limits_allow_fits_in_a_kafka_record():
+    def wide(n):
+        return f"{n:0{limits.ID_BYTES}}"
+
+    def lines(first, count):
+        return [wide(first + n) for n in range(count)]
+
+    most = limits.RECORD_BYTES // (limits.ID_BYTES + 18) - 5
+    events = [purchase("u", wide(0), lines(0, most), 0, event_id=wide(0))]
+    events += [purchase("u", wide(n), lines(n * 10, 7), n, event_id=wide(n)) for n in range(1, bounds.ORDERS)]
+    events += [other("refund", "u", n, items=[{"item_id": i} for i in lines(0, 4 if n else most)]) for n in range(50)]
+    events += [other("engagement", "u", n, item_id=wide(n), value=1, signal=wide(n)) for n in range(500)]
+    events += [
+        click(kind, "u", wide(n), n, event_id=kind + wide(n)[9:]) for n in range(500) for kind in ("view", "cart")
+    ]
+    head, history = state_of(run(events)[0]["u"])
+    assert 500_000 < len(head) + len(history) < 1_000_000
