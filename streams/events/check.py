@@ -119,7 +119,7 @@ def check(paths: Iterable[Path], settings: InputSettings) -> Findings:
         journal, error = Journal(path, lambda problem: None), None
         events: Counter[str] = Counter()
         try:
-            events.update(census.count(entry) for _, entry in reader.read(journal))
+            events.update(census.count(entry) for batch in reader.read(journal) for entry in batch.entries)
         except SidecartError as failure:
             error = str(failure)
         faults = sorted(journal.faults.values(), key=lambda fault: -fault.count)

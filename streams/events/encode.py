@@ -1,10 +1,10 @@
-"""What was read from a table, as the JSON that a producer would have sent."""
+"""What was read from a table or another tracker, as the JSON that a producer would have sent."""
 
 import msgspec
 
 from sidecart.models.shop import Click, Engagement, Order, Product, Refund
 from sidecart.streams.events import schema
-from sidecart.streams.events.facts import Event
+from sidecart.streams.events.facts import Event, Merge
 
 _encode = msgspec.json.Encoder().encode
 
@@ -17,7 +17,7 @@ def encode(entry: Event | Product) -> bytes:
 
 def _message(event: Event) -> schema.UserEvent:
     user_id, fact = event.user_id, event.fact
-    ts = fact.ts if fact.ts >= schema.SECONDS_BELOW else fact.ts / 1000  # So small a number is read as seconds.
+    ts = schema.as_time(fact.ts)
     if isinstance(fact, Click):
         return schema.CLICKS[fact.kind](
             user_id=user_id, ts=ts, event_id=fact.event_id or None, item_id=fact.item_id, dwell=fact.dwell or None
@@ -30,7 +30,9 @@ def _message(event: Event) -> schema.UserEvent:
         return schema.Refund(
             user_id=user_id, ts=ts, event_id=fact.id or None, order_id=fact.order_id or None, items=items
         )
-    assert isinstance(fact, Engagement), "a table holds no other kind"
+    if isinstance(fact, Merge):
+        return schema.Merge(user_id=user_id, ts=ts, into=fact.into)
+    assert isinstance(fact, Engagement), "the other kinds come only in Sidecart's own form"
     return schema.Engagement(
         user_id=user_id,
         ts=ts,

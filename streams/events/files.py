@@ -3,17 +3,18 @@
 import codecs
 import io
 import lzma
+import re
 import shutil
 import sys
 import time
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import chain, repeat
+from itertools import chain, islice, tee
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, get_args
+from typing import TYPE_CHECKING, NamedTuple, get_args
 
 import msgspec
 
@@ -23,17 +24,31 @@ from sidecart.streams.events.encode import encode
 from sidecart.streams.events.facts import Event
 from sidecart.streams.events.journal import Journal
 from sidecart.streams.events.journal import Report as Report
-from sidecart.streams.events.opening import BUFFER_BYTES, numbered_lines, open_bytes
-from sidecart.streams.events.parse import decode, entry_of, json_object
-from sidecart.streams.events.schema import BadEvent, Message
+from sidecart.streams.events.opening import Block, line_blocks, numbered, open_bytes
+from sidecart.streams.events.parse import decode, decode_all, decode_checked, entry_of
+from sidecart.streams.events.schema import BadEvent, Message, UserEvent
 from sidecart.streams.events.settings import InputSettings
 
 if TYPE_CHECKING:
     from sidecart.streams.events.tables.source import Source
 
-# An event or a product, with its JSON where the file has it so.
-Found = tuple[bytes | None, Event | Product]
+
+class Batch(NamedTuple):
+    entries: Sequence[Event | Product]
+    # What `publish` sends for each: its line, or the message into which it was translated. A table has neither.
+    sources: Sequence[bytes | UserEvent] | None = None
+
+    def lines(self) -> Iterator[tuple[bytes, Event | Product]]:
+        if self.sources is None:
+            return zip(map(encode, self.entries), self.entries, strict=True)
+        sources = (source if isinstance(source, bytes) else msgspec.json.encode(source) for source in self.sources)
+        return zip(sources, self.entries, strict=True)
+
+
+_decode_object = msgspec.json.Decoder(dict).decode
+_decode_message = msgspec.json.Decoder(Message).decode
 JSON_SUFFIXES = {".jsonl", ".ndjson", ".json"}
+OBJECT_LINE = re.compile(rb'^ *\{\s*"[^"]', re.MULTILINE)  # In a CSV cell, the quote would be doubled.
 SAMPLE_LINES = 1000
 FIELDS_OF = {kind.__struct_config__.tag: {"type", *kind.__struct_fields__} for kind in get_args(Message)}
 OTHER_FORMATS = {
@@ -51,7 +66,7 @@ def read_events(
 ) -> Iterator[Event | Product]:
     """Bad lines are reported by number; a file with only those is an error."""
     reader = FileReader(settings)
-    return (entry for path in paths for _, entry in reader.read(Journal(path, report)))
+    return chain.from_iterable(batch.entries for path in paths for batch in reader.read(Journal(path, report)))
 
 
 def read_lines(
@@ -59,7 +74,7 @@ def read_lines(
 ) -> Iterator[tuple[bytes, Event | Product]]:
     """Each event with its JSON: the line itself where that is in Sidecart's own form."""
     reader = FileReader(settings, default_ts)
-    return ((raw or encode(entry), entry) for path in paths for raw, entry in reader.read(Journal(path, report)))
+    return chain.from_iterable(batch.lines() for path in paths for batch in reader.read(Journal(path, report)))
 
 
 class FileReader:
@@ -68,14 +83,15 @@ class FileReader:
         self._now = time.time_ns() // 1_000_000
         self._catalogued: set[str] = set()  # An entry made from a log's rows must not replace a catalogue's.
 
-    def read(self, journal: Journal) -> Iterator[Found]:
-        path, found = journal.path, None
+    def read(self, journal: Journal) -> Iterator[Batch]:
+        path, found = journal.path, False
         try:
             with open_bytes(path) as file:
-                for found in self._read(file, journal):
-                    if type(found[1]) is Product:
-                        self._catalogued.add(found[1].item_id)
-                    yield found
+                for batch in self._read(file, journal):
+                    if self._settings.describe_items:
+                        self._catalogued.update(entry.item_id for entry in batch.entries if type(entry) is Product)
+                    found = found or bool(batch.entries)
+                    yield batch
         except (
             OSError,
             EOFError,
@@ -92,70 +108,86 @@ class FileReader:
                 f"{path} has no event that can be read ({journal.unit} {fault.lines[0]}: {fault.reason})"
             )
 
-    def _read(self, file: io.BufferedReader, journal: Journal) -> Iterator[Found]:
+    def _read(self, file: io.BufferedReader, journal: Journal) -> Iterator[Batch]:
         path, start = journal.path, file.peek().removeprefix(codecs.BOM_UTF8).lstrip()
         for mark, advice in OTHER_FORMATS.items():
             if start.startswith(mark):
                 raise SidecartError(advice)
         if start.startswith(b"PAR1"):
             return self._parquet(file, journal)
-        if not start or start.startswith(b"{") or JSON_SUFFIXES & {suffix.lower() for suffix in path.suffixes}:
+        if not start or OBJECT_LINE.search(start) or JSON_SUFFIXES & {suffix.lower() for suffix in path.suffixes}:
             return self._json_lines(file, journal)
         from sidecart.streams.events.tables.delimited import Delimited
 
         return self._table(Delimited(_rereadable(path), self._settings, journal), journal)
 
-    def _json_lines(self, file: io.BufferedReader, journal: Journal) -> Iterator[Found]:
-        """They are taken for the rows of a table only if none near the top is an event."""
-        lines = numbered_lines(file)
-        top: list[tuple[int, bytes]] = []
-        names: dict[str, None] = {}
-        for number, line in lines:
-            top.append((number, line))
-            if len(top) == 1 and (line in (b"{", b"[") or line.startswith(b"[{")):
-                raise SidecartError("it is one JSON document, not one object a line: `jq -c '.[]'` converts an array")
-            with suppress(BadEvent):
-                if self._is_event(line):
-                    names = {}
-                    break
-                names |= dict.fromkeys(json_object(line))
-            if len(top) == SAMPLE_LINES:
-                break
+    def _json_lines(self, file: io.BufferedReader, journal: Journal) -> Iterator[Batch]:
         journal.understood["format"] = "JSON Lines"
+        sampled, blocks = tee(line_blocks(file))
+        names = self._column_names(line for block in sampled for _, line in numbered(*block))
         if not names:
-            return self._records(chain(top, lines), journal)
+            return self._records(blocks, journal)
         from sidecart.streams.events.tables.flat_json import FlatJson
 
-        return self._table(FlatJson(_rereadable(journal.path), list(names)), journal)
+        return self._table(FlatJson(_rereadable(journal.path), names), journal)
+
+    def _column_names(self, lines: Iterable[bytes]) -> list[str]:
+        """The objects are taken for the rows of a table only if none near the top is an event."""
+        names: dict[str, None] = {}
+        whole_document = False
+        for line in islice(lines, SAMPLE_LINES):
+            whole_document |= not names and (line in (b"{", b"[") or line.startswith(b"[{"))
+            with suppress(BadEvent):
+                if self._is_event(line):
+                    return []
+                names |= dict.fromkeys(decode_checked(line, _decode_object))
+        if whole_document and not names:
+            raise SidecartError("it is one JSON document, not one object a line: `jq -c '.[]'` converts an array")
+        return list(names)
 
     def _is_event(self, line: bytes) -> bool:
         """Whether it is meant as one, even with a fault."""
         with suppress(BadEvent):
             decode(line, self._settings)
             return True
-        fields = json_object(line)
+        fields = decode_checked(line, _decode_object)
         own = FIELDS_OF.get(str(fields.get("type")))
         if own and (fields.keys() <= own or {"user_id", "item_id"} <= own & fields.keys()):
             return True
         return any(isinstance(fields.get(name), list | dict) for name in ("items", "properties", "events", "batch"))
 
-    def _records(self, lines: Iterable[tuple[int, bytes]], journal: Journal) -> Iterator[Found]:
-        settings, now, default_ts = self._settings, self._now, self._default_ts
+    def _records(self, blocks: Iterable[Block], journal: Journal) -> Iterator[Batch]:
+        for first, lines in blocks:
+            yield self._all_good(lines) or self._one_by_one(numbered(first, lines), journal)
+
+    def _all_good(self, lines: list[bytes]) -> Batch | None:
+        with suppress(BadEvent):
+            if messages := decode_all(lines, _decode_message):
+                now, default_ts = self._now, self._default_ts
+                return Batch([entry_of(message, now, default_ts) for message in messages], lines)
+        return None
+
+    def _one_by_one(self, lines: Iterable[tuple[int, bytes]], journal: Journal) -> Batch:
+        entries: list[Event | Product] = []
+        sources: list[bytes | UserEvent] = []
         for number, line in lines:
             try:
-                said = decode(line, settings)
-                if not isinstance(said, list):
-                    yield line, entry_of(said, now, default_ts)
-                    continue
-                found = [(msgspec.json.encode(message), entry_of(message, now, default_ts)) for message in said]
+                said = decode(line, self._settings)
+                messages = said if isinstance(said, list) else (said,)
+                entries += [entry_of(message, self._now, self._default_ts) for message in messages]
             except BadEvent as error:
                 journal.reject(number, str(error))
                 continue
-            journal.understood["holds"] = "Segment or GA4 events"
-            journal.skip("of other events than shopping", not found)
-            yield from found
+            if isinstance(said, list):
+                sources += said
+                journal.understood["holds"] = "Segment or GA4 events"
+                if not said:
+                    journal.skip("of other events than shopping")
+            else:
+                sources.append(line)
+        return Batch(entries, sources)
 
-    def _parquet(self, file: io.BufferedReader, journal: Journal) -> Iterator[Found]:
+    def _parquet(self, file: io.BufferedReader, journal: Journal) -> Iterator[Batch]:
         from sidecart.streams.events.tables.parquet import Parquet
         from sidecart.streams.events.tables.source import polars_errors
 
@@ -164,17 +196,17 @@ class FileReader:
             path = journal.path
             if not (isinstance(file.raw, io.FileIO) and path.is_file()):  # Parquet is read from its end.
                 with (path := Path(folder) / "table.parquet").open("wb") as copy:
-                    shutil.copyfileobj(file, copy, BUFFER_BYTES)
+                    shutil.copyfileobj(file, copy)
             table = Parquet(path)
             if table.holds_records:
-                yield from self._records(enumerate(table.records(), 1), journal)
+                yield from self._records(table.records(), journal)
             else:
                 yield from self._table(table, journal)
 
-    def _table(self, source: "Source", journal: Journal) -> Iterator[Found]:
+    def _table(self, source: "Source", journal: Journal) -> Iterator[Batch]:
         from sidecart.streams.events.tables.reader import read_table
 
-        return zip(repeat(None), read_table(source, self._settings, journal, self._now, self._catalogued))
+        return map(Batch, read_table(source, self._settings, journal, self._now, self._catalogued))
 
 
 def _rereadable(path: Path) -> Path:

@@ -4,7 +4,7 @@ import codecs
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -13,24 +13,33 @@ from fsspec.utils import infer_compression
 
 from sidecart.streams.events import limits
 
-BUFFER_BYTES = 1 << 20
+Block = tuple[int, list[bytes]]  # Lines, and the number of the first.
+BLOCK_BYTES = 64 << 10
 
 
 @contextmanager
 def open_bytes(path: Path) -> Iterator[io.BufferedReader]:
     """Decompressed as the extension says."""
     decompress: Any = compr[infer_compression(path.name)]
-    with path.open("rb", buffering=0) as stored, io.BufferedReader(decompress(stored, mode="rb"), BUFFER_BYTES) as file:
+    with path.open("rb", buffering=0) as stored, io.BufferedReader(decompress(stored, mode="rb"), BLOCK_BYTES) as file:
         yield file
 
 
-def numbered_lines(file: io.BufferedReader) -> Iterator[tuple[int, bytes]]:
-    """The lines that are not blank. Of one that is far too long, just enough to be refused for its size."""
-    most = 2 * limits.RECORD_BYTES
-    pieces = iter(partial(file.readline, most), b"")
-    for number, line in enumerate(pieces, 1):
-        rest = line
-        while len(rest) == most and not rest.endswith(b"\n"):
-            rest = next(pieces, b"")
-        if line := line.removeprefix(codecs.BOM_UTF8).strip():
-            yield number, line
+def line_blocks(file: io.BufferedReader) -> Iterator[Block]:
+    """As much as has come, so a pipe's lines don't wait. A line far too long is cut, but stays too long."""
+    first = 1
+    while data := file.read1(BLOCK_BYTES):
+        if not data.endswith(b"\n"):
+            data += (rest := file.readline(2 * limits.RECORD_BYTES))
+            while rest and not rest.endswith(b"\n"):
+                rest = file.readline(limits.RECORD_BYTES)
+        lines = list(map(bytes.strip, data.removesuffix(b"\n").split(b"\n")))
+        if codecs.BOM_UTF8[:1] in data:  # Files that were joined have one in the middle.
+            lines = [line.removeprefix(codecs.BOM_UTF8) for line in lines]
+        yield first, lines
+        first += len(lines)
+
+
+def numbered(first: int, lines: list[bytes]) -> Iterator[tuple[int, bytes]]:
+    """The lines that are not blank."""
+    return compress(enumerate(lines, first), lines)

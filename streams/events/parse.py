@@ -1,13 +1,15 @@
 """From a record's bytes to events or a product."""
 
 import re
+from collections.abc import Callable
 from itertools import accumulate
-from typing import Any
+from typing import TypeVar
 
 import msgspec
 
 from sidecart.models.shop import Product
 from sidecart.streams.events import limits
+from sidecart.streams.events.dialects.segment import Track, from_track
 from sidecart.streams.events.dialects.translate import translate
 from sidecart.streams.events.facts import Event
 from sidecart.streams.events.schema import (
@@ -22,8 +24,9 @@ from sidecart.streams.events.schema import (
 )
 from sidecart.streams.events.settings import InputSettings
 
-_decode = msgspec.json.Decoder(Message).decode
-_decode_object = msgspec.json.Decoder(dict[str, Any]).decode
+T = TypeVar("T")
+_decode = msgspec.json.Decoder(Message | Track).decode
+_NOT_OPENERS = bytes(set(range(256)) - set(b"{[\n"))
 # A string, even an unclosed one, so that no byte is scanned twice; or a run with no bracket in it.
 _NOT_BRACKETS = re.compile(rb'"(?:[^"\\]++|\\.?)*+"?|[^"\[\]{}]++', re.DOTALL)
 
@@ -40,14 +43,26 @@ def decode(raw: bytes, settings: InputSettings) -> Message | list[UserEvent]:
     """Sidecart's own message, or a list of those into which another tracker's translates."""
     _check_size(raw)
     try:
-        return _decode(raw)
+        message = _decode(raw)
     except msgspec.ValidationError as error:
-        problem = str(error)[:500]
+        if (translated := translate(raw, settings)) is None:
+            raise BadEvent(str(error)[:500]) from None
+        return translated
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise BadEvent(str(error)[:500]) from None
-    if (translated := translate(raw, settings)) is None:
-        raise BadEvent(problem)
-    return translated
+    return from_track(message, settings) if type(message) is Track else message
+
+
+def decode_all(lines: list[bytes], decode_one: Callable[[bytes], T]) -> list[T] | None:
+    """Every line decoded, with no Python run for each; or None, and they must be looked at one by one."""
+    try:
+        openers = b"\n".join(lines).translate(None, _NOT_OPENERS).split(b"\n")
+        if max(map(len, openers)) > limits.NESTING or max(map(len, lines)) > limits.RECORD_BYTES:
+            for line in lines:
+                _check_size(line)
+        return list(map(decode_one, lines))
+    except (msgspec.DecodeError, UnicodeDecodeError, BadEvent):
+        return None
 
 
 def entry_of(message: UserEvent | Item, arrived: int, default_ts: int | None) -> Event | Product:
@@ -63,10 +78,10 @@ def entry_of(message: UserEvent | Item, arrived: int, default_ts: int | None) ->
     return Event(text_id(message.user_id, "user_id"), message.fact(ts, text_id(message.event_id, "event_id")))
 
 
-def json_object(raw: bytes) -> dict[str, Any]:
+def decode_checked(raw: bytes, decode_one: Callable[[bytes], T]) -> T:
     _check_size(raw)
     try:
-        return _decode_object(raw)
+        return decode_one(raw)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise BadEvent(str(error)[:500]) from None
 

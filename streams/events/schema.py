@@ -2,7 +2,7 @@
 
 import re
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 import msgspec
 from msgspec import Meta, Struct
@@ -30,7 +30,9 @@ class BadEvent(SidecartError):
 def text_id(value: OptionalId, field: str) -> str:
     if type(value) is str and len(value) <= _SHORT_ID:
         return value
-    text = "" if value is None else str(value)
+    if value is None:
+        return ""
+    text = str(value)
     if len(text.encode()) > limits.ID_BYTES:
         raise BadEvent(f"`{field}` is longer than {limits.ID_BYTES} bytes")
     return text
@@ -46,10 +48,15 @@ def milliseconds(ts: int | float | str, field: str = "ts") -> int:
     return round(ts * 1000) if ts < SECONDS_BELOW else int(ts) if ts < MILLISECONDS_BELOW else int(ts // 1000)
 
 
+def as_time(ms: int) -> int | float:
+    """What `milliseconds` reads back as `ms`."""
+    return ms if ms >= SECONDS_BELOW else ms / 1000
+
+
 def _rfc3339(text: str, field: str) -> int:
     try:
-        moment = msgspec.convert(text, datetime)
-    except msgspec.ValidationError:
+        moment = datetime.fromisoformat(text.upper())
+    except ValueError:
         raise BadEvent(f"`{field}` {text[:40]!r} is not RFC 3339, such as 2026-01-31T09:30:00Z") from None
     if moment.tzinfo is None:
         raise BadEvent(f"`{field}` {text[:40]!r} has no time zone: end it with Z or an offset")
@@ -68,26 +75,32 @@ class UserEvent(Struct, tag_field="type", kw_only=True, omit_defaults=True, gc=F
 
 
 class ItemClick(UserEvent, kw_only=True):
+    kind: ClassVar[Any]
     item_id: Id
     session_id: OptionalId = None
     dwell: Amount | None = None
     rec_id: OptionalId = None
 
     def fact(self, ts: int, event_id: str) -> shop.Click:
-        kind: Any = self.__struct_config__.tag
-        return shop.Click(ts, kind, text_id(self.item_id, "item_id"), event_id, self.dwell or 0.0)
+        return shop.Click(ts, self.kind, text_id(self.item_id, "item_id"), event_id, self.dwell or 0.0)
 
 
 class View(ItemClick, tag="view"):
     """The shopper opened an item's page."""
 
+    kind = "view"
+
 
 class Cart(ItemClick, tag="cart"):
     """The shopper put an item in the cart."""
 
+    kind = "cart"
+
 
 class Uncart(ItemClick, tag="uncart"):
     """The shopper took an item out of the cart."""
+
+    kind = "uncart"
 
 
 class Impression(UserEvent, tag="impression", kw_only=True):
@@ -147,8 +160,11 @@ class Purchase(UserEvent, tag="purchase", kw_only=True):
         prices: dict[str, float] = {}
         for line in self.items:
             item = text_id(line.item_id, "items.item_id")
-            quantities[item] = quantities.get(item, 0.0) + (1.0 if line.quantity is None else line.quantity)
-            prices[item] = max(prices.get(item, 0.0), line.price or 0.0)
+            quantity = 1.0 if line.quantity is None else line.quantity
+            price = line.price if line.price and line.price > 0 else 0.0
+            if item in quantities:
+                quantity, price = min(quantities[item] + quantity, limits.MAGNITUDE), max(prices[item], price)
+            quantities[item], prices[item] = quantity, price
         order_id = text_id(self.order_id, "order_id")
         return shop.Order(ts, order_id, tuple(quantities), tuple(quantities.values()), tuple(prices.values()), event_id)
 
@@ -206,5 +222,5 @@ class Item(Struct, tag_field="type", tag="item", omit_defaults=True):
         )
 
 
-CLICKS: dict[str, type[ItemClick]] = {"view": View, "cart": Cart, "uncart": Uncart}
+CLICKS: dict[str, type[ItemClick]] = {click.kind: click for click in (View, Cart, Uncart)}
 Message = View | Cart | Uncart | Impression | Profile | Merge | Erase | Purchase | Refund | Engagement | Item

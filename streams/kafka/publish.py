@@ -1,52 +1,103 @@
 """Sending events to their topics."""
 
-from collections import Counter
-from collections.abc import Iterable
-from contextlib import closing
+import asyncio
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
 
-from kafka import KafkaProducer
-from kafka.errors import KafkaError
+from aiokafka import AIOKafkaProducer
+from aiokafka.errors import KafkaError
+from aiokafka.producer.message_accumulator import BatchBuilder
 
 from sidecart.models.shop import Engagement, Order, Product, Refund
 from sidecart.streams.errors import SidecartError
 from sidecart.streams.events.facts import Event
 from sidecart.streams.kafka.client import administer, connection
-from sidecart.streams.kafka.topics import Names, ensure, partition_of
+from sidecart.streams.kafka.topics import Layout, Names, ensure, partition_of
 from sidecart.streams.settings import Settings
 
-FLUSH_EVERY = 20_000  # The producer's buffer has no limit of its own.
+BATCH_BYTES = 512 << 10
+WAITING_EVENTS = 20_000
+LINGER_SECONDS = 0.005
+ANSWER_SECONDS = 60.0
+_PURCHASES = (Order, Refund, Engagement)
 
 
 def address(names: Names, event: Event | Product) -> tuple[str, str]:
     """The topic and the key."""
     if isinstance(event, Product):
         return names.items, event.item_id
-    return names.purchases if isinstance(event.fact, Order | Refund | Engagement) else names.clicks, event.user_id
+    return names.purchases if isinstance(event.fact, _PURCHASES) else names.clicks, event.user_id
 
 
 def publish(settings: Settings, events: Iterable[tuple[bytes, Event | Product]]) -> Counter[str]:
     """Send each event's own bytes, and count by topic. It returns only once Kafka has them all."""
     names = Names.of(settings)
     with administer(settings) as admin:
-        layout = ensure(admin, settings, names.sources)
-    sent: Counter[str] = Counter()
-    failures: list[Exception] = []
-    producer = KafkaProducer(**connection(settings), linger_ms=5, batch_size=256 << 10, metrics_enabled=False)
-    with closing(producer):
+        sender = Sender(settings, ensure(admin, settings, names.sources))
+    # The sender has a thread of its own, so that what a slow source has given does not wait for the rest.
+    with ThreadPoolExecutor(1) as thread:
+        sending = thread.submit(asyncio.run, sender.run())
         try:
-            for count, (raw, event) in enumerate(events, 1):
-                topic, key = address(names, event)
-                partition = partition_of(key, layout[topic].partitions)
-                producer.send(topic, raw, key.encode(), partition=partition).add_errback(failures.append)
-                sent[topic] += 1
-                if count % FLUSH_EVERY == 0:
-                    producer.flush()
-                if failures:
+            for raw, event in events:
+                sender.waiting.append((*address(names, event), raw))
+                while len(sender.waiting) >= WAITING_EVENTS and not sender.stopped:
+                    wait([sending], LINGER_SECONDS)
+                if sender.stopped:
                     break
-        except KafkaError as error:
-            failures.append(error)
         finally:
-            producer.flush()
-    if failures:
-        raise SidecartError(f"Kafka did not take every event: {failures[0]}")
-    return sent
+            sender.more_to_come = False
+        try:
+            sending.result()
+        except (KafkaError, TimeoutError) as error:
+            cause = str(error) or f"no answer in {ANSWER_SECONDS:g} s"
+            raise SidecartError(
+                f"Kafka did not take every event, but {sender.sent.total()} for sure: {cause}"
+            ) from None
+    return sender.sent
+
+
+class Sender:
+    """Builds whole batches with aiokafka's compiled code, where a `send` for each event costs several times as much."""
+
+    def __init__(self, settings: Settings, layout: Layout) -> None:
+        self._settings, self._layout = settings, layout
+        self.waiting: deque[tuple[str, str, bytes]] = deque()
+        self.sent: Counter[str] = Counter()
+        self.more_to_come, self.stopped = True, False
+
+    async def run(self) -> None:
+        producer = AIOKafkaProducer(**connection(self._settings), enable_idempotence=True, max_batch_size=BATCH_BYTES)
+        try:
+            await asyncio.wait_for(producer.start(), ANSWER_SECONDS)
+            while self.more_to_come or self.waiting:
+                if self.waiting:
+                    await asyncio.wait_for(self._send_waiting(producer), ANSWER_SECONDS)
+                else:
+                    await asyncio.sleep(LINGER_SECONDS)
+            await producer.stop()
+        finally:
+            self.stopped = True
+            await producer.client.close()  # After a failure, `stop` would wait for as long as the broker is away.
+
+    async def _send_waiting(self, producer: AIOKafkaProducer) -> None:
+        records: dict[tuple[str, int], list[tuple[bytes, bytes]]] = defaultdict(list)
+        for _ in range(len(self.waiting)):
+            topic, key, value = self.waiting.popleft()
+            records[topic, partition_of(key, self._layout[topic].partitions)].append((key.encode(), value))
+
+        async def deliver(topic: str, partition: int) -> None:
+            for batch in _batches(producer, records[topic, partition]):
+                await (await producer.send_batch(batch, topic, partition=partition))
+                self.sent[topic] += batch.record_count()
+
+        await asyncio.gather(*(deliver(*place) for place in records))
+
+
+def _batches(producer: AIOKafkaProducer, records: list[tuple[bytes, bytes]]) -> Iterator[BatchBuilder]:
+    batch = producer.create_batch()
+    for key, value in records:
+        while not batch.append(timestamp=None, key=key, value=value):
+            yield batch
+            batch = producer.create_batch()
+    yield batch

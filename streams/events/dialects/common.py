@@ -5,7 +5,7 @@ from typing import TypeVar
 
 import msgspec
 
-from sidecart.streams.events.schema import BadEvent, OptionalId, Time, milliseconds, text_id
+from sidecart.streams.events.schema import BadEvent, OptionalId, Time, as_time, milliseconds, text_id
 
 T = TypeVar("T")
 NO_OBJECT = msgspec.Raw(b"{}")
@@ -34,9 +34,8 @@ def first_id(**fields: OptionalId) -> str:
 
 
 def first_time(**fields: Time | None) -> Time | None:
-    """The first of these fields that has a value, checked here so that a fault is given its own field's name."""
+    """The first of these fields that has a value, read here so that a fault is given its own field's name."""
     for field, value in fields.items():
         if value is not None:
-            milliseconds(value, field)
-            return value
+            return as_time(milliseconds(value, field))
     return None

@@ -19,8 +19,7 @@ TYPES = {
 }
 
 
-class Call(Struct, rename="camel"):
-    type: str = "track"  # The HTTP API has it in the URL.
+class Call(Struct, rename="camel", gc=False):
     event: str = ""
     user_id: OptionalId = None
     anonymous_id: OptionalId = None
@@ -37,7 +36,15 @@ class Call(Struct, rename="camel"):
         )
 
 
-class Product(Struct):
+class Track(Call, tag_field="type", tag="track"):
+    """Nearly every call is one, so `parse` decodes these along with Sidecart's own events."""
+
+
+class AnyCall(Call, rename="camel"):
+    type: str = "track"  # The HTTP API has it in the URL.
+
+
+class Product(Struct, gc=False):
     product_id: OptionalId = None
     id: OptionalId = None  # v1's name for it.
     sku: OptionalId = None
@@ -59,10 +66,10 @@ class Properties(Product):
 
 
 class Batch(Struct):
-    batch: list[Call]
+    batch: list[AnyCall]
 
 
-_read_call, _read_batch = reader(Call), reader(Batch)
+_read_call, _read_batch = reader(AnyCall), reader(Batch)
 _read_properties = reader(Properties, "$.properties")
 
 
@@ -74,12 +81,16 @@ def from_batch(raw: bytes, settings: InputSettings) -> list[UserEvent]:
     return [event for call in _read_batch(raw).batch for event in _translate(call, settings)]
 
 
-def _translate(call: Call, settings: InputSettings) -> list[UserEvent]:
+def from_track(call: Call, settings: InputSettings) -> list[UserEvent]:
+    if not call.event:
+        raise BadEvent("a track call needs `event`")
+    kind = TYPES.get(call.event.lower().replace("_", " ").strip())
+    return [_track(call, kind, settings)] if kind else []
+
+
+def _translate(call: AnyCall, settings: InputSettings) -> list[UserEvent]:
     if call.type == "track":
-        if not call.event:
-            raise BadEvent("a track call needs `event`")
-        kind = TYPES.get(call.event.lower().replace("_", " ").strip())
-        return [_track(call, kind, settings)] if kind else []
+        return from_track(call, settings)
     # Most sites never call alias: a login is an identify that carries both ids.
     if call.type == "alias" or (call.type == "identify" and call.user_id and call.anonymous_id):
         earlier = first_id(previousId=call.previous_id, anonymousId=call.anonymous_id)

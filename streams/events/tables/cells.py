@@ -1,7 +1,9 @@
 """Ids, text and numbers as spreadsheets and databases write them."""
 
+import re
+import unicodedata
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import polars as pl
 
@@ -14,6 +16,7 @@ EMPTY = ["", "nan", "NaN", "null", "NULL", "None", "n/a", "N/A", "#N/A", "<NA>",
 ROUNDED_ID = r"^\d(\.\d+)?[Ee]\+\d+$"
 UNDECODED = "\N{REPLACEMENT CHARACTER}"
 CURRENCY = r"\p{Sc}|\b[A-Z]{3}\b"
+GROUPED = r",|\.[0-9]{3}(?:[^0-9]|$)"  # Numbers that can't be read without knowing the decimal mark.
 DIGITS = {
     ".": r"^[-+]?(\d+|[1-9]\d{0,2}(,\d{2,3})*,\d{3})?(\.\d*)?([eE][-+]?\d+)?$",
     ",": r"^[-+]?(\d+|[1-9]\d{0,2}(\.\d{3})+)?(,\d*)?([eE][-+]?\d+)?$",
@@ -48,18 +51,24 @@ def undecoded(cells: pl.Series, settings: InputSettings) -> tuple[pl.Series, str
     return cells.str.contains(UNDECODED, literal=True), f"is not {encoding} text: give --encoding, such as cp1252"
 
 
-def category_path(levels: list[pl.Series]) -> pl.Series:
-    """From columns, broad to narrow. One may hold several levels: "Food > Pasta", "food.pasta" or a JSON list."""
-    path = pl.concat_str([pl.lit(text(level)) for level in levels], separator=">", ignore_nulls=True)
-    dotted, listed = path.str.contains(r"^[a-z_]+(\.[a-z_]+)+$"), path.str.contains(r"""^\[["'].*["']\]$""")
-    path = (
-        pl.when(dotted)
-        .then(path.str.replace_all(".", ">", literal=True))
-        .when(listed)
-        .then(path.str.slice(2).str.head(-2).str.replace_all(r"""["'], ?["']""", ">"))
-        .otherwise(path)
-    )
-    return pl.select(path.str.normalize("NFC").str.extract_all(r"[^>|\s](?:[^>|]*[^>|\s])?")).to_series()
+def categories(columns: list[pl.Series]) -> list[tuple[str, ...]]:
+    """From columns, broad to narrow."""
+    paths = pl.select(pl.concat_str([pl.lit(text(column)).fill_null("") for column in columns], separator="\0"))
+    return list(map(_levels, paths.to_series().to_list()))
+
+
+@lru_cache(1 << 16)
+def _levels(path: str) -> tuple[str, ...]:
+    """A cell may hold several: "Food > Pasta", "food.pasta" or a JSON list."""
+    levels: list[str] = []
+    for cell in unicodedata.normalize("NFC", path).split("\0"):
+        if re.fullmatch(r"[a-z_]+(\.[a-z_]+)+", cell):
+            levels += cell.split(".")
+        elif listed := re.fullmatch(r"""\[["'](.*)["']\]""", cell):
+            levels += re.split(r"""["'], ?["']""", listed[1])
+        else:
+            levels += re.split("[>|]", cell)
+    return tuple(level[: limits.TEXT_CHARACTERS] for level in map(str.strip, levels) if level)[: limits.CATEGORY_LEVELS]
 
 
 class Numbers:
@@ -67,7 +76,6 @@ class Numbers:
 
     def __init__(self, settings: InputSettings, scan: Scan, journal: Journal) -> None:
         self._given, self._scan, self._journal = settings.decimal, scan, journal
-        self._has_commas = False
 
     def read(self, cells: pl.Series, least: float = -limits.MAGNITUDE) -> tuple[pl.Series, list[tuple[pl.Series, str]]]:
         """The numbers, and for each fault the rows that have it."""
@@ -76,26 +84,15 @@ class Numbers:
             faults = []
         else:
             cells = text(cells)
-            values = self._parse(cells)
+            marked = cells.str.contains(GROUPED).any()
+            values = _parse(cells, self._mark if marked else None)
             unread = values.is_null() & cells.is_not_null()
             faults = [(unread, "is not a number")]
-            if self._has_commas and not self._mark:
+            if marked and not self._mark:
                 unclear = unread & _bare(cells).str.contains(DIGITS["."])
                 faults.insert(0, (unclear, "could have a decimal comma or a thousands comma: give --decimal"))
         faults.append((~values.is_between(least, limits.MAGNITUDE), f"is not from {least:g} to {limits.MAGNITUDE:g}"))
         return values, faults
-
-    def _parse(self, cells: pl.Series) -> pl.Series:
-        self._has_commas = self._has_commas or self._given == "," or cells.str.contains(",", literal=True).any()
-        mark = self._mark if self._has_commas else None
-        values = cells.cast(pl.Float64, strict=False)
-        if mark != "," and values.null_count() == cells.null_count():
-            return values
-        bare = _bare(cells)
-        if mark:
-            bare = bare.set(~bare.str.contains(DIGITS[mark]), None)
-            bare = bare.str.replace_all("," if mark == "." else ".", "", literal=True).str.replace(",", ".")
-        return bare.cast(pl.Float64, strict=False)
 
     @cached_property
     def _mark(self) -> str | None:
@@ -108,6 +105,17 @@ class Numbers:
                 self._journal.understood["decimal mark"] = mark = "." if point > comma else ","
                 return mark
         return None
+
+
+def _parse(cells: pl.Series, mark: str | None) -> pl.Series:
+    values = cells.cast(pl.Float64, strict=False)
+    if mark != "," and values.null_count() == cells.null_count():
+        return values
+    bare = _bare(cells)
+    if mark:
+        bare = bare.set(~bare.str.contains(DIGITS[mark]), None)
+        bare = bare.str.replace_all("," if mark == "." else ".", "", literal=True).str.replace(",", ".")
+    return bare.cast(pl.Float64, strict=False)
 
 
 def _bare(cells: pl.Series) -> pl.Series:

@@ -65,7 +65,9 @@ class Chunk:
         """Text that is kept, and so must have been decoded rightly."""
         words = self.text(field)
         self.refuse(field, *cells.undecoded(words, self.table.settings))
-        return words.str.normalize("NFC")
+        if (words.str.len_bytes() != words.str.len_chars()).any():
+            words = words.str.normalize("NFC")
+        return words.str.head(limits.TEXT_CHARACTERS)
 
     def ids(self, field: str) -> pl.Series:
         if field not in self:
@@ -84,9 +86,9 @@ class Chunk:
             self.refuse(field, rows & where, fault)
         return values
 
-    def categories(self) -> pl.Series:
-        levels = [self.frame[cell(place)] for place in self.table.layout.categories]
-        return cells.category_path(levels or [self.constant(None, pl.String)])
+    def categories(self) -> list[tuple[str, ...]]:
+        columns = [self.frame[cell(place)] for place in self.table.layout.categories]
+        return cells.categories(columns or [self.constant(None, pl.String)])
 
     def refuse(self, field: str, rows: pl.Series, fault: str) -> None:
         if not rows.any() or not (rows := rows.fill_null(False) & self.good).any():
@@ -100,9 +102,3 @@ class Chunk:
         rows = rows.fill_null(False) & self.good
         self.table.journal.skip(reason, int(rows.sum()))
         self.good &= ~rows
-
-    def each_good(self, *columns: pl.Series) -> Iterator[tuple]:
-        return zip(*(column.filter(self.good).to_list() for column in columns), strict=True)
-
-    def reject(self, line: int, reason: str) -> None:
-        self._faults[line] = reason

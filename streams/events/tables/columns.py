@@ -50,6 +50,7 @@ CATALOGUE_NAMES = {
     " variantinventoryqty",
     "parent_id": "parentid parent parentsku itemgroupid groupid handle urlhandle",
 }
+UNIT = r"(?i)[(\[].*[)\]]|[ _](utc|ms|usd|eur|gbp|cad|aud|chf|jpy|inr|brl)$"
 SHOPPER_FIELDS = ("user_id", "anonymous_id", "session_id", "order_id")
 CATALOGUE_TIMES = ("createdat",)  # A table of items with any other time in it is more likely a log.
 
@@ -165,13 +166,13 @@ def _match(header: Sequence[str], settings: InputSettings, usual: dict[str, str]
 
 
 def _index(header: Sequence[str], by_number: bool) -> dict[str, int]:
-    """Each name, also without its brackets: "Price (EUR)"."""
+    """Each name, also without its unit: "Price (EUR)", "price_usd"."""
     if by_number:
         return {str(place + 1): place for place in range(len(header))}
     known: dict[str, int] = {}
-    for brackets in ("$^", r"[(\[].*[)\]]"):
+    for unit in ("$^", UNIT):
         for place, name in enumerate(header):
-            known.setdefault(plain(re.sub(brackets, "", unicodedata.normalize("NFKC", name))), place)
+            known.setdefault(plain(re.sub(unit, "", unicodedata.normalize("NFKC", name))), place)
     known.pop("", None)
     return known
 

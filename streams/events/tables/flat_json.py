@@ -1,7 +1,7 @@
 """JSON Lines whose objects are the rows of a table."""
 
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +9,8 @@ import msgspec
 import polars as pl
 
 from sidecart.streams.events.journal import Reject
-from sidecart.streams.events.opening import numbered_lines, open_bytes
-from sidecart.streams.events.parse import json_object
+from sidecart.streams.events.opening import line_blocks, numbered, open_bytes
+from sidecart.streams.events.parse import decode_all, decode_checked
 from sidecart.streams.events.schema import BadEvent
 from sidecart.streams.events.tables.source import CHUNK_ROWS, cell
 
@@ -20,24 +20,44 @@ class FlatJson:
         self._path, self.header = path, header
 
     def chunks(self, places: Sequence[int], reject: Reject) -> Iterator[pl.DataFrame]:
+        names = {cell(place): self.header[place] for place in places}
+        fields = [(field, Any, None) for field in names]
+        decode_row = msgspec.json.Decoder(msgspec.defstruct("Row", fields, rename=names, gc=False)).decode
+        numbers: list[int] = []
+        rows: list[Any] = []
+
+        def take() -> pl.DataFrame:
+            columns = {field: _column(list(map(attrgetter(field), rows))) for field in names}
+            chunk = pl.DataFrame({"line": pl.Series(numbers, dtype=pl.Int64), **columns})
+            numbers.clear()
+            rows.clear()
+            return chunk
+
         with open_bytes(self._path) as file:
-            lines = numbered_lines(file)
-            while chunk := list(islice(lines, CHUNK_ROWS // 4)):
-                rows = {}
-                for number, line in chunk:
+            for first, lines in line_blocks(file):
+                if decoded := decode_all(lines, decode_row):
+                    numbers += range(first, first + len(lines))
+                    rows += decoded
+                for number, line in () if decoded else numbered(first, lines):
                     try:
-                        rows[number] = json_object(line)
+                        rows.append(decode_checked(line, decode_row))
+                        numbers.append(number)
                     except BadEvent as error:
                         reject(number, str(error))
-                columns = {cell(place): _column(rows, self.header[place]) for place in places}
-                yield pl.DataFrame({"line": pl.Series(list(rows), dtype=pl.Int64), **columns})
+                if len(rows) >= CHUNK_ROWS:
+                    yield take()
+        yield take()
 
 
-def _column(rows: dict[int, dict[str, Any]], name: str) -> pl.Series:
-    values = (row.get(name) for row in rows.values())
-    return pl.Series(
-        [value if value is None or type(value) is str else _text(value) for value in values], dtype=pl.String
-    )
+def _column(values: list[Any]) -> pl.Series:
+    kinds = set(map(type, values)) - {type(None)}
+    if kinds == {float}:
+        return pl.Series(values, dtype=pl.Float64)
+    if kinds == {int}:
+        values = [None if value is None else str(value) for value in values]
+    elif kinds - {str}:
+        values = [value if value is None or type(value) is str else _text(value) for value in values]
+    return pl.Series(values, dtype=pl.String)
 
 
 def _text(value: Any) -> str:

@@ -7,6 +7,7 @@ from pathlib import Path
 import polars as pl
 
 from sidecart.streams.events.journal import Reject
+from sidecart.streams.events.opening import Block
 from sidecart.streams.events.tables.source import CHUNK_ROWS, cell
 
 RECORD_COLUMNS = {"items", "events", "properties", "event_params"}
@@ -24,12 +25,14 @@ class Parquet:
         """Whether a row is a whole event, as in GA4's export, and not flat."""
         return any(name in RECORD_COLUMNS and kind.is_nested() for name, kind in self._schema.items())
 
-    def records(self) -> Iterator[bytes]:
+    def records(self) -> Iterator[Block]:
         table = self._table.with_columns(pl.selectors.datetime().dt.epoch("ms"))
+        first = 1
         for chunk in table.collect_batches(chunk_size=RECORD_ROWS):
             lines = io.BytesIO()
             chunk.write_ndjson(lines)
-            yield from lines.getvalue().splitlines()
+            yield first, lines.getvalue().splitlines()
+            first += chunk.height
 
     def chunks(self, places: Sequence[int], reject: Reject) -> Iterator[pl.DataFrame]:
         table = self._table.select(self._flat(place).alias(cell(place)) for place in places)

@@ -1,6 +1,6 @@
 """From a table to events, in bounded memory."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable, Iterator, Sequence
 from itertools import repeat
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,9 +11,9 @@ from sidecart.models.shop import Click, Engagement, Order, Product, Refund
 from sidecart.streams.events import schema
 from sidecart.streams.events.facts import Event, Fact
 from sidecart.streams.events.journal import Journal
-from sidecart.streams.events.settings import InputSettings
+from sidecart.streams.events.settings import ROW_TYPES, InputSettings
 from sidecart.streams.events.tables import orders
-from sidecart.streams.events.tables.catalogue import Descriptions, read_catalogue
+from sidecart.streams.events.tables.catalogue import describe, read_catalogue
 from sidecart.streams.events.tables.chunk import Table
 from sidecart.streams.events.tables.columns import SHOPPER_FIELDS, settle
 from sidecart.streams.events.tables.rows import read_rows
@@ -26,7 +26,7 @@ EVENTS_AT_ONCE = 20_000
 
 def read_table(
     source: Source, settings: InputSettings, journal: Journal, now: int, catalogued: Container[str]
-) -> Iterator[Event | Product]:
+) -> Iterator[Sequence[Event | Product]]:
     layout = settle(source.header, settings)
     journal.understood["holds"] = "a catalogue" if layout.is_catalogue else f"{layout.row_type or 'event'} rows"
     journal.understood["columns"] = str(layout)
@@ -41,13 +41,14 @@ def read_table(
                 yield from _read_log(table, Path(folder), now, catalogued)
 
 
-def _read_log(table: Table, folder: Path, now: int, catalogued: Container[str]) -> Iterator[Event | Product]:
+def _read_log(table: Table, folder: Path, now: int, catalogued: Container[str]) -> Iterator[Sequence[Event | Product]]:
     """A log keeps the file's order. Orders alone go by time, as exports often have the newest first."""
     layout = table.layout
     if [field for field in SHOPPER_FIELDS if field in layout.places] == ["order_id"]:
         table.journal.warn("no column names the shopper, so every order is a guest's: see --column user_id=NAME")
     place = "ts" if layout.row_type == "purchase" else "line"
-    lines, events, described = Spill(folder, "lines"), Spill(folder, "events"), Descriptions()
+    lines, events = Spill(folder, "lines"), Spill(folder, "events")
+    described: dict[str, Product] = {}
     in_order = pl.col("kind").is_in(["purchase", "refund"])
     describing = table.settings.describe_items and (layout.categories or {"title", "brand"} & layout.places.keys())
     needed = {column for field, column in layout.places.items() if field not in ("title", "brand")}
@@ -55,36 +56,52 @@ def _read_log(table: Table, folder: Path, now: int, catalogued: Container[str]) 
     for chunk in table.chunks(layout.used if describing else sorted(needed)):
         rows = read_rows(chunk, now)
         if describing:
-            described.gather(chunk, rows)
+            describe(chunk, rows, described)
         lines.add(orders.keyed(rows.filter(in_order).drop("dwell", "signal", "value")))
         events.add(rows.filter(~in_order).select(*SINGLE_COLUMNS, place=place))
     for piece in lines.pieces():
         events.add(orders.assemble(piece, table.journal).with_columns(place=place))
 
-    yield from (product for item_id, product in described.products.items() if item_id not in catalogued)
+    yield [product for item_id, product in described.items() if item_id not in catalogued]
     for piece in events.pieces():
         for some in piece.sort("place", "line", "kind").iter_slices(EVENTS_AT_ONCE):
-            facts = {kind: _facts(kind, rows) for (kind,), rows in some.partition_by("kind", as_dict=True).items()}
-            yield from map(Event, some["user_id"].to_list(), map(next, map(facts.__getitem__, some["kind"].to_list())))
+            yield list(map(Event, some["user_id"].to_list(), _facts_in_order(some)))
+
+
+def _facts_in_order(rows: pl.DataFrame) -> Iterator[Fact]:
+    facts = {
+        ROW_TYPES.index(kind): _facts(kind, part) for (kind,), part in rows.partition_by("kind", as_dict=True).items()
+    }
+    return map(next, map(facts.__getitem__, rows["kind"].to_physical().to_list()))
 
 
 def _facts(kind: str, rows: pl.DataFrame) -> Iterator[Fact]:
-    def column(name: str, default: object = None) -> list:
+    def column(name: str, default: object = None) -> Iterable:
+        if rows[name].null_count() == rows.height:
+            return repeat(default)
         return (rows[name] if default is None else rows[name].fill_null(default)).to_list()
 
     ts, event_ids = column("ts"), column("event_id", "")
     if kind == "purchase":
-        return map(_order, ts, column("order_id"), column("items"), column("quantities"), column("prices"), event_ids)
+        lines = map(_tuples, (rows["items"], rows["quantities"], rows["prices"]))
+        return map(_once_each, map(Order, ts, column("order_id"), *lines, event_ids))
     if kind == "refund":
-        items = (tuple(dict.fromkeys(listed)) for listed in column("items"))
+        items = (tuple(dict.fromkeys(listed)) for listed in _tuples(rows["items"]))
         return map(Refund, ts, event_ids, column("order_id", ""), items)
     if kind == "engagement":
         return map(Engagement, ts, event_ids, column("item_id"), column("signal", ""), column("value"))
     return map(Click, ts, repeat(kind), column("item_id"), event_ids, column("dwell", 0.0))  # type: ignore[arg-type]
 
 
-def _order(ts: int, id_: str, items: list[str], quantities: list[float], prices: list[float], event_id: str) -> Order:
-    if len(set(items)) == len(items):
-        return Order(ts, id_, tuple(items), tuple(quantities), tuple(prices), event_id)
-    lines = list(map(schema.Line, items, quantities, prices))
-    return schema.Purchase(user_id="", order_id=id_, items=lines).fact(ts, event_id)
+def _tuples(lists: pl.Series) -> Iterator[tuple]:
+    """Slicing one flat tuple is several times faster than converting list by list."""
+    lengths = lists.list.len()
+    flat, ends = tuple(lists.filter(lengths > 0).explode().to_list()), lengths.cum_sum().to_list()
+    return map(flat.__getitem__, map(slice, [0, *ends], ends))
+
+
+def _once_each(order: Order) -> Order:
+    if len(set(order.items)) == len(order.items):
+        return order
+    lines = list(map(schema.Line, order.items, order.quantities, order.prices))
+    return schema.Purchase(user_id="", order_id=order.id, items=lines).fact(order.ts, order.event_id)
