@@ -15,6 +15,7 @@ from sidecart.streams.events.settings import InputSettings
 
 PREFIX = "SIDECART_"
 Name = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}\Z")]
+Port = Annotated[int, Meta(ge=1, le=65535)]
 Seconds = Annotated[float, Meta(gt=0)]
 
 
@@ -27,12 +28,14 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     repeats: Repeats = "auto"
     frozen: bool = False
     version: str | None = None
+    rules: str | None = None
 
     group: Name = "sidecart"
     run: Name | None = None
     clicks_topic: Name = "clicks"
     purchases_topic: Name = "purchases"
     items_topic: Name = "items"
+    rules_topic: Name = "rules"
     recommendations_topic: Name = "recommendations"
     dead_letters_topic: Name = "dead-letters"
     output: Name | None = None
@@ -53,6 +56,10 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     idle_days: Seconds = 400.0
     refresh_seconds: Seconds = 1.0
     retrain_seconds: Seconds = 20.0
+
+    metrics_host: str = "127.0.0.1"
+    metrics_port: Port | None = None
+    log_format: Literal["text", "json"] = "text"
 
     input: InputSettings = InputSettings()
     learning: ModelSettings = ModelSettings()

@@ -1,3 +1,4 @@
+import fcntl
 import shutil
 
 import pytest
@@ -18,10 +19,15 @@ def broker(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def trained(tmp_path_factory):
+def trained(tmp_path_factory, worker_id):
     """A model store with one version, from `events.history()`. Copy it before changing it."""
-    folder = tmp_path_factory.mktemp("trained")
-    sidecart("train", events.write(folder / "history.jsonl", events.history()), "--model", folder / "model")
+    folder = tmp_path_factory.getbasetemp()
+    if worker_id != "master":  # Parallel test processes share one, so that the kernels are compiled once.
+        folder = folder.parent
+    with (folder / "trained.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (folder / "model").exists():
+            sidecart("train", events.write(folder / "history.jsonl", events.history()), "--model", folder / "model")
     return folder / "model"
 
 

@@ -1,12 +1,11 @@
 """The `sidecart` command. Each command imports what it needs when it runs, so that the others start fast."""
 
-import logging
 import os
 import sys
 
 import typer
 
-from sidecart.streams.cli import files, models, operate, streaming
+from sidecart.streams.cli import files, merchandising, models, operate, streaming
 from sidecart.streams.errors import SidecartError
 
 app = typer.Typer(
@@ -16,16 +15,11 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for module in (streaming, files, operate, models):
+for module in (streaming, files, operate, models, merchandising):
     app.add_typer(module.commands)
 
 
 def main() -> None:
-    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
-    if not os.environ.get("SIDECART_DEBUG"):  # The clients log each retry; what matters is said once, by us.
-        for library in ("kafka", "aiokafka", "faust", "mode", "asyncio"):
-            logging.getLogger(library).setLevel(logging.CRITICAL)
-    logging.getLogger("sidecart").setLevel(logging.INFO)
     try:
         app(prog_name="sidecart")
     except (SidecartError, OSError) as error:

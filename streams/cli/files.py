@@ -50,6 +50,7 @@ def simulate(
     frozen: options.Frozen = None,
     version: options.Version = None,
     count: options.Count = None,
+    rules: options.Rules = None,
     config: options.Config = None,
 ) -> None:
     """Run a file through the workers' engine, learning as it goes. The model store is left unchanged."""
@@ -57,7 +58,7 @@ def simulate(
     from sidecart.streams.offline.simulate import Simulation, write_answers
 
     settings = options.settings(
-        config, model=model, repeats=repeats, frozen=frozen, version=version, count=count, input=reading
+        config, model=model, repeats=repeats, frozen=frozen, version=version, count=count, rules=rules, input=reading
     )
     for source in (file, *(history or ())):
         if not source.exists():

@@ -69,6 +69,19 @@ def rollback(
 
 
 @models.command()
+def keep(
+    version: Annotated[str, Argument(metavar="vN")],
+    release: Annotated[bool, Option("--release", help="Let it be pruned again.")] = False,
+    model: options.Model = None,
+    config: options.Config = None,
+) -> None:
+    """Save a version from pruning, for an experiment's arm or a long replay."""
+    store = _open(config, model)
+    store.keep(found := store.named(version), not release)
+    echo(f"{found.name} {'may' if release else 'will not'} be pruned")
+
+
+@models.command()
 def prune(
     model: options.Model = None,
     keep: Annotated[int | None, Option(min=1, help="Keep only so many of the newest. [as the learner does]")] = None,

@@ -31,6 +31,7 @@ def replay(
     learn: Annotated[bool, Option("--learn", help="First learn a model anew, into --model. [STATE/model]")] = False,
     repeats: options.Repeats = None,
     count: options.Count = None,
+    rules: options.Rules = None,
     config: options.Config = None,
 ) -> None:
     """Reprocess the topics into fresh state and an output topic of its own. Times are RFC 3339 or epoch."""
@@ -39,9 +40,11 @@ def replay(
     from sidecart.streams.operate import replay as replaying
 
     model = model or (f"{state}/model" if learn else None)
-    lists = {"version": version, "repeats": repeats, "count": count}
+    lists = {"version": version, "repeats": repeats, "count": count, "rules": rules}
     settings = options.settings(config, broker=broker, model=model, state=state, run=name, **lists)
-    request = replaying.Request(_time(since, "--from"), tuple(offset or ()), _time(until, "--until"), learn)
+    request = replaying.Request(
+        options.moment(since, "--from"), tuple(offset or ()), options.moment(until, "--until"), learn
+    )
     with countdown() as progress:
         done = replaying.replay(settings, request, progress)
     echo(f"replay {done.run} is complete, in the topic {Names.of(done).output}")
@@ -171,12 +174,3 @@ def resend(
     if problems:
         print(*problems, sep="\n", file=sys.stderr)
         raise SidecartError(f"{len(problems)} letters were not sent: mend them, and use --file")
-
-
-def _time(text: str | None, flag: str) -> int | None:
-    from sidecart.streams.events.schema import BadEvent, milliseconds
-
-    try:
-        return None if text is None else milliseconds(text)
-    except BadEvent as error:
-        raise SidecartError(str(error).replace("`ts`", flag)) from None

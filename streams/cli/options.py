@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option, echo
 
+from sidecart.streams.errors import SidecartError
+
 if TYPE_CHECKING:
     from sidecart.streams.settings import Settings
 
@@ -16,18 +18,32 @@ Run = Annotated[str | None, Option(metavar="NAME", help="Use the state and topic
 Repeats = Annotated[str | None, Option(metavar="auto|never", help="never: only items the shopper has not bought.")]
 Frozen = Annotated[bool | None, Option("--frozen", help="Stay on the model version that it starts with.")]
 Version = Annotated[str | None, Option(metavar="vN", help="Use this model version, frozen.")]
+Rules = Annotated[str | None, Option(metavar="FILE", help="Merchandising rules, as TOML or JSON.")]
+MetricsPort = Annotated[int | None, Option(metavar="PORT", help="Serve /metrics, /healthz and /readyz here.")]
 Count = Annotated[int | None, Option(help="Items in a list. [10]")]
 Files = Annotated[list[Path], Argument(metavar="FILE...", help="Events as JSON Lines, gzipped or not.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
 def settings(config: Path | None, **flags: Any) -> "Settings":
+    from sidecart.streams import logs
     from sidecart.streams.settings import load_settings
 
-    return load_settings(config, **flags)
+    loaded = load_settings(config, **flags)
+    logs.set_up(loaded.log_format)
+    return loaded
 
 
 def print_json(value: object) -> None:
     import msgspec
 
     echo(msgspec.json.encode(value))
+
+
+def moment(text: str | None, flag: str) -> int | None:
+    from sidecart.streams.events.schema import BadEvent, milliseconds
+
+    try:
+        return None if text is None else milliseconds(text)
+    except BadEvent as error:
+        raise SidecartError(str(error).replace("`ts`", flag)) from None

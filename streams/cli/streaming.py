@@ -31,6 +31,8 @@ def worker(
     frozen: options.Frozen = None,
     version: options.Version = None,
     count: options.Count = None,
+    rules: options.Rules = None,
+    metrics_port: options.MetricsPort = None,
     run: options.Run = None,
     output: Annotated[str | None, Option(metavar="TOPIC", help="Publish here, in place of the run's topic.")] = None,
     config: options.Config = None,
@@ -38,8 +40,10 @@ def worker(
     """Run a worker: events in, recommendations out. Creates missing topics."""
     from sidecart.streams.runtime.worker import Worker
 
-    lists = {"repeats": repeats, "frozen": frozen, "version": version, "count": count}
-    settings = options.settings(config, broker=broker, model=model, state=state, run=run, output=output, **lists)
+    lists = {"repeats": repeats, "frozen": frozen, "version": version, "count": count, "rules": rules}
+    settings = options.settings(
+        config, broker=broker, model=model, state=state, run=run, output=output, metrics_port=metrics_port, **lists
+    )
     Worker(settings).run(Path(settings.state))
 
 
@@ -48,13 +52,14 @@ def learner(
     broker: options.Broker = None,
     model: options.Model = None,
     state: options.State = None,
+    metrics_port: options.MetricsPort = None,
     run: options.Run = None,
     config: options.Config = None,
 ) -> None:
     """Run the learner, which keeps the model fresh from the live topics."""
     from sidecart.streams.runtime.learner import Learner
 
-    settings = options.settings(config, broker=broker, model=model, state=state, run=run)
+    settings = options.settings(config, broker=broker, model=model, state=state, run=run, metrics_port=metrics_port)
     Learner(settings).run(Path(settings.state))
 
 

@@ -77,7 +77,7 @@ class Intake:
         if shopper.merged and (onward or handover):
             self._send(Move(shopper.merged.into, tuple(onward), (*via, shopper.user_id), handover))
         elif stale:
-            self._request(shopper)
+            self.remake(shopper)
 
     def _log(self, shopper: Shopper, fact: Logged, learn_as: str | None) -> bool:
         """Store the event, and say whether the shopper's list must be remade."""
@@ -89,7 +89,8 @@ class Intake:
             return fact.ts <= latest.ts or any(refund not in shopper.refunds for refund in oldest_refund)
         return isinstance(fact, Click | Order)
 
-    def _request(self, shopper: Shopper) -> None:
+    def remake(self, shopper: Shopper) -> None:
+        """Ask for the list that answers the shopper's latest event."""
         if self.requests is None or (latest := shopper.latest()) is None:
             return
         visit = shopper.visit(latest.ts)
@@ -132,7 +133,7 @@ class Intake:
                 shopper.merged = None
         self.erased.append(shopper)
         self._withdraw(shopper)
-        self._request(shopper)
+        self.remake(shopper)
         for user_id in linked:
             self._send(Move(user_id, (erase,)))
 

@@ -1,21 +1,25 @@
 """Turning requests into the recommendations that are published."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
 from xxhash import xxh3_128_hexdigest
 
 from sidecart.models.patch import Patch
-from sidecart.models.recommender import Recommender
-from sidecart.models.shop import Order, Past, Pick, Query, Repeats, Visit
+from sidecart.models.shop import Order, Past, Pick, Product, Query, Repeats, Visit
 from sidecart.streams.engine.intake import Request
+from sidecart.streams.merchandising.arranging import Arrangement
+from sidecart.streams.merchandising.experiments import arm_of, tag
+from sidecart.streams.merchandising.matching import RuleBook
+from sidecart.streams.merchandising.rules import AnyRule, Experiment
+from sidecart.streams.merchandising.shelf import Shelf
 
 NO_MODEL = "none"
 
 
-class Recommendation(Struct):
+class Recommendation(Struct, omit_defaults=True):
     """What goes with `anchors` for one shopper, best first."""
 
     user_id: str
@@ -25,41 +29,112 @@ class Recommendation(Struct):
     model: str
     anchors: tuple[str, ...]
     items: list[Pick]
+    experiment: str | None = None
+    arm: str | None = None
 
 
-@dataclass
-class ListMaker:
-    count: int
+class Recipe(NamedTuple):
+    """How the lists of one arm are made, or everyone's where there is no experiment."""
+
+    length: int  # 0 for a holdout.
     repeats: Repeats
-    recommender: Recommender = field(default_factory=Recommender)
-    version: str = NO_MODEL
+    rules: RuleBook | None = None
+    version: str | None = None
+    arm: str | None = None
+    tag: str = ""
+
+
+class ListMaker:
+    """A list is a function of the request, the catalogue, the rules and the model version."""
+
+    def __init__(self, count: int, repeats: Repeats) -> None:
+        self.catalogue: dict[str, Product | None] = {}  # None for a deleted item.
+        self.shelf = Shelf(self.catalogue, NO_MODEL)
+        self.fixed: dict[str, Shelf] = {}  # The versions that arms name.
+        self.experiment: Experiment | None = None
+        self._plain = Recipe(count, repeats)
+        self._arms: dict[str, Recipe] = {}
+
+    @property
+    def version(self) -> str:
+        return self.shelf.version
 
     def upgrade(self, version: str, patches: Sequence[Patch]) -> None:
         for patch in patches:
-            self.recommender.apply(patch)
-        self.version = version
+            self.shelf.recommender.apply(patch)
+        self.shelf.version = version
+        self.shelf.changed()
+
+    def fix(self, version: str, patches: Sequence[Patch]) -> None:
+        """Hold a version for an arm. An arm whose version is not held uses the main one, and its lists say so."""
+        shelf = self.fixed[version] = Shelf(self.catalogue, version)
+        for patch in patches:
+            shelf.recommender.apply(patch)
+
+    def stock(self, item_id: str, product: Product | None) -> None:
+        self.catalogue[item_id] = product
+        for shelf in (self.shelf, *self.fixed.values()):
+            shelf.recommender.stock(item_id, product)
+            shelf.changed()
+
+    def in_stock(self, item_id: str) -> bool:
+        """As far as the live catalogue says."""
+        return item_id not in self.catalogue or bool((product := self.catalogue[item_id]) and product.in_stock)
+
+    def set_rules(self, rules: Iterable[AnyRule]) -> None:
+        rules = sorted(rules, key=lambda rule: rule.id)
+        common = [rule for rule in rules if not isinstance(rule, Experiment)]
+        plain = self._plain = self._plain._replace(rules=RuleBook(common) if common else None)
+        self.experiment = next((rule for rule in rules if isinstance(rule, Experiment)), None)
+        self._arms = {}
+        if self.experiment:
+            for arm in self.experiment.arms:
+                count = 0 if arm.holdout else arm.count or plain.length
+                book = RuleBook([*common, *arm.rules]) if arm.rules else plain.rules
+                label = tag(self.experiment, arm)
+                self._arms[arm.name] = Recipe(count, arm.repeats or plain.repeats, book, arm.version, arm.name, label)
+        wanted = {recipe.version for recipe in self._arms.values()}
+        self.fixed = {version: shelf for version, shelf in self.fixed.items() if version in wanted}
 
     def warm_up(self) -> None:
         """Load or compile the model's kernels now, so that the first shopper does not wait for it."""
         order = Order(0, "", ("a", "b"), (1.0, 1.0), (0.0, 0.0))
-        self.recommender.recommend([Query(("a",), Visit(1, Past((order,))))], self.count, self.repeats)
+        self.shelf.recommender.recommend([Query(("a",), Visit(1, Past((order,))))])
 
     def answer(self, requests: Sequence[Request]) -> list[Recommendation | None]:
         """One answer for each request: None where the shopper's list is withdrawn."""
-        queries = [request.query for request in requests if request.query]
-        lists = iter(self.recommender.recommend(queries, self.count, self.repeats) if queries else ())
-        answers: list[Recommendation | None] = []
-        for request in requests:
-            if (query := request.query) is None:
-                answers.append(None)
-                continue
-            items, ts = next(lists), query.visit.now
-            shown = request.user_id, request.trigger, ts, query.anchors, [pick.item_id for pick in items]
-            rec_id = xxh3_128_hexdigest(msgspec.msgpack.encode(shown))
-            answers.append(
-                Recommendation(request.user_id, rec_id, request.trigger, ts, self.version, query.anchors, items)
-            )
+        answers: list[Recommendation | None] = [None] * len(requests)
+        batches: dict[str | None, list[tuple[int, Query]]] = {}
+        for number, request in enumerate(requests):
+            if request.query:
+                arm = arm_of(self.experiment, request.user_id).name if self.experiment else None
+                batches.setdefault(arm, []).append((number, request.query))
+        experiment = self.experiment.id if self.experiment else None
+        for arm, batch in batches.items():
+            recipe = self._arms[arm] if arm else self._plain
+            shelf = self.fixed.get(recipe.version or "", self.shelf)
+            for (number, query), items in zip(batch, _lists(shelf, recipe, [q for _, q in batch]), strict=True):
+                user_id, trigger, ts = requests[number].user_id, requests[number].trigger, query.visit.now
+                shown = user_id, trigger, ts, query.anchors, [pick.item_id for pick in items]
+                rec_id = xxh3_128_hexdigest(msgspec.msgpack.encode(shown)) + recipe.tag
+                answers[number] = Recommendation(
+                    user_id, rec_id, trigger, ts, shelf.version, query.anchors, items, experiment, arm
+                )
         return answers
+
+
+def _lists(shelf: Shelf, recipe: Recipe, queries: list[Query]) -> list[list[Pick]]:
+    count, repeats, rules = recipe.length, recipe.repeats, recipe.rules
+    if not count:
+        return [[] for _ in queries]
+    if rules is None:
+        return shelf.recommender.recommend(queries, count, repeats)
+    return [
+        Arrangement(shelf, terms, query, count, repeats).make()
+        if (terms := rules.terms(map(shelf.product, query.anchors)))
+        else shelf.recommender.recommend([query], count, repeats)[0]
+        for query in queries
+    ]
 
 
 def tombstone_line(user_id: str) -> bytes:

@@ -17,15 +17,22 @@ POLL_MS = 100
 class Reader:
     def __init__(self, consumer: AIOKafkaConsumer) -> None:
         self._consumer = consumer
+        self.partitions = list(consumer.assignment())
+
+    async def ends(self, partitions: list[TopicPartition]) -> Positions:
+        return await self._consumer.end_offsets(partitions)
+
+    async def has_reached(self, ends: Positions) -> bool:
+        """Progress is told by position, never by the last record's offset.
+
+        Compaction, deleted segments and transaction markers all leave offsets that no record has.
+        """
+        return all([await self._consumer.position(tp) >= end for tp, end in ends.items()])
 
     async def to_end(self) -> AsyncIterator[list[ConsumerRecord]]:
-        """Batches, until the end as it stands now.
-
-        Progress is told by position, never by the last record's offset: compaction, deleted segments and transaction
-        markers all leave offsets that no record has.
-        """
-        unfinished = await self._consumer.end_offsets(list(self._consumer.assignment()))
-        while unfinished := {tp: end for tp, end in unfinished.items() if await self._consumer.position(tp) < end}:
+        """Batches, until the end as it stands now."""
+        ends = await self.ends(self.partitions)
+        while not await self.has_reached(ends):
             for records in (await self._consumer.getmany(timeout_ms=POLL_MS // 10)).values():
                 yield records
 
@@ -46,7 +53,8 @@ async def read(
     )
     try:
         await consumer.start()
-        consumer.assign(list(partitions))
+        if partitions := list(partitions):
+            consumer.assign(partitions)
         for tp, offset in (starts or {}).items():
             consumer.seek(tp, offset)
         yield Reader(consumer)

@@ -10,6 +10,7 @@ from sidecart.models.shop import Product
 from sidecart.streams.events.facts import Event
 from sidecart.streams.events.parse import parse
 from sidecart.streams.events.schema import BadEvent, text_id
+from sidecart.streams.merchandising.rules import AnyRule, BadRule, parse_rule
 from sidecart.streams.settings import Settings
 
 # So that a dead letter always fits in a record. The whole is still at its origin.
@@ -52,6 +53,15 @@ def read_item(record: Record, settings: Settings) -> Product | Retired:
         case [Product() as product]:
             return product
     raise BadEvent(f"`type` must be item on the topic {settings.items_topic}")
+
+
+def read_rule(record: Record) -> tuple[str, AnyRule | None]:
+    """The rule's id, with None for a tombstone. Compaction goes by key, so the key must be the id."""
+    key = (record.key or b"").decode(errors="replace")
+    rule = None if record.value is None else parse_rule(record.value)
+    if rule and rule.id != key:
+        raise BadRule("the record's key must be the rule's `id`")
+    return key, rule
 
 
 def _parse(record: Record, settings: Settings) -> list[Event | Product]:

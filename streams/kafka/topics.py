@@ -24,12 +24,13 @@ TABLE = "shoppers"
 
 
 class Names(NamedTuple):
-    """A replay shares the sources and the erasures with the live run, and has the rest to itself."""
+    """A replay shares the sources, rules and erasures with the live run, and has the rest to itself."""
 
     group: str
     clicks: str
     purchases: str
     items: str
+    rules: str
     erasures: str
     changelog: str
     moves: str
@@ -45,6 +46,7 @@ class Names(NamedTuple):
             clicks=settings.clicks_topic,
             purchases=settings.purchases_topic,
             items=settings.items_topic,
+            rules=settings.rules_topic,
             erasures=f"{settings.group}-erasures",
             changelog=f"{group}-{TABLE}-changelog",
             moves=f"{group}-moves",
@@ -61,14 +63,18 @@ class Names(NamedTuple):
         return tuple(dict.fromkeys((self.clicks, self.purchases, self.items)))
 
     @property
+    def worker_reads(self) -> tuple[str, ...]:
+        return *self.sources, self.rules, self.moves
+
+    @property
     def worker_topics(self) -> tuple[str, ...]:
-        return *self.sources, self.erasures, self.changelog, self.moves, self.output, self.dead_letters
+        return *self.worker_reads, self.erasures, self.changelog, self.output, self.dead_letters
 
     def partitions(self, topic: str, lanes: int) -> int:
-        return 1 if topic in (self.erasures, self.dead_letters) else lanes
+        return 1 if topic in (self.rules, self.erasures, self.dead_letters) else lanes
 
     def config(self, topic: str) -> dict[str, str]:
-        if topic in (self.items, self.erasures, self.changelog, self.output):
+        if topic in (self.items, self.rules, self.erasures, self.changelog, self.output):
             return COMPACTED
         return SHORT_LIVED if topic in (self.moves, self.dead_letters) else {}
 

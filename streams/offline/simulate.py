@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from copy import deepcopy
+from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
 import msgspec
@@ -12,9 +13,10 @@ from sidecart.streams.engine.lists import ListMaker, Recommendation, tombstone_l
 from sidecart.streams.errors import SidecartError
 from sidecart.streams.events.facts import Event
 from sidecart.streams.events.files import Report, to_stderr
+from sidecart.streams.merchandising.rules import read_rules
 from sidecart.streams.offline.lessons import take_in
 from sidecart.streams.settings import Settings
-from sidecart.streams.store.loading import route_to_released
+from sidecart.streams.store.loading import route_to_released, routes_for_arms
 from sidecart.streams.store.versions import ModelStore
 
 if TYPE_CHECKING:
@@ -55,6 +57,9 @@ class Simulation:
         lists = ListMaker(settings.count, settings.repeats)
         if route:
             lists.upgrade(route.version.name, route.patches)
+        lists.set_rules(read_rules(Path(settings.rules)) if settings.rules else ())
+        for fixed in routes_for_arms(settings.model, lists.experiment):
+            lists.fix(fixed.version.name, fixed.patches)
         return cls(lists, trainer)
 
     def recall(self, history: Iterable[Event | Product]) -> None:
@@ -62,7 +67,7 @@ class Simulation:
         intake = Intake(self.shoppers.__getitem__)
         for entry in history:
             if isinstance(entry, Product):
-                self.lists.recommender.stock(entry.item_id, entry)
+                self.lists.stock(entry.item_id, entry)
             else:
                 take_in(intake, entry, self.report)
 
@@ -71,7 +76,7 @@ class Simulation:
         for seen, entry in enumerate(log):
             if isinstance(entry, Product):
                 yield from self._answer()
-                self.lists.recommender.stock(entry.item_id, entry)
+                self.lists.stock(entry.item_id, entry)
                 if self.trainer:
                     self.trainer.describe(entry)
             else:

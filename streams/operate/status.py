@@ -39,7 +39,7 @@ def status(settings: Settings) -> Status:
     names = Names.of(settings)
     with administer(settings) as admin:
         layout = topics.describe(admin, names.worker_topics)
-        workers = group_status(admin, names.group, layout, (*names.sources, names.moves))
+        workers = group_status(admin, names.group, layout, names.worker_reads)
         learner = group_status(admin, names.learner_group, layout, names.sources)
 
     async def count_letters() -> int:

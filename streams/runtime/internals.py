@@ -41,7 +41,7 @@ class FaustProgram:
     ) -> None:
         self.app = App(name, datadir=folder, store="rocksdb://", web_enabled=False, topic_allow_declare=False)
         self._topic = self.app.topic(*topics, key_type=bytes, value_type=bytes, value_serializer="raw", acks=False)
-        self._channel: asyncio.Future[faust.ChannelT] = asyncio.get_running_loop().create_future()
+        self._channel: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
         self._tables: dict[str, Any] = {}
         self._handled: asyncio.Future[None] | None = None
 

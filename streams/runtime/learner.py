@@ -8,8 +8,10 @@ those events again without learning from them.
 import asyncio
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -28,7 +30,7 @@ from sidecart.streams.runtime.erasures import read_erasures
 from sidecart.streams.runtime.feed import Parcel
 from sidecart.streams.runtime.gate import PROBES, Probe, probe
 from sidecart.streams.runtime.releases import Releases
-from sidecart.streams.runtime.session import Session, Span
+from sidecart.streams.runtime.session import Session, Span, T
 from sidecart.streams.settings import Settings
 from sidecart.streams.store.versions import Superseded
 
@@ -55,6 +57,7 @@ class Learner(Session):
         self._learned_to: Positions | None = None  # Set while the shopper state is catching up with the model.
         self._candidate: Patch | None = None
         self._refresh_due = 0.0
+        self._thread = ThreadPoolExecutor(1)
         self._shoppers: table.ShopperTable | None = None
 
     def lane_count(self) -> int:
@@ -64,7 +67,7 @@ class Learner(Session):
         if not beginnings:
             log.info("standing by for another learner")
             return {}, {}
-        self._releases = await asyncio.to_thread(Releases, self.settings)
+        self._releases = await self._in_thread(Releases, self.settings)
         learned = resume(self._releases.bookmark, self.layout)
         db = self.program.partition(topics.TABLE, 0)
         read: Positions = {}
@@ -89,7 +92,7 @@ class Learner(Session):
         if self._shoppers is None:
             return
         try:
-            await asyncio.to_thread(self._step, self._shoppers, parcel)
+            await self._in_thread(self._step, self._shoppers, parcel)
         except Superseded:
             log.warning("another process wrote a model version; carrying on from that one")
             await self.unclaim()
@@ -101,19 +104,26 @@ class Learner(Session):
     async def commit(self) -> None:
         if self._shoppers:
             with suppress(Superseded):
-                await asyncio.to_thread(self._flush, self._shoppers)
+                await self._in_thread(self._flush, self._shoppers)
 
     async def release(self) -> None:
-        shoppers, self._shoppers = self._shoppers, None
-        self._positions, self._committed, self._candidate, self._learned_to = {}, {}, None, None
-        if shoppers and shoppers.scrub_due(closing=True):
-            await asyncio.to_thread(shoppers.scrub)
+        await self._in_thread(self._drop)
 
     def committed(self) -> Positions:
         return self._committed
 
     async def drained(self) -> bool:
         return self._shoppers is not None and self._learned_to is None
+
+    async def _in_thread(self, step: Callable[..., T], *arguments: Any) -> T:
+        """Training must not hold up heartbeats. One thread, so a step that is no longer awaited still ends first."""
+        return await asyncio.get_running_loop().run_in_executor(self._thread, step, *arguments)
+
+    def _drop(self) -> None:
+        shoppers, self._shoppers = self._shoppers, None
+        self._positions, self._committed, self._candidate, self._learned_to = {}, {}, None, None
+        if shoppers and shoppers.scrub_due(closing=True):
+            shoppers.scrub()
 
     def _step(self, shoppers: table.ShopperTable, parcel: Parcel) -> None:
         """A candidate waits for the next parcel, whose orders it is judged on before they are learned."""

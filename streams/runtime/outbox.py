@@ -15,11 +15,11 @@ Headers = list[tuple[str, bytes]] | None
 
 class Outbox:
     def __init__(self, settings: Settings, transactional_id: str) -> None:
+        # Nothing is compressed, since some clients can read no codec without an extra package.
         self._producer = AIOKafkaProducer(
             **connection(settings),
             transactional_id=transactional_id,
             max_batch_size=BATCH_BYTES,
-            compression_type="lz4",
             retry_backoff_ms=20,
         )
         self._waiting: dict[tuple[str, int], list[tuple[bytes | None, bytes | None, Headers]]] = defaultdict(list)

@@ -10,6 +10,7 @@ import msgspec
 from sidecart.models.patch import Patch
 from sidecart.models.shop import Lesson, Order
 from sidecart.models.trainer import Trainer
+from sidecart.streams import monitoring
 from sidecart.streams.kafka.positions import Bookmark
 from sidecart.streams.runtime.gate import PROBES, Gate, Probe, finite, probe
 from sidecart.streams.settings import Settings
@@ -80,6 +81,7 @@ class Releases:
         provenance = Provenance("learner", marks, self.trainer.tally(), score, held_back)
         head = self.head = self._store.write(patch, self.head, provenance)
         self._learned = []
+        monitoring.VERSIONS.labels("held_back" if held_back else "released").inc()
         if held_back:
             log.warning("holding back model %s: %s", head.name, held_back)
         if self._needs_restating(head):
@@ -89,6 +91,7 @@ class Releases:
             for step in self._patches_to(self.head, self._passed):
                 self._gate.released.apply(step)
             self._passed = self.head
+            monitoring.note_model(self.head.number, self.head.created)
         if self.head.parent is None:
             prune(self._store)
 

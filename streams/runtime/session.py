@@ -15,6 +15,7 @@ import kafka.errors
 from aiokafka import TopicPartition
 from kafka import KafkaAdminClient
 
+from sidecart.streams import monitoring
 from sidecart.streams.errors import SidecartError
 from sidecart.streams.kafka import positions, topics
 from sidecart.streams.kafka.client import administer
@@ -23,6 +24,7 @@ from sidecart.streams.kafka.topics import Layout, Names
 from sidecart.streams.runtime.feed import Feed, Parcel
 from sidecart.streams.runtime.folder import occupy
 from sidecart.streams.runtime.internals import FaustProgram
+from sidecart.streams.runtime.loop import run_to_completion
 from sidecart.streams.runtime.watchdog import Watchdog
 from sidecart.streams.settings import Settings
 
@@ -102,13 +104,14 @@ class Session(ABC):
 
     def run(self, folder: Path) -> bool:
         """Until a signal, or the end of the span. Says whether the end was reached."""
-        with occupy(folder) as member, administer(self.settings) as admin, self.watchdog:
+        endpoints = monitoring.serve(self.settings.metrics_host, self.settings.metrics_port, lambda: self.claimed)
+        with occupy(folder) as member, endpoints, administer(self.settings) as admin, self.watchdog:
             self._admin: KafkaAdminClient = admin
             self.layout = topics.ensure(admin, self.settings, self.needed_topics)
             gc.freeze()
             gc.set_threshold(50_000, 20, 100)  # Events make many short-lived objects and no cycles.
             try:
-                asyncio.run(self._run(folder, member))
+                run_to_completion(self._run(folder, member))
             except REFUSALS as error:
                 raise SidecartError(f"Kafka refused, and nothing uncommitted was kept: {error!r}") from error
         return self.finished.is_set()
@@ -150,12 +153,15 @@ class Session(ABC):
                     return
                 if self.claimed:
                     await self.process(parcel)
+                    for tp, records in parcel.records.items():
+                        monitoring.RECORDS.labels(tp.topic).inc(len(records))
                 else:
                     await self._claim(self.feed.assigned)
             except KAFKA_TROUBLE as error:
                 if isinstance(error, REFUSALS):
                     raise
                 log.warning("going back to the last commit after %r", error)
+                monitoring.RESTARTS.inc()
                 self.watchdog.suspicion = f"Kafka keeps failing with {error!r}"
                 await self.unclaim()
                 self.feed.rejoin()
@@ -223,7 +229,12 @@ class Session(ABC):
                 log.warning("the topics have changed; joining the group again")
                 self.feed.rejoin()
                 continue
-            lag = sum(max(ends[tp] - offset, 0) for tp, offset in committed.items())
+            lags = dict.fromkeys(self.subscription, 0)
+            for tp, offset in committed.items():
+                lags[tp.topic] += max(ends[tp] - offset, 0)
+            for topic, lag in lags.items():
+                monitoring.LAG.labels(topic).set(lag)
+            lag = sum(lags.values())
             self.watchdog.suspicion = f"{lag} records are waiting"
             if not lag:
                 self.watchdog.beat()

@@ -5,13 +5,15 @@ from collections.abc import Iterable
 import msgspec
 from aiokafka import ConsumerRecord
 
+from sidecart.streams import monitoring
 from sidecart.streams.engine import codec
 from sidecart.streams.engine.intake import Intake, Request
 from sidecart.streams.errors import SidecartError
 from sidecart.streams.events.facts import Move
 from sidecart.streams.events.schema import BadEvent
-from sidecart.streams.kafka.records import Record, Source, dead_letter, read_events, read_item
+from sidecart.streams.kafka.records import Record, Source, dead_letter, read_events, read_item, read_rule
 from sidecart.streams.kafka.topics import Names, partition_of
+from sidecart.streams.merchandising.rules import BadRule
 from sidecart.streams.runtime.lane import Lane
 from sidecart.streams.settings import Settings
 
@@ -43,10 +45,13 @@ class Sorter:
         """The user id in the value decides the lane, whatever the record's key and partition."""
         try:
             if record.topic == self._names.items:
-                read_item(record, self._settings)  # Only to refuse it; `Catalogue` applies it.
+                read_item(record, self._settings)  # Only to refuse a bad one; `Shopfront` applies these two kinds.
+                return
+            if record.topic == self._names.rules:
+                read_rule(record)
                 return
             events = read_events(record, self._settings)
-        except BadEvent as error:
+        except (BadEvent, BadRule) as error:
             self._refuse(record, str(error))
             return
         elsewhere = set()
@@ -77,4 +82,5 @@ class Sorter:
         self._lane.outbox.put(self._names.moves, lane, None, codec.pack(relayed))
 
     def _refuse(self, record: Record, reason: str) -> None:
+        monitoring.DEAD_LETTERS.inc()
         self._lane.outbox.put(self._names.dead_letters, 0, *dead_letter(record, reason))

@@ -4,33 +4,30 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable, Coroutine
-from itertools import count
 from typing import Any
 
 import msgspec
 from aiokafka import ConsumerRecord
 
-from sidecart.streams.engine.intake import Request
-from sidecart.streams.engine.lists import ListMaker
+from sidecart.streams import monitoring
+from sidecart.streams.engine.intake import Intake, Request
+from sidecart.streams.engine.lists import Recommendation
 from sidecart.streams.errors import SidecartError
 from sidecart.streams.kafka import topics
 from sidecart.streams.kafka.positions import Positions, ends
 from sidecart.streams.kafka.topics import partition_of
-from sidecart.streams.runtime.catalogue import Catalogue
 from sidecart.streams.runtime.erasures import read_erasures
 from sidecart.streams.runtime.feed import Parcel
 from sidecart.streams.runtime.lane import Lane
 from sidecart.streams.runtime.session import Session, Span
+from sidecart.streams.runtime.shopfront import Shopfront
+from sidecart.streams.runtime.shown import Shown, recent_output
 from sidecart.streams.runtime.sorter import Sorter
 from sidecart.streams.settings import Settings
-from sidecart.streams.store.loading import route_to_released
-from sidecart.streams.store.versions import ModelStore
 
 log = logging.getLogger(__name__)
 
 SLICE = 500  # Events answered together; the event loop gets a turn between slices.
-MODEL_POLL_SECONDS = 0.25
-MODEL_POLLS_PER_LISTING = 120
 
 _to_json = msgspec.json.Encoder().encode
 
@@ -39,15 +36,10 @@ class Worker(Session):
     def __init__(self, settings: Settings, span: Span | None = None) -> None:
         super().__init__(settings, span)
         self.group, self.needed_topics = self.names.group, self.names.worker_topics
-        self.subscription = (*self.names.sources, self.names.moves)
-        self._store = ModelStore(settings.model)
-        self._lists = ListMaker(settings.count, settings.repeats)
-        route = route_to_released(self._store, name=settings.version)
-        self._version = route and route.version
-        if route:
-            self._lists.upgrade(route.version.name, route.patches)
-        self._lists.warm_up()
-        self._catalogue = Catalogue(settings, self._lists.recommender.stock)
+        self.subscription = self.names.worker_reads
+        self._shopfront = Shopfront(settings, lambda: self.layout)
+        self._lists = self._shopfront.lists
+        self._shown = Shown()
         self._lanes: dict[int, Lane] = {}
         self._commit_due = 0.0
 
@@ -61,8 +53,7 @@ class Worker(Session):
         return lanes
 
     def chores(self) -> list[Coroutine[Any, Any, None]]:
-        frozen = self.settings.frozen or self.settings.version
-        return [self._catalogue.follow(lambda: self.layout), *(() if frozen else [self._follow_model()])]
+        return self._shopfront.chores()
 
     async def claim(self, beginnings: Positions) -> tuple[Positions, Positions]:
         lanes, erasures = self.lane_count(), await read_erasures(self.settings, self.layout)
@@ -76,12 +67,17 @@ class Worker(Session):
             lane = self._lanes[tp.partition % lanes]
             lane.positions.setdefault(tp, first)
             lane.committed.setdefault(tp, first)
-        await self._catalogue.caught_up.wait()
+        await self._shopfront.sync()
+        if not self.span:
+            starts = await self.ask(recent_output, self.layout, self.names.output)
+            await self._shown.recall(self.settings, starts, lambda user_id: partition_of(user_id, lanes) in self._lanes)
+            self._shopfront.sold_out |= {item for item in self._shown.items() if not self._lists.in_stock(item)}
         log.info("serving lanes %s of %d with model %s", sorted(self._lanes), lanes, self._lists.version)
         return {tp: self._lanes[tp.partition % lanes].positions[tp] for tp in beginnings}, self.span_ends(beginnings)
 
     async def process(self, parcel: Parcel) -> None:
-        await self._catalogue.caught_up.wait()
+        if parcel.records:
+            await self._shopfront.sync()
         lanes = self.lane_count()
         batch: list[tuple[Lane, list[ConsumerRecord]]] = []
         size = 0
@@ -96,18 +92,20 @@ class Worker(Session):
         for tp, position in parcel.positions.items():
             self._lanes[tp.partition % lanes].positions[tp] = position
         if time.monotonic() >= self._commit_due:
+            await self._replace_sold_out()
             for lane in self._lanes.values():
                 for user_id in lane.shoppers.expire():
-                    self._publish(lane, user_id, None)
+                    self._publish(lane, user_id, None, None)
             await self.commit()
             await self._each_lane(Lane.scrub)
 
     async def commit(self) -> None:
-        await self._each_lane(Lane.commit)
+        with monitoring.COMMIT_SECONDS.time():
+            await self._each_lane(Lane.commit)
         self._commit_due = time.monotonic() + self.settings.commit_seconds
 
     async def release(self) -> None:
-        lanes, self._lanes = self._lanes, {}
+        lanes, self._lanes, self._shown = self._lanes, {}, Shown()
         for lane in lanes.values():
             await lane.outbox.close()
             await lane.scrub(closing=True)
@@ -134,28 +132,30 @@ class Worker(Session):
         for lane, records in batch:
             Sorter(lane, self.settings, self.names, requests).take_in(records)
             senders += [lane] * (len(requests) - len(senders))
+        await self._send_lists(senders, requests, time.time())
+
+    async def _replace_sold_out(self) -> None:
+        self._shown.trim()
+        sold_out, self._shopfront.sold_out = self._shopfront.sold_out, set()
+        users = self._shown.who_saw(sold_out) if sold_out and not self.span else []
+        for start in range(0, len(users), SLICE):
+            requests: list[Request] = []
+            senders: list[Lane] = []
+            for user_id in users[start : start + SLICE]:
+                lane = self._lanes[partition_of(user_id, self.lane_count())]
+                Intake(lane.shoppers.find, requests).remake(lane.shoppers.find(user_id))
+                senders += [lane] * (len(requests) - len(senders))
+            await self._send_lists(senders, requests, None)
+
+    async def _send_lists(self, senders: list[Lane], requests: list[Request], active: float | None) -> None:
         for lane, request, answer in zip(senders, requests, self._lists.answer(requests), strict=True):
-            self._publish(lane, request.user_id, _to_json(answer) if answer else None)
+            self._publish(lane, request.user_id, answer, active)
+        monitoring.LISTS.inc(len(requests))
         for lane in self._lanes.values():
             await lane.outbox.send()
         await asyncio.sleep(0)
 
-    def _publish(self, lane: Lane, user_id: str, value: bytes | None) -> None:
-        output = self.names.output
+    def _publish(self, lane: Lane, user_id: str, answer: Recommendation | None, active: float | None) -> None:
+        output, value = self.names.output, _to_json(answer) if answer else None
+        self._shown.note(user_id, answer, active)
         lane.outbox.put(output, partition_of(user_id, self.layout[output].partitions), user_id.encode(), value)
-
-    async def _follow_model(self) -> None:
-        """Versions are read and verified in a thread, and swapped in between two slices."""
-        complaint = ""
-        for polls in count(1):
-            await asyncio.sleep(MODEL_POLL_SECONDS)
-            try:
-                await asyncio.to_thread(self._store.poll if polls % MODEL_POLLS_PER_LISTING else self._store.relist)
-                route = await asyncio.to_thread(route_to_released, self._store, self._version)
-            except (OSError, SidecartError) as error:
-                if complaint != (complaint := str(error)):
-                    log.error("staying on model %s: %s", self._lists.version, error)
-                continue
-            if route and route.version != self._version:
-                self._lists.upgrade(route.version.name, route.patches)
-                self._version = route.version

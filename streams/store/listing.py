@@ -20,11 +20,13 @@ class Entry(Struct):
 
 
 def listing(store: ModelStore, last: int) -> list[Entry]:
-    """The `last` so many, and the one in use. That one is verified, so that it is the one that workers have."""
+    """The `last` so many, the kept ones and the one in use. That one is verified, as workers verify it."""
     with suppress(DamagedVersion):
         route_to_released(store)
+    marked = store.kept()
     released, sound = store.released(), {version.number for version in store.sound()}
-    numbers = {*sorted({*store.versions, *store.damaged})[-last:], *([released.number] if released else ())}
+    kept = {version.number for version in map(store.versions.get, sound) if version and version.name in marked}
+    numbers = {*sorted({*store.versions, *store.damaged})[-last:], *kept, *([released.number] if released else ())}
     entries = []
     for number in sorted(numbers):
         version = store.versions.get(number)
@@ -36,6 +38,8 @@ def listing(store: ModelStore, last: int) -> list[Entry]:
         status = f"held back: {version.provenance.held_back}" if version.provenance.held_back else ""
         if version == released:
             status = "in use, pinned" if store.pinned() else "in use"
+        if number in kept:
+            status = f"{status}, kept".removeprefix(", ")
         created = datetime.fromtimestamp(version.created, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
         kind, origin = "whole" if version.parent is None else "delta", version.provenance.origin
         entries.append(Entry(version.name, status, created, origin, kind, version.size, version.provenance.score))

@@ -1,11 +1,12 @@
 """Getting from one version to another without ever using a damaged one."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from typing import NamedTuple
 
 from sidecart.models.patch import Patch
+from sidecart.streams.merchandising.rules import Experiment
 from sidecart.streams.store.versions import DamagedVersion, ModelStore, Version
 
 log = logging.getLogger(__name__)
@@ -41,6 +42,14 @@ def route_to_released(
 def route_to_newest(store: ModelStore) -> Route | None:
     """To where the learner carries on, whatever is pinned or held back."""
     return _first_sound(store, lambda: next(store.sound(), None), None, learning=True)
+
+
+def routes_for_arms(url: str, experiment: Experiment | None, held: Collection[str] = ()) -> list[Route]:
+    """To the versions that the arms name, other than those `held` already."""
+    if not (names := {arm.version for arm in experiment.arms if arm.version} - set(held) if experiment else None):
+        return []
+    store = ModelStore(url)
+    return [route_to(store, store.named(name)) for name in sorted(names)]
 
 
 def _first_sound(

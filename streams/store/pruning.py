@@ -25,10 +25,12 @@ def worth_keeping(store: ModelStore) -> list[Version]:
 
 
 def prune(store: ModelStore, newest: int | None = None) -> list[Version]:
-    """Keep the `newest` so many, or else those `worth_keeping`; always the released one, and all that they rest on."""
+    """Keep the `newest` so many, or else those `worth_keeping`; and the released and kept ones, with their chains."""
     store.relist()
     sound = list(store.sound())
     wanted = worth_keeping(store) if newest is None else sound[: max(newest, 1)]
+    marked = store.kept()
+    wanted += [version for version in sound if version.name in marked]
     if released := store.released():
         wanted.append(released)
     kept = {link.number for version in wanted for link in store.chain(version)} | {store.last_number}

@@ -4,6 +4,7 @@
     tensors/000012-serving-*        safetensors that workers need
     tensors/000012-learning-*       safetensors that only the learner needs
     pin.json                        the version that an operator has fixed, if any
+    kept/v12                        an empty file that saves a version from pruning
 
 A version is whole, or a delta on its parent. Nothing is used before its checksum has been verified.
 """
@@ -148,6 +149,17 @@ class ModelStore:
         if version:
             self.fs.pipe_file(draft := f"{path}.{uuid4().hex}", msgspec.json.encode(version.name))
             self.fs.mv(draft, path)
+        elif self.fs.exists(path):
+            self.fs.rm_file(path)
+
+    def kept(self) -> set[str]:
+        return {path.rpartition("/")[2] for path in self.fs.glob(f"{self.root}/kept/v*")}
+
+    def keep(self, version: Version, keep: bool = True) -> None:
+        path = f"{self.root}/kept/{version.name}"
+        if keep:
+            self.fs.makedirs(f"{self.root}/kept", exist_ok=True)
+            self.fs.pipe_file(path, b"")
         elif self.fs.exists(path):
             self.fs.rm_file(path)
 

@@ -27,7 +27,9 @@ QUIET = {"log_level": 0, "error_cb": lambda error: None}
 
 
 def sidecart(*arguments, env=None, ok=True):
-    done = subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, text=True, env=env, timeout=2 * PATIENCE)
+    done = subprocess.run(
+        [*COMMAND, *map(str, arguments)], capture_output=True, text=True, env=env, timeout=PATIENCE + 60
+    )
     assert (done.returncode == 0) == ok, done.stdout + done.stderr
     return done
 
@@ -57,7 +59,7 @@ class Shop:
     def __init__(self, broker, folder, **settings):
         self.broker, self.folder, self.children = broker, folder, []
         name = f"shop{uuid.uuid4().hex[:8]}"
-        kinds = ("clicks", "purchases", "items", "recommendations", "dead_letters")
+        kinds = ("clicks", "purchases", "items", "rules", "recommendations", "dead_letters")
         self.values = {f"{kind}_topic": f"{name}-{kind}" for kind in kinds}
         self.configure(group=name, broker=broker.address, model=str(folder / "model"), session_seconds=4, **settings)
         self.producer = self.new_producer(partitioner="murmur2_random")
@@ -177,7 +179,7 @@ class Shop:
 
     def group(self, learner=False):
         names = self.names
-        group, read = (names.learner_group, names.sources) if learner else (names.group, (*names.sources, names.moves))
+        group, read = (names.learner_group, names.sources) if learner else (names.group, names.worker_reads)
         with self.admin() as admin:
             return group_status(admin, group, topics.describe(admin, read), read)
 

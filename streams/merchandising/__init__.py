@@ -1,0 +1,1 @@
+"""A shop's own say in its lists: rules and experiments."""

@@ -1,0 +1,99 @@
+"""Making one list under rules: forbidden items out, boosts applied, caps kept, pins placed, and the list full."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from math import inf
+
+from sidecart.models.recommender import MOST_PICKS
+from sidecart.models.shop import Pick, Product, Query, Repeats
+from sidecart.streams.merchandising.matching import Label, Terms, category_label, category_labels
+from sidecart.streams.merchandising.shelf import Shelf
+
+FIRST_LOOK = 3  # Times the list's length; the model is asked for all that it has only if those are not enough.
+FILLERS_TRIED = 5000
+ADMIT_AT_ONCE = 32
+
+
+class Arrangement:
+    def __init__(self, shelf: Shelf, terms: Terms, query: Query, count: int, repeats: Repeats) -> None:
+        self._shelf, self._terms, self._query, self._count, self._repeats = shelf, terms, query, count, repeats
+        self._audience = terms.audience(query.visit.past.profile)
+        self._prices = None
+        if terms.price_ratios and (dearest := max((shelf.product(a).price or 0 for a in query.anchors), default=0)):
+            self._prices = dearest * terms.price_ratios[0], dearest * terms.price_ratios[1]
+        self._taken: set[str] = set()
+        self._used: Counter[object] = Counter()
+
+    def make(self) -> list[Pick]:
+        terms = self._terms
+        # A boost or a pinned category may lift any of the model's candidates to the top.
+        deep = bool(terms.boosts) or any(pin.categories for pin in terms.pins)
+        ranked = self._ranked(MOST_PICKS if deep else min(FIRST_LOOK * self._count, MOST_PICKS))
+        pinned = list(islice(self._pinned(ranked), self._count))
+        candidates = chain(ranked, () if deep else self._deeper(), self._fillers())
+        picks = list(islice(filter(self._take, candidates), self._count - len(pinned)))
+        picks.sort(key=lambda pick: -pick.score)
+        place = 0
+        for position, pick in pinned:
+            place = max(place + 1, position)
+            picks.insert(place - 1, pick)
+        return picks
+
+    def _ranked(self, depth: int) -> list[Pick]:
+        picks = self._shelf.recommender.recommend([self._query], depth, self._repeats)[0]
+        if self._terms.boosts:
+            for pick in picks:
+                pick.score = round(pick.score * self._terms.boost(self._shelf.product(pick.item_id)), 6)
+            picks.sort(key=lambda pick: -pick.score)
+        return picks
+
+    def _deeper(self) -> Iterator[Pick]:
+        yield from self._ranked(MOST_PICKS)
+
+    def _fillers(self, category: Label | None = None) -> Iterator[Pick]:
+        terms, audience = self._terms, self._audience
+
+        def wanted(product: Product) -> bool:
+            return (category is None or category in category_labels(product.category)) and terms.permits(
+                product, audience
+            )
+
+        products = islice(self._shelf.best_sellers((terms, audience, category), wanted), FILLERS_TRIED)
+        affordable = (product.item_id for product in products if self._affordable(product))
+        while some := list(islice(affordable, ADMIT_AT_ONCE)):
+            for item_id in self._shelf.recommender.admit(self._query, some, self._repeats):
+                yield Pick(item_id, 0.0, "popular", None)
+
+    def _pinned(self, ranked: list[Pick]) -> Iterator[tuple[int, Pick]]:
+        """A pin may be of the anchor's own family, but gives way to stock, the cart and the rules that forbid."""
+        top_score = ranked[0].score if ranked else 1.0
+        for pin in self._terms.pins:
+            named = self._shelf.recommender.admit(
+                self._query, list(map(str, pin.items)), self._repeats, substitutes=True
+            )
+            choices: list[Iterable[Pick]] = [[Pick(item_id, 0.0, "pinned", None)] for item_id in named]
+            for label in map(category_label, pin.categories):
+                own = [pick for pick in ranked if label in category_labels(self._shelf.product(pick.item_id).category)]
+                choices.append(chain(own, self._fillers(label)))
+            for choice in choices:
+                if pick := next(filter(self._take, choice), None):
+                    yield pin.position, Pick(pick.item_id, top_score, "pinned", pick.because)
+
+    def _affordable(self, product: Product) -> bool:
+        low, high = self._prices or (0, inf)
+        return product.price is None or low <= product.price <= high
+
+    def _take(self, pick: Pick) -> bool:
+        """If the item may join the list, count it in."""
+        product = self._shelf.product(pick.item_id)
+        group = product.parent_id or product.item_id
+        if group in self._taken or not self._affordable(product) or not self._terms.permits(product, self._audience):
+            return False
+        quotas = self._terms.quotas(product)
+        if any(self._used[quota] >= most for quota, most in quotas):
+            return False
+        self._taken.add(group)
+        for quota, _ in quotas:
+            self._used[quota] += 1
+        return True

@@ -1,0 +1,35 @@
+"""The catalogue as rules see it."""
+
+from collections.abc import Callable, Hashable, Iterator
+from copy import copy
+from itertools import tee
+
+from sidecart.models.recommender import Recommender
+from sidecart.models.shop import Product
+
+MOST_SELECTIONS = 256
+
+
+class Shelf:
+    """One model version with the live catalogue over it."""
+
+    def __init__(self, catalogue: dict[str, Product | None], version: str) -> None:
+        self.recommender, self.version = Recommender(), version
+        self._catalogue = catalogue
+        self._selections: dict[Hashable, Iterator[Product]] = {}
+        for item_id, product in catalogue.items():
+            self.recommender.stock(item_id, product)
+
+    def product(self, item_id: str) -> Product:
+        return self._catalogue.get(item_id) or self.recommender.product(item_id) or Product(item_id)
+
+    def best_sellers(self, key: Hashable, wanted: Callable[[Product], bool]) -> Iterator[Product]:
+        """Those that are wanted. Where that is few, the walk is long, so what it found is remembered under `key`."""
+        if key not in self._selections:
+            if len(self._selections) >= MOST_SELECTIONS:
+                del self._selections[next(iter(self._selections))]
+            self._selections[key] = tee(filter(wanted, map(self.product, self.recommender.best_sellers())), 1)[0]
+        return copy(self._selections[key])
+
+    def changed(self) -> None:
+        self._selections.clear()
