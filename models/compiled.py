@@ -71,7 +71,7 @@ def _spread(builder: Any, value: Any, lanes: int) -> Any:
 
 @_intrinsic
 def _block(_: Any, inputs: Any, layer: Any, outputs: Any, row: Any, column: Any, floor: Any) -> Any:
-    """One block of `dense`, summed in registers. numba's own vectoriser keeps the sums in memory, at a fifth the speed."""
+    """One block of `dense`, summed in registers, where numba's own vectoriser would keep the sums in memory."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         x, w, y = (context.make_array(signature.args[n])(context, builder, arguments[n]) for n in range(3))

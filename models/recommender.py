@@ -1,18 +1,20 @@
 """What a worker runs: answers queries from one model version and the live catalogue."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from sidecart.models.counting.shortlists import by_demand
 from sidecart.models.patch import Patch
 from sidecart.models.ranking.history import NO_HISTORY, History, history
 from sidecart.models.ranking.lister import Lister, Who
 from sidecart.models.ranking.workspace import REASONS
 from sidecart.models.settings import ModelSettings
 from sidecart.models.shop import Past, Pick, Product, Query, Repeats
-from sidecart.models.tables.facts import Facts, facts, key
+from sidecart.models.tables.layout import IDLE_DAYS, ON_SALE
 from sidecart.models.tables.model import Model
+from sidecart.models.tables.stock import Stock
 
 MOST_PICKS = 200
 
@@ -30,53 +32,32 @@ class Recommender:
 
     def __init__(self) -> None:
         self._model = Model(ModelSettings())
-        self._lister = Lister(self._model, self._stranger)
-        self._stock: dict[str, Facts] = {}
-        self._categories: dict[str, tuple[str, ...]] = {}  # Of stocked items, for use while the model lacks them.
-        self._paths: dict[tuple[str, ...], tuple[str, ...]] = {}  # So that those share their tuples.
+        self._stock = Stock(self._model)
+        self._lister = Lister(self._model, self._stock.stranger)
         self._epoch = object()  # Replaced when digests that were made earlier no longer hold.
+        self._best_sellers: np.ndarray | None = None
 
     def apply(self, patch: Patch) -> None:
         """Moves to the next version, given as a whole patch or as the delta from the present one."""
         model, tensors = self._model, patch.tensors
-        rows = model.nodes.written(tensors)
-        known = rows[rows < len(model.nodes)]
-        before, size = model.nodes.rows[["kind", "brand"]][known], len(model.nodes)
+        rows, size = model.nodes.written(tensors), len(model.nodes)
+        before = model.nodes.rows.take(rows[rows < size])
         model.load(patch)
-        self._lister.configure()
-        names = model.names.names
-        if patch.whole:
-            self._epoch = object()
-            self._restock([row for item in self._stock if (row := model.names.rows.get(item))])
-            return
+        after = model.nodes.rows.take(rows[rows < size]) if not patch.whole else before
         if (
-            len(model.encoder.written(tensors))
+            patch.whole
+            or len(model.encoder.written(tensors))
             or (model.vectors.written(tensors) < size).any()
-            or (before != model.nodes.rows[["kind", "brand"]][known]).any()
+            or any((before[field] != after[field]).any() for field in ("kind", "brand"))
         ):
             self._epoch = object()
-        self._restock([row for row in rows.tolist() if names[row] in self._stock])
-
-    def _restock(self, rows: list[int]) -> None:
-        names, nodes = self._model.names.names, self._model.nodes.rows
-        columns = zip(*(self._stock[names[row]] for row in rows), strict=True)  # type: ignore[index]
-        at = np.array(rows, np.intp)
-        for field, values in zip(Facts._fields, columns, strict=False):
-            nodes[field][at] = values
+        self._best_sellers = None
+        self._lister.configure()
+        self._stock.impose(None if patch.whole else rows)
 
     def stock(self, item_id: str, product: Product | None) -> None:
         """Takes the live catalogue's word over the model's, from the next list on. None means deleted."""
-        self._stock[item_id] = known = facts(item_id, product)
-        path = product.category if product else ()
-        self._categories[item_id] = self._paths.setdefault(path, path)
-        if row := self._model.names.rows.get(item_id):
-            node = self._model.nodes.rows[row]
-            node["status"], node["family"], node["group"] = known
-
-    def _stranger(self, item: str) -> tuple[int, int, int]:
-        if known := self._stock.get(item):
-            return self._model.names.rows.get(self._categories[item], 0), known.group, known.family
-        return 0, key("group", item), 0
+        self._stock.note(item_id, product)
 
     def _who(self, past: Past) -> Who:
         memo, sources = past.memo, (self._epoch, past.refunds, past.profile)
@@ -101,3 +82,40 @@ class Recommender:
                 ]
             )
         return lists
+
+    def best_sellers(self) -> Iterator[str]:
+        """Every item that may be recommended, those in most demand first."""
+        model = self._model
+        if self._best_sellers is None:
+            self._best_sellers = by_demand(
+                model.nodes.rows, np.flatnonzero(model.clock - model.nodes.rows["seen"] < IDLE_DAYS)
+            )
+        rows = self._best_sellers
+        for row in rows[model.nodes.rows["status"][rows] == ON_SALE]:
+            yield model.names.names[row]
+
+    def admit(self, query: Query, item_ids: Sequence[str], repeats: Repeats, substitutes: bool = False) -> list[str]:
+        """Those of these items that a list for this query may hold. `substitutes` lets the anchors' families in."""
+        facts = self._stock.facts
+        groups = {facts(item).group for item in query.anchors + query.visit.cart}
+        families = set() if substitutes else {facts(item).family for item in query.anchors} - {0}
+        bought = {item for order in query.visit.past.orders for item in order.items} if repeats == "never" else ()
+        return [
+            item
+            for item, (status, family, group) in zip(item_ids, map(facts, item_ids), strict=True)
+            if status == ON_SALE and group not in groups and family not in families and item not in bought
+        ]
+
+    def product(self, item_id: str) -> Product | None:
+        """What the model holds of an item: its category, its price and whether it is in stock."""
+        names = self._model.names
+        if not (row := names.rows.get(item_id)):
+            return None
+        node = self._model.nodes.rows[row]
+        price = float(str(node["price"])) or None  # By way of text, so that 4.99 comes back as it went in.
+        category = tuple(names.names[node["kind"]] or ())
+        return Product(item_id, category=category, price=price, in_stock=bool(node["status"] == ON_SALE))
+
+    def poincare(self, item_ids: Sequence[str]) -> np.ndarray:
+        """(items, dimensions): points of the Poincare ball, with zeros for an item that has none."""
+        return self._model.poincare.rows[[self._model.names.rows.get(item, 0) for item in item_ids]]

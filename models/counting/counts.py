@@ -109,7 +109,7 @@ def _count_sequel(counts: Counts, lead: int, follower: int) -> None:
 
 @kernel
 def count_order(counts: Counts, order: np.ndarray, past: np.ndarray, lines: np.ndarray, line_of: np.ndarray) -> None:
-    """`order` and `past` are history streams. `lines` (two for each item) and `line_of` (by node) are zeroed scratch."""
+    """`order` and `past` are history streams. `lines` (two an item) and `line_of` (by node) are zeroed scratch."""
     shop, ts, items = counts.shop[0], order[TIME], order[LENGTH]
     tick(shop, ts)
     shop.slow += 1 / fading(shop)

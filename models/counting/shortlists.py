@@ -92,6 +92,14 @@ def _list_nodes(model: Arrays, rows: np.ndarray, scratch: np.ndarray) -> None:
                 _insert(best, row, share(shop, item, model.nodes[item.kind]))
 
 
+def by_demand(nodes: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Most wanted first. The order does not depend on the clock."""
+    items = nodes.take(rows)
+    with np.errstate(divide="ignore"):  # Logarithms, since counts may have decayed below what a float can hold.
+        demand = np.log2(items["medium"] + 0.1 * items["slow"] + _LOOK * items["looks"]) + items["stamp"] / MEDIUM_DAYS
+    return rows[np.argsort(-demand, kind="stable")]
+
+
 def relist(model: Model, rows: np.ndarray) -> None:
     """Remakes the lists that these nodes' new counts bear on.
 
@@ -104,10 +112,6 @@ def relist(model: Model, rows: np.ndarray) -> None:
     model.nodes.changed[rows] = model.shortlists.changed[rows] = model.members.changed[nodes["shelf"][kinds]] = True
 
     contenders = np.union1d(rows, model.shop.rows["popular"][0])
-    items = nodes[contenders]
-    # Logarithms, since these may have decayed below what a float can hold.
-    with np.errstate(divide="ignore"):
-        demand = np.log2(items["medium"] + 0.1 * items["slow"] + _LOOK * items["looks"]) + items["stamp"] / MEDIUM_DAYS
-    eligible = np.isfinite(demand) & np.isin(items["status"], (ON_SALE, SOLD_OUT))
-    best = contenders[eligible][np.argsort(-demand[eligible], kind="stable")[:POPULAR]]
+    wanted = nodes["orders"][contenders] + nodes["views"][contenders] > 0
+    best = by_demand(nodes, contenders[wanted & np.isin(nodes["status"][contenders], (ON_SALE, SOLD_OUT))])[:POPULAR]
     model.shop.put(0, np.pad(best, (0, POPULAR - len(best))), "popular")

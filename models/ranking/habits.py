@@ -1,4 +1,4 @@
-"""What a shopper's past comes to: a habit for each item, kind and brand. Worked out once per purchase, not per click."""
+"""What a shopper's past comes to: a habit for each item, kind and brand. Made once per purchase, not per click."""
 
 from typing import Any
 

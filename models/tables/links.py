@@ -1,7 +1,7 @@
 """Each node's links to its partners: a small hash table of its own, inside one shared array.
 
 A partner can only be in one bucket of the table. When that is full the table doubles, if the node has earned the
-room, and otherwise the bucket's weakest link gives way. So memory follows the evidence, not the square of the catalogue.
+room, and otherwise the bucket's weakest link gives way. So memory follows the evidence, not items x items.
 """
 
 from typing import Any

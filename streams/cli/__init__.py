@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from sidecart.streams.cli import files, merchandising, models, operate, streaming
+from sidecart.streams.cli import evaluate, files, merchandising, models, operate, streaming
 from sidecart.streams.errors import SidecartError
 
 app = typer.Typer(
@@ -15,7 +15,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for module in (streaming, files, operate, models, merchandising):
+for module in (streaming, files, evaluate, operate, models, merchandising):
     app.add_typer(module.commands)
 
 

@@ -15,17 +15,13 @@ from sidecart.streams.events.facts import Event
 from sidecart.streams.events.files import Report, to_stderr
 from sidecart.streams.merchandising.rules import read_rules
 from sidecart.streams.offline.lessons import take_in
+from sidecart.streams.offline.pace import Pace
 from sidecart.streams.settings import Settings
 from sidecart.streams.store.loading import route_to_released, routes_for_arms
 from sidecart.streams.store.versions import ModelStore
 
 if TYPE_CHECKING:
     from sidecart.models.trainer import Trainer
-
-# A file has no clock, so the model is refreshed by count: after every event at first, then ever more rarely.
-BATCH = 256
-BATCH_GROWTH = 16
-RETRAIN_LESSONS = 10_000
 
 Answer = tuple[str, Recommendation | None]
 
@@ -40,7 +36,8 @@ class Simulation:
         self._lessons: list[Lesson] = []
         self._intake = Intake(self.shoppers.__getitem__, self._requests, self._lessons if trainer else None)
         self._first_version = lists.version
-        self._refreshes = self._untrained = 0
+        self._refreshes = 0
+        self._pace = Pace()
 
     @classmethod
     def from_store(cls, settings: Settings) -> "Simulation":
@@ -72,8 +69,7 @@ class Simulation:
                 take_in(intake, entry, self.report)
 
     def run(self, log: Iterable[Event | Product]) -> Iterator[Answer]:
-        waiting = 0
-        for seen, entry in enumerate(log):
+        for entry in log:
             if isinstance(entry, Product):
                 yield from self._answer()
                 self.lists.stock(entry.item_id, entry)
@@ -81,11 +77,9 @@ class Simulation:
                     self.trainer.describe(entry)
             else:
                 take_in(self._intake, entry, self.report)
-            waiting += 1
-            if waiting >= min(BATCH, seen // BATCH_GROWTH):
+            if self._pace.due(None if isinstance(entry, Product) else entry.fact.ts):
                 yield from self._answer()
                 self._learn()
-                waiting = 0
         yield from self._answer()
 
     def _answer(self) -> Iterator[Answer]:
@@ -95,16 +89,10 @@ class Simulation:
     def _learn(self) -> None:
         if not self.trainer:
             return
-        self._untrained += len(self._lessons)
-        self.trainer.learn(self._lessons.copy())
+        patch = self._pace.refresh(self.trainer, self._lessons, [shopper.user_id for shopper in self._intake.erased])
         self._lessons.clear()
-        while self._intake.erased:
-            self.trainer.forget(self._intake.erased.pop().user_id)
-        self.trainer.refresh()
-        if self._untrained >= RETRAIN_LESSONS:
-            self.trainer.retrain()
-            self._untrained = 0
-        if patch := self.trainer.patch():
+        self._intake.erased.clear()
+        if patch:
             self._refreshes += 1
             self.lists.upgrade(f"{self._first_version}+{self._refreshes}", [patch])
 

@@ -1,0 +1,71 @@
+"""The embedding model that the `embedding` setting names: a source of candidates, and an input to the item encoder."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from sidecart.models.counting.catalogue import Catalogue
+from sidecart.models.embeddings import family
+from sidecart.models.embeddings.spaces import SPHERE
+from sidecart.models.embeddings.table import Compartment
+from sidecart.models.embeddings.trails import Trails
+from sidecart.models.learning.nearby import Nearby
+from sidecart.models.shop import Lesson, Product
+from sidecart.models.tables.model import Model
+
+# A refresh does at most this much, however large the backlog.
+_REFRESH_LESSONS, _REFRESH_SEARCHES = 2000, 512
+
+
+class Chosen:
+    def __init__(self, model: Model, catalogue: Catalogue) -> None:
+        self.model, self.catalogue, settings = model, catalogue, model.settings
+        self._embedding = family.create(settings.embedding, **{"seed": settings.seed, **settings.embedding_settings})
+        self.state = Compartment("embedding", self._embedding)
+        self.input_width = self._embedding.settings.dimensions if "input" in settings.embedding_as else 0
+        self._nearby = Nearby(model, "embedding", self._embedding.space)
+        self._lessons: list[Lesson] = []
+        self._rng = np.random.default_rng(settings.seed)
+
+    def describe(self, products: Sequence[Product]) -> None:
+        self._follow(self._embedding.describe(self.catalogue.rows([each.item_id for each in products]), products))
+
+    def add(self, lesson: Lesson) -> None:
+        self._lessons.append(lesson)
+
+    def fit(self) -> None:
+        self._learn(self._embedding.fit)
+
+    def refresh(self) -> None:
+        del self._lessons[:-_REFRESH_LESSONS]
+        self._learn(self._embedding.update)
+
+    def inputs(self, rows: np.ndarray) -> np.ndarray:
+        """Directions only, since lengths mean something else in each space. Zeros for an item without a vector."""
+        return SPHERE.keys(self._vectors()[rows])[:, 1 : 1 + self.input_width] * self.input_width**0.5
+
+    def search(self, rows: np.ndarray) -> None:
+        if "candidates" in self.model.settings.embedding_as:
+            self._nearby.search(self._vectors(), self._vectors(), rows)
+
+    def forget(self, user_id: str) -> None:
+        self._lessons = [lesson for lesson in self._lessons if lesson.user_id != user_id]
+
+    def drop(self, rows: np.ndarray) -> None:
+        self._embedding.forget(rows)
+        self._nearby.reset()
+
+    def _vectors(self) -> np.ndarray:
+        return self._embedding.padded(len(self.model.nodes))
+
+    def _learn(self, train: Callable[[Trails], np.ndarray]) -> None:
+        lessons, self._lessons, known = self._lessons, [], self.model.names.rows
+        if lessons:
+            self._follow(train(Trails.of_lessons(lessons, known.get)))
+
+    def _follow(self, moved: np.ndarray) -> None:
+        """Items that have no neighbours yet are searched first."""
+        self._nearby.moved(self._vectors(), moved)
+        moved = self._rng.permutation(moved)
+        listed = self.model.neighbours.rows["embedding"][moved, 0] > 0
+        self.search(moved[np.argsort(listed, kind="stable")[:_REFRESH_SEARCHES]])

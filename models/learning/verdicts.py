@@ -1,0 +1,35 @@
+"""Feeds the satisfaction model, and keeps each item's standing where the ranking reads it."""
+
+import numpy as np
+
+from sidecart.models.embeddings.table import Compartment
+from sidecart.models.satisfaction.live import SatisfactionLearner
+from sidecart.models.satisfaction.posterior import SatisfactionSettings
+from sidecart.models.shop import Lesson
+from sidecart.models.tables.model import Model
+
+
+class Verdicts:
+    def __init__(self, model: Model) -> None:
+        self.model, settings = model, model.settings
+        self._learner = SatisfactionLearner(SatisfactionSettings(best_rating=settings.best_rating, seed=settings.seed))
+        self.state = Compartment("satisfaction", self._learner)
+        self._lessons: list[Lesson] = []
+
+    def add(self, lesson: Lesson) -> None:
+        if self.model.settings.satisfaction:
+            self._lessons.append(lesson)
+
+    def refresh(self) -> None:
+        lessons, self._lessons, known = self._lessons, [], self.model.names.rows
+        if lessons:
+            rows = self._learner.learn(lessons, lambda item: known.get(item, 0))
+            rows = rows[rows > 0]  # Row 0 stands for every unknown item.
+            self.model.nodes.put(rows, self._learner.standing(rows), "satisfaction")
+
+    def forget(self, user_id: str) -> None:
+        self.refresh()
+        self._learner.forget_shopper(user_id)
+
+    def drop(self, rows: np.ndarray) -> None:
+        self._learner.forget_items(rows)

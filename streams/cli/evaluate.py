@@ -1,0 +1,60 @@
+"""Scoring the model on a shop's own log."""
+
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option, Typer, echo
+
+from sidecart.streams.cli import options
+from sidecart.streams.cli.reading import Reading, reads_files
+from sidecart.streams.errors import SidecartError
+
+commands = Typer()
+_PLOTS = (".png", ".svg", ".pdf")
+
+
+@commands.command()
+@reads_files
+def evaluate(
+    files: options.Files,
+    reading: Reading,
+    test_share: Annotated[float, Option(min=0.01, max=0.9, help="The latest part of the log, to test on.")] = 0.15,
+    probes: Annotated[int, Option(min=1, help="Score at most this many lists, drawn at random.")] = 20_000,
+    without: Annotated[list[str] | None, Option(metavar="SIGNAL", help="Leave a signal out. Repeatable.")] = None,
+    frozen: Annotated[bool | None, Option("--frozen", help="Learn nothing during the test.")] = None,
+    count: options.Count = None,
+    json: options.Json = False,
+    plot: Annotated[Path | None, Option(metavar="FILE", help="Also draw the result: .png, .svg or .pdf.")] = None,
+    device: Annotated[str | None, Option(help="Where torch trains: cpu, cuda, mps, ... [cpu]")] = None,
+    config: options.Config = None,
+) -> None:
+    """Train on the earlier part of a log and score the rest, beside best sellers and bought-together counts."""
+    if plot and (plot.suffix.lower() not in _PLOTS or not plot.parent.is_dir()):
+        raise SidecartError(f"--plot must be a {', '.join(_PLOTS)} file in a folder that exists, not {plot}")
+    if plot and not find_spec("matplotlib"):
+        raise SidecartError("--plot needs the extra: pip install 'sidecart[plot]'")
+
+    from msgspec.structs import replace
+    from rich.console import Console
+
+    from sidecart.streams.evaluation import report
+    from sidecart.streams.evaluation.study import Plan, study
+    from sidecart.streams.events.files import read_events
+    from sidecart.streams.offline.lessons import lessons_from
+
+    settings = options.settings(config, frozen=frozen, count=count, input=reading)
+    learning = settings.learning
+    try:
+        learning = replace(learning, without=(*learning.without, *(without or ())), device=device or learning.device)
+    except ValueError as error:
+        raise SidecartError(str(error)) from error
+    products, lessons = lessons_from(read_events(files, settings.input.describing()))
+    plan = Plan(test_share, settings.count, settings.frozen, probes)
+    result = study(products, lessons, learning, plan, lambda step: echo(step, err=True))
+    if json:
+        options.print_json(result)
+    else:
+        Console(highlight=False).print(report.table(result))
+    if plot:
+        report.plot(result, plot)

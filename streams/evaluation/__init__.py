@@ -1,0 +1,1 @@
+"""Scoring the model on a shop's own log."""

@@ -1,0 +1,39 @@
+"""Hit rate and NDCG, with error bars that allow for one shopper's lists being alike."""
+
+import math
+from collections.abc import Sequence, Set
+
+import numpy as np
+from msgspec import Struct
+
+_Z95 = 1.96
+
+
+class Estimate(Struct):
+    mean: float
+    margin: float | None  # Half of the 95% interval. None when one shopper is all there is.
+
+
+class Scores(Struct):
+    hit_rate: Estimate
+    ndcg: Estimate
+
+
+def ndcg(shown: Sequence[str], wanted: Set[str], count: int) -> float:
+    """Against the best that a list of `count` items could do."""
+    gain = sum(1 / math.log2(rank + 2) for rank, item in enumerate(shown[:count]) if item in wanted)
+    return gain / sum(1 / math.log2(rank + 2) for rank in range(min(count, len(wanted))))
+
+
+def estimate(values: Sequence[float] | np.ndarray, users: Sequence[str]) -> Estimate:
+    """The mean, with a standard error clustered by shopper."""
+    mean = float(np.mean(values))
+    sums = np.bincount(np.unique(users, return_inverse=True)[1], np.subtract(values, mean))
+    if len(sums) < 2:
+        return Estimate(round(mean, 4), None)
+    error = math.sqrt(len(sums) / (len(sums) - 1) * (sums**2).sum()) / len(values)
+    return Estimate(round(mean, 4), round(_Z95 * error, 4))
+
+
+def scores(gains: Sequence[float], users: Sequence[str]) -> Scores:
+    return Scores(estimate(np.greater(gains, 0).astype(float), users), estimate(gains, users))

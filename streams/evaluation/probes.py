@@ -1,0 +1,75 @@
+"""The questions that a log can answer: given this cart, what else did the shopper buy?"""
+
+import random
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from sidecart.models.shop import Click, Lesson, Order, Query, Visit
+
+DAY_MS = 86_400_000
+
+
+class Probe(NamedTuple):
+    position: int  # Of the first lesson that the answer may not know.
+    user_id: str
+    query: Query
+    wanted: frozenset[str]
+
+
+class Probes(NamedTuple):
+    method: str
+    probes: list[Probe]
+
+
+def carting(click: Click, before: Visit) -> Query:
+    """The query that the engine makes of a cart event."""
+    cart = (*(item for item in before.cart if item != click.item_id), click.item_id)
+    return Query(cart, Visit(click.ts, before.past, (*before.clicks, click), cart))
+
+
+def _orders(lessons: Sequence[Lesson], first: int) -> Iterator[tuple[int, Lesson, Order]]:
+    for position, lesson in enumerate(lessons[first:], first):
+        if isinstance(lesson.event, Order):
+            yield position, lesson, lesson.event
+
+
+def _real_carts(lessons: Sequence[Lesson], first: int) -> Iterator[Probe]:
+    orders = defaultdict(list)
+    for _, lesson, order in _orders(lessons, first):
+        orders[lesson.user_id].append(order)
+    for position, lesson in enumerate(lessons[first:], first):
+        if isinstance(click := lesson.event, Click) and click.kind == "cart":
+            query = carting(click, lesson.before)
+            soon = {item for o in orders[lesson.user_id] if 0 < o.ts - click.ts <= DAY_MS for item in o.items}
+            if wanted := soon.difference(query.anchors):
+                yield Probe(position, lesson.user_id, query, frozenset(wanted))
+
+
+def _made_up_carts(lessons: Sequence[Lesson], first: int) -> Iterator[Probe]:
+    rng = random.Random(0)
+    for position, lesson, order in _orders(lessons, first):
+        if len(order.items) > 1:
+            anchor = rng.choice(order.items)
+            query = Query((anchor,), Visit(order.ts, lesson.before.past, (), (anchor,)))
+            yield Probe(position, lesson.user_id, query, frozenset(order.items) - {anchor})
+
+
+def _next_orders(lessons: Sequence[Lesson], first: int) -> Iterator[Probe]:
+    for position, lesson, order in _orders(lessons, first):
+        if (past := lesson.before.past).orders and (wanted := frozenset(order.items) - {*past.orders[-1].items}):
+            yield Probe(position, lesson.user_id, Query(past.orders[-1].items, Visit(order.ts, past)), wanted)
+
+
+def probes_of(lessons: Sequence[Lesson], first: int, most: int) -> Probes:
+    """From `lessons[first:]`, by the most lifelike method that the log allows: one with a fair share of the yield."""
+    found = [
+        Probes("after each cart event, what else was bought within a day", list(_real_carts(lessons, first))),
+        Probes("given one item of an order, the rest of it", list(_made_up_carts(lessons, first))),
+        Probes("given a shopper's last order, their next", list(_next_orders(lessons, first))),
+    ]
+    enough = max(len(each.probes) for each in found) / 10
+    method, probes = next(each for each in found if len(each.probes) >= enough)
+    if len(probes) > most:
+        probes = sorted(random.Random(0).sample(probes, most), key=lambda probe: probe.position)
+    return Probes(method, probes)

@@ -1,0 +1,40 @@
+"""When a model that learns from a file is refreshed. A file has no clock, so this goes by its events."""
+
+from typing import TYPE_CHECKING
+
+from sidecart.models.patch import Patch
+from sidecart.models.shop import Lesson
+
+if TYPE_CHECKING:
+    from sidecart.models.trainer import Trainer
+
+# After every event at first, then ever more rarely; but a quiet shop's model must not be days old.
+BATCH, BATCH_GROWTH = 256, 16
+QUIET_BATCH, QUIET_MS = 32, 2 * 3_600_000
+RETRAIN_LESSONS = 4000
+
+
+class Pace:
+    def __init__(self) -> None:
+        self._seen = self._waiting = self._untrained = self._since = 0
+
+    def due(self, ts: int | None) -> bool:
+        """Counts an event, and says whether a refresh should follow it."""
+        self._waiting += 1
+        quiet = ts is not None and self._waiting >= QUIET_BATCH and ts - self._since >= QUIET_MS
+        due = quiet or self._waiting >= min(BATCH, self._seen // BATCH_GROWTH)
+        self._seen += 1
+        if due:
+            self._waiting, self._since = 0, ts or self._since
+        return due
+
+    def refresh(self, trainer: "Trainer", lessons: list[Lesson], erased: list[str]) -> Patch | None:
+        trainer.learn(lessons)
+        for user_id in erased:
+            trainer.forget(user_id)
+        trainer.refresh()
+        self._untrained += len(lessons)
+        if self._untrained >= RETRAIN_LESSONS:
+            trainer.retrain()
+            self._untrained = 0
+        return trainer.patch()
