@@ -8,7 +8,7 @@ TYPED := .venv/typed
 install: .venv/.demo
 
 demo: .venv/.demo
-	$(BIN)/sidecart demo
+	$(BIN)/sidecart demo $(if $(STAY),--stay)
 
 lint: .venv/.dev $(TYPED)
 	$(BIN)/ruff check .
@@ -16,7 +16,13 @@ lint: .venv/.dev $(TYPED)
 	MYPYPATH=$(TYPED) $(BIN)/mypy -p sidecart.models -p sidecart.streams
 
 test: lint
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 3 --dist worksteal
+
+chaos: .venv/.dev
+	$(BIN)/python -m tests.chaos $(ARGS)
+
+bench: .venv/.bench
+	$(BIN)/python -m bench.streaming $(ARGS)
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv

@@ -11,6 +11,19 @@ commands = Typer()
 
 
 @commands.command()
+def demo(
+    stay: Annotated[bool, Option("--stay", help="Then keep running, and open the console in a browser.")] = False,
+    days: Annotated[int, Option(min=7, max=365, help="How much of the year to use.")] = 90,
+) -> None:
+    """Run everything on real grocery baskets, in a temporary folder, and print what it recommends."""
+    from sidecart.streams import logs
+    from sidecart.streams.demo.run import run_demo
+
+    logs.set_up("text")
+    run_demo(days, stay)
+
+
+@commands.command()
 def broker(
     port: Annotated[int, Option(min=1, max=65535, envvar="SIDECART_PORT")] = 9092,
     data: Annotated[Path, Option(metavar="DIR", envvar="SIDECART_DATA", help="Where it keeps topics.")] = Path("kafka"),

@@ -40,7 +40,7 @@ def probe(user_id: str, order: Order, before: Visit) -> Probe:
     return Probe(user_id, Query((anchor,), visit), frozenset(order.items) - {anchor})
 
 
-def finite(patch: Patch) -> bool:
+def _finite(patch: Patch) -> bool:
     return all(np.isfinite(tensor).all() for tensor in patch.tensors.values() if tensor.dtype.kind == "f")
 
 
@@ -57,11 +57,11 @@ class Gate:
                 recommender.apply(patch)
         self._familiar: deque[Probe] = deque(maxlen=PROBES)
 
-    def judge(self, patch: Patch, unseen: Sequence[Probe], learned: Sequence[Probe], sound: bool) -> Verdict:
+    def judge(self, patch: Patch, unseen: Sequence[Probe], learned: Sequence[Probe]) -> Verdict:
         """`learned` went into this patch. On a pass, the caller brings `released` up to date."""
-        self._candidate.apply(patch)
-        if not sound:
+        if not _finite(patch):
             return Verdict(None, NOT_FINITE)
+        self._candidate.apply(patch)
         probes = [*self._familiar, *unseen][-PROBES:]
         score = None
         if len(probes) >= FEWEST_PROBES:

@@ -8,7 +8,7 @@ CANCELLATIONS = 20
 
 
 def run_to_completion(main: Coroutine[Any, Any, None]) -> None:
-    """As `asyncio.run`, which would wait for ever on the tasks of Faust and aiokafka that shrug off one cancellation."""
+    """As `asyncio.run`, which would wait for ever on a Faust or aiokafka task that shrugs off one cancellation."""
     loop = asyncio.new_event_loop()
     asyncio.set_event_loop(loop)
     try:

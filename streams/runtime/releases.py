@@ -12,7 +12,7 @@ from sidecart.models.shop import Lesson, Order
 from sidecart.models.trainer import Trainer
 from sidecart.streams import monitoring
 from sidecart.streams.kafka.positions import Bookmark
-from sidecart.streams.runtime.gate import PROBES, Gate, Probe, finite, probe
+from sidecart.streams.runtime.gate import PROBES, Gate, Probe, probe
 from sidecart.streams.settings import Settings
 from sidecart.streams.store.loading import route_to, route_to_newest
 from sidecart.streams.store.pruning import prune
@@ -73,10 +73,9 @@ class Releases:
 
     def publish(self, patch: Patch, bookmark: Bookmark, unseen: Sequence[Probe]) -> None:
         """Write the version, held back or not. Raises `Superseded` if the store has moved on."""
-        # A delta does not show what is wrong with the versions under it.
-        tainted = self.head and self.head.provenance.held_back == NOT_FINITE
-        sound = finite(self.trainer.snapshot() if tainted else patch)
-        score, held_back = self._gate.judge(deepcopy(patch), unseen, self._learned, sound)
+        if self.head and self.head.provenance.held_back == NOT_FINITE:
+            patch = self.trainer.snapshot()  # A delta would rest on the bad numbers.
+        score, held_back = self._gate.judge(deepcopy(patch), unseen, self._learned)
         marks = msgspec.to_builtins(bookmark, str_keys=True)
         provenance = Provenance("learner", marks, self.trainer.tally(), score, held_back)
         head = self.head = self._store.write(patch, self.head, provenance)

@@ -93,7 +93,7 @@ class ModelStore:
 
     def relist(self) -> None:
         self.fs.invalidate_cache()
-        names = (path.rpartition("/")[2].removesuffix(".json") for path in self.fs.glob(f"{self.root}/versions/*.json"))
+        names = (path.rpartition("/")[2].removesuffix(".json") for path in self._files("versions"))
         numbers = sorted(int(name) for name in names if name.isdecimal())
         known, self.versions = self.versions, {}
         for number in numbers:
@@ -153,7 +153,7 @@ class ModelStore:
             self.fs.rm_file(path)
 
     def kept(self) -> set[str]:
-        return {path.rpartition("/")[2] for path in self.fs.glob(f"{self.root}/kept/v*")}
+        return {path.rpartition("/")[2] for path in self._files("kept")}
 
     def keep(self, version: Version, keep: bool = True) -> None:
         path = f"{self.root}/kept/{version.name}"
@@ -193,7 +193,8 @@ class ModelStore:
         try:
             self.fs.pipe_file(self._manifest_path(number), manifest, mode="create")
         except FileExistsError:
-            self.fs.rm([self._blob_path(serving), self._blob_path(learning)])
+            for blob in (serving, learning):
+                self.fs.rm_file(self._blob_path(blob))
             raise Superseded from None
         self.versions[number], self.last_number = version, number
         return version
@@ -208,7 +209,7 @@ class ModelStore:
         """What writes that were cut short have left."""
         used = {self._blob_path(blob) for v in self.versions.values() for blob in (v.serving, v.learning)}
         torn = [self._manifest_path(n) for n in self.damaged if n not in self.versions and n < self.last_number]
-        for path in (*torn, *self.fs.glob(f"{self.root}/tensors/*.safetensors")):
+        for path in (*torn, *(path for path in self._files("tensors") if path.endswith(".safetensors"))):
             with suppress(FileNotFoundError):
                 if path not in used and self.fs.modified(path).timestamp() < before:
                     self.fs.rm_file(path)
@@ -238,6 +239,12 @@ class ModelStore:
         except (msgspec.DecodeError, UnicodeDecodeError):
             self.damaged[number] = "its manifest is torn or altered"
         return True
+
+    def _files(self, folder: str) -> list[str]:
+        try:
+            return self.fs.ls(f"{self.root}/{folder}", detail=False)
+        except FileNotFoundError:
+            return []
 
     def _manifest_path(self, number: int) -> str:
         return f"{self.root}/versions/{number:06}.json"

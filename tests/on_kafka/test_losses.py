@@ -11,7 +11,6 @@ from kafka import KafkaProducer
 from kafka.admin import ConfigResource, OffsetSpec
 from kafka.structs import TopicPartition
 
-from sidecart.streams.kafka import topics
 from sidecart.streams.kafka.broker import java_command
 from sidecart.streams.store.versions import ModelStore
 from tests.support.events import ITEMS, cart, purchase, traffic, view
@@ -141,25 +140,18 @@ def test_transactional_producers_leave_no_lag_and_their_aborted_events_never_cou
 
 
 def test_recreated_and_grown_topics_are_read_from_their_start(shop, clean):
-    def recreate(topic):
-        with shop.admin() as admin:
-            admin.delete_topics([topic])
-            shop.until(lambda: not topics.describe(admin, [topic]))
-            topics.ensure(admin, shop.settings, [topic])
-        shop.producer = shop.new_producer(partitioner="murmur2_random")
-
     worker = shop.start("worker", frozen=True)
     shop.start("learner", model=shop.folder / "learned")
     shop.send(*EVENTS[:500])
     shop.settle()
     shop.settle(learner=True)
     shop.stop(worker, kill=True)
-    recreate(shop.names.clicks)
+    shop.recreate(shop.names.clicks)
     shop.send(*EVENTS[500:2000])  # More than before, so the old offsets are valid ones.
     shop.start("worker", frozen=True)
     shop.settle()
     shop.settle(learner=True)
-    recreate(shop.names.purchases)
+    shop.recreate(shop.names.purchases)
     with shop.admin() as admin:
         admin.create_partitions({shop.names.clicks: 7})
     shop.send(*EVENTS[1500:], producer=shop.new_producer(partitioner="murmur2_random"))

@@ -80,6 +80,13 @@ class Shop:
         with self.admin() as admin:
             topics.ensure(admin, self.settings, self.names.worker_topics)
 
+    def recreate(self, topic):
+        with self.admin() as admin:
+            admin.delete_topics([topic])
+            self.until(lambda: not topics.describe(admin, [topic]))
+            topics.ensure(admin, self.settings, [topic])
+        self.producer = self.new_producer(partitioner="murmur2_random")
+
     def start(self, command, *arguments, state=None, **settings):
         state = state or command
         env = self.env(state=self.folder / state, **settings)

@@ -1,0 +1,86 @@
+"""Rules and stock, changed under a running worker."""
+
+import json
+
+from tests.support.events import ITEMS, cart, click, item, other, purchase, view
+
+EXPERIMENT = """
+[[rules]]
+type = "experiment"
+id = "trial"
+arms = [{name = "usual", share = 1}, {name = "short", share = 1, count = 3, version = "v1"},
+        {name = "none", share = 1, holdout = true}]
+"""
+
+
+def shown(found):
+    return [line["item_id"] for line in found["items"]]
+
+
+def test_a_change_of_rules_or_stock_is_in_force_on_the_very_next_list(shop):
+    def next_list():
+        shop.send(view("u", "pasta-0", len(asked), event_id=f"e{len(asked)}"))
+        asked.append(shown(shop.list_for("u", f"e{len(asked)}")))
+        assert len(asked[-1]) == 10
+        return asked[-1]
+
+    asked = []
+    (file := shop.folder / "rules.toml").write_text("")
+    shop.send(*map(item, ITEMS))
+    shop.start("worker", "--rules", file)
+    next_list()
+    for n in range(3):
+        rule = {"type": "block", "id": f"r{n}", "items": asked[-1][:1]}
+        shop.send_raw([(shop.names.rules, rule["id"], json.dumps(rule))])
+        assert rule["items"][0] not in next_list()
+        shop.send(item(gone := asked[-1][0], in_stock=False))
+        assert gone not in next_list()
+    file.write_text('[[rules]]\ntype = "pin"\nid = "p"\nitems = ["gin-3"]\nposition = 2')
+    assert next_list()[1] == "gin-3"
+    file.write_text("[[rules]]\nhalf written")
+    shop.send_raw([(shop.names.rules, "bad", b'{"type": "block", "id": "bad"}')])
+    assert next_list()[1] == "gin-3"
+    shop.run("rules", "delete", "r0", "r1", "r2")
+    assert next_list()[0] == asked[0][0]
+    assert b"`items`" in dict(shop.until(lambda: list(shop.records(shop.names.dead_letters)))[0].headers())["reason"]
+
+
+def test_those_who_were_shown_an_item_get_a_new_list_when_it_sells_out_even_across_a_restart(shop):
+    worker = shop.start("worker", count=2)
+    shop.send(cart("u", "pasta-0", event_id="e"), cart("v", "gin-0", event_id="e"))
+    untouched = shop.list_for("v", "e")
+    for restart in (False, True):
+        gone = shown(shop.list_for("u", "e"))[0]
+        if restart:
+            shop.stop(worker, kill=True)
+        shop.send(item(gone, in_stock=False))
+        if restart:
+            shop.start("worker", count=2)
+        shop.until(lambda gone=gone: gone not in shown(shop.lists()["u"]))
+    assert [json.loads(r.value()) for r in shop.records(shop.names.output) if r.key() == b"v"] == [untouched]
+
+
+def test_an_experiment_splits_shoppers_and_reports_each_arm(shop):
+    (file := shop.folder / "rules.toml").write_text(EXPERIMENT)
+    shop.run("rules", "set", file)
+    shop.start("worker")
+    shop.send(*(cart(f"u{n}", "gin-0") for n in range(60)))
+    shop.settle()
+    lists = shop.lists()
+    assert {(found["arm"], len(found["items"])) for found in lists.values()} == {
+        ("usual", 10),
+        ("short", 3),
+        ("none", 0),
+    }
+    for user, found in lists.items():
+        if found["items"]:
+            shop.send(other("impression", user, 1, rec_id=found["rec_id"]))
+        if found["arm"] == "short":
+            shop.send(
+                click("cart", user, shown(found)[0], 2, rec_id=found["rec_id"]), purchase(user, "o", shown(found), 3)
+            )
+    arms = {arm["arm"]: arm for arm in json.loads(shop.run("experiment", "--json").stdout)["arms"]}
+    assert sum(arm["shoppers"] for arm in arms.values()) == 60
+    assert (arms["usual"]["click_rate"]["value"], arms["short"]["attach_rate"]["value"]) == (0, 1)
+    assert arms["usual"]["click_rate"]["high"] < arms["short"]["click_rate"]["low"] < 1
+    assert arms["none"]["click_rate"] is None

@@ -1,0 +1,57 @@
+"""These fail if Faust or aiokafka moves a private name that `runtime.internals` leans on."""
+
+import asyncio
+
+import pytest
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
+from aiokafka.consumer.group_coordinator import GroupCoordinator
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sidecart.streams.runtime.assignor import share
+from sidecart.streams.runtime.internals import FaustProgram, drop, raise_if_failed
+from sidecart.streams.runtime.loop import run_to_completion
+
+
+def test_the_agent_gets_parcels_in_order_passes_on_its_errors_and_has_a_rocksdb_table(tmp_path):
+    handled = []
+
+    async def handle(parcel):
+        handled.append(1 / parcel)
+
+    async def main():
+        program = FaustProgram("test", tmp_path, ["topic"], handle)
+        await program.start()
+        await program.deliver(1)
+        with pytest.raises(ZeroDivisionError):
+            await program.deliver(0)
+        await program.deliver(2)
+        program.partition("table", 3)[b"key"] = b"value"
+        assert program.partition("table", 3)[b"key"] == b"value"
+
+    run_to_completion(main())
+    assert handled == [1, 0.5]
+    assert list(tmp_path.rglob("table-3.db/CURRENT"))
+
+
+def test_the_clients_private_parts_are_where_they_were():
+    async def main():
+        producer, consumer = AIOKafkaProducer(transactional_id="unused"), AIOKafkaConsumer()
+        raise_if_failed(producer)
+        await drop(producer)
+        assert (consumer._coordinator, consumer._subscription.subscription) == (None, None)
+        await consumer.stop()
+
+    asyncio.run(main())
+    assert {"request_rejoin", "check_errors"} <= set(dir(GroupCoordinator))
+    assert "_group_instance_id" in GroupCoordinator._maybe_leave_group.__code__.co_names
+
+
+@given(
+    st.integers(1, 12), st.dictionaries(st.sampled_from("abcde"), st.sets(st.integers(0, 14)).map(sorted), min_size=1)
+)
+def test_every_lane_gets_one_owner_evenly_and_stays_there(lanes, held):
+    shares = share(lanes, held)
+    assert sorted(lane for owned in shares.values() for lane in owned) == list(range(lanes))
+    assert max(map(len, shares.values())) - min(map(len, shares.values())) <= 1
+    assert share(lanes, shares) == shares

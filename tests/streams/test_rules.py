@@ -1,0 +1,122 @@
+"""Rules on the lists of a trained model."""
+
+from collections import Counter
+
+import msgspec
+import numpy as np
+import pytest
+
+from sidecart.streams.merchandising.experiments import arm_of
+from sidecart.streams.merchandising.results import rate
+from sidecart.streams.merchandising.rules import AnyRule, BadRule, read_rules
+from sidecart.streams.offline.simulate import Simulation
+from sidecart.streams.settings import Settings
+from tests.support.events import ITEMS, cart, item, other
+from tests.support.reference import parsed
+
+
+@pytest.fixture
+def listed(trained):
+    def listed(*rules, items=None, profile=None, anchor="pasta-0", count=10):
+        simulation = Simulation.from_store(Settings(model=str(trained), frozen=True, count=count))
+        simulation.lists.set_rules(msgspec.convert({"id": f"r{n}", **rule}, AnyRule) for n, rule in enumerate(rules))
+        log = [item(item_id, **(items or {}).get(item_id, {})) for item_id in {*ITEMS, *(items or ())}]
+        log += [other("profile", "u", attributes=profile or {}), cart("u", anchor)]
+        *_, (_, found) = simulation.run(parsed(log))
+        return [pick.item_id for pick in found.items]
+
+    return listed
+
+
+def kinds(shown):
+    return Counter(item_id.partition("-")[0] for item_id in shown)
+
+
+@pytest.mark.parametrize("category", ["sauce", "SAUCE", "food > sauce", "Food>Sauce"])
+def test_a_blocked_category_is_gone_and_the_list_is_still_full(listed, category):
+    shown = listed({"type": "block", "categories": [category]})
+    assert (len(shown), kinds(shown)["sauce"], kinds(listed())["sauce"] > 0) == (10, 0, True)
+
+
+def test_a_rule_for_an_anchor_leaves_other_anchors_alone(listed):
+    rule = {"type": "block", "items": ["sauce-0", "tonic-0"], "anchor_categories": ["pasta"]}
+    assert "sauce-0" not in listed(rule)
+    assert listed(rule, anchor="gin-0") == listed(anchor="gin-0")
+
+
+def test_pins_take_their_places_but_give_way_to_stock_blocks_and_the_cart(listed):
+    pins = (
+        {"type": "pin", "items": ["pasta-0", "gin-1", "gin-2", "unsold"]},
+        {"type": "pin", "categories": ["milk"], "position": 4},
+    )
+    shown = listed(*pins, {"type": "block", "items": ["gin-2"]}, items={"gin-1": {"in_stock": False}, "unsold": {}})
+    assert (shown[:2], shown[3][:4], len(set(shown))) == (["unsold", listed()[0]], "milk", 10)
+    assert not {"pasta-0", "gin-1", "gin-2"} & set(shown)
+
+
+def test_a_restricted_item_is_shown_only_to_those_known_to_qualify(listed):
+    rules = (
+        {"type": "filter", "attribute": "markets", "profile": "market"},
+        {"type": "filter", "attribute": "age", "test": "at_least"},
+    )
+    items = {"sauce-0": {"attributes": {"markets": ["DE", "AT"], "age": 18}}}
+    profiles = [
+        {"market": "de", "age": "18"},
+        {"market": "US", "age": 30},
+        {"market": "DE", "age": 17},
+        {"market": "DE"},
+    ]
+    assert ["sauce-0" in listed(*rules, items=items, profile=p) for p in profiles] == [True, False, False, False]
+
+
+def test_prices_are_bounded_relative_to_the_anchor(listed):
+    items = {item_id: {"price": 9.0 if item_id.endswith("0") else 3.0} for item_id in ITEMS} | {
+        "pasta-0": {"price": 2.0}
+    }
+    shown = listed({"type": "price", "at_most": 2}, items=items)
+    assert len(shown) == 10
+    assert not any(item_id.endswith("0") for item_id in shown)
+
+
+def test_a_boost_lifts_and_a_cap_spreads(listed):
+    assert listed({"type": "boost", "items": [listed()[-1]], "factor": 1e6})[0] == listed()[-1]
+    assert set(kinds(listed({"type": "cap", "most": 1})).values()) == {1}
+    assert len(listed({"type": "cap", "most": 3, "level": 1})) == 3
+
+
+def test_a_list_is_filled_from_the_whole_catalogue_when_the_models_candidates_are_all_forbidden(listed):
+    others = {f"soap-{n}": {"category": ["home"]} for n in range(4)}
+    assert set(listed({"type": "block", "categories": ["food"]}, items=others)) == set(others)
+
+
+@pytest.mark.parametrize(
+    ("text", "named"),
+    [
+        ('type = "block"', "`items` or `categories`"),
+        ('type = "block"\nitem = ["a"]', "unknown field `item`"),
+        ('type = "boost"\nitems = ["a"]\nfactor = 0', "factor"),
+        ('type = "price"\nat_least = 2\nat_most = 1', "at_least"),
+        ('type = "cap"\nmost = 1\n[[rules]]\nid = "r"\ntype = "cap"\nmost = 2', "two rules"),
+    ],
+)
+def test_a_bad_rule_is_refused_by_name(tmp_path, text, named):
+    (path := tmp_path / "rules.toml").write_text(f'[[rules]]\nid = "r"\n{text}')
+    with pytest.raises(BadRule, match=named):
+        read_rules(path)
+
+
+def test_arms_follow_their_shares_and_differ_between_experiments():
+    arms = [{"name": "a", "share": 9}, {"name": "b", "share": 1}]
+    first, second = (msgspec.convert({"type": "experiment", "id": id_, "arms": arms}, AnyRule) for id_ in "xy")
+    pairs = Counter((arm_of(first, f"u{n}").name, arm_of(second, f"u{n}").name) for n in range(10_000))
+    assert pairs["b", "a"] + pairs["b", "b"] == pytest.approx(1000, abs=100)
+    assert pairs["b", "b"] == pytest.approx(100, abs=35)
+
+
+def test_intervals_cover_the_true_rate_when_shoppers_differ_a_lot():
+    rng, covered = np.random.default_rng(0), 0
+    for _ in range(300):
+        tries = rng.geometric(0.1, 300)
+        estimate = rate(rng.binomial(tries, rng.beta(0.5, 2, 300)), tries)
+        covered += estimate.low <= 0.2 <= estimate.high
+    assert 0.91 <= covered / 300 <= 0.99
