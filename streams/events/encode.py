@@ -20,7 +20,12 @@ def _message(event: Event) -> schema.UserEvent:
     ts = schema.as_time(fact.ts)
     if isinstance(fact, Click):
         return schema.CLICKS[fact.kind](
-            user_id=user_id, ts=ts, event_id=fact.event_id or None, item_id=fact.item_id, dwell=fact.dwell or None
+            user_id=user_id,
+            ts=ts,
+            event_id=fact.event_id or None,
+            item_id=fact.item_id,
+            dwell=fact.dwell or None,
+            rec_id=event.rec_id or None,
         )
     if isinstance(fact, Order):
         lines = list(map(schema.Line, fact.items, fact.quantities, fact.prices))

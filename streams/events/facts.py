@@ -37,6 +37,7 @@ Fact = Click | Order | Refund | Engagement | Profile | Merge | Alias | Erase | I
 class Event(Struct, frozen=True):
     user_id: str
     fact: Fact
+    rec_id: str = ""  # The list from which a click came. It is not stored.
 
 
 class Move(Struct, frozen=True):

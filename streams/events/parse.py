@@ -17,15 +17,18 @@ from sidecart.streams.events.schema import (
     SECONDS_BELOW,
     BadEvent,
     Item,
+    ItemClick,
     Message,
     UserEvent,
     milliseconds,
+    refusal,
     text_id,
 )
 from sidecart.streams.events.settings import InputSettings
 
 T = TypeVar("T")
 _decode = msgspec.json.Decoder(Message | Track).decode
+_TIME_FIELD = "`ts` (in Segment `timestamp`, in GA4 `timestamp_micros` or `event_timestamp`)"
 _NOT_OPENERS = bytes(set(range(256)) - set(b"{[\n"))
 # A string, even an unclosed one, so that no byte is scanned twice; or a run with no bracket in it.
 _NOT_BRACKETS = re.compile(rb'"(?:[^"\\]++|\\.?)*+"?|[^"\[\]{}]++', re.DOTALL)
@@ -46,16 +49,17 @@ def decode(raw: bytes, settings: InputSettings) -> Message | list[UserEvent]:
         message = _decode(raw)
     except msgspec.ValidationError as error:
         if (translated := translate(raw, settings)) is None:
-            raise BadEvent(str(error)[:500]) from None
+            raise refusal(error) from None
         return translated
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise BadEvent(str(error)[:500]) from None
+        raise refusal(error) from None
     return from_track(message, settings) if type(message) is Track else message
 
 
 def decode_all(lines: list[bytes], decode_one: Callable[[bytes], T]) -> list[T] | None:
     """Every line decoded, with no Python run for each; or None, and they must be looked at one by one."""
     try:
+        decode_checked(lines[0], decode_one)  # A file in another form fails here, at no cost to speak of.
         openers = b"\n".join(lines).translate(None, _NOT_OPENERS).split(b"\n")
         if max(map(len, openers)) > limits.NESTING or max(map(len, lines)) > limits.RECORD_BYTES:
             for line in lines:
@@ -72,10 +76,13 @@ def entry_of(message: UserEvent | Item, arrived: int, default_ts: int | None) ->
     if not (type(ts) is int and SECONDS_BELOW <= ts < MILLISECONDS_BELOW):  # Most are, and are spared the call.
         ts = default_ts if ts is None else milliseconds(ts)
         if ts is None:
-            raise BadEvent("the event has no `ts` (`timestamp` in Segment, `timestamp_micros` in GA4)")
+            raise BadEvent(f"the event has no {_TIME_FIELD}")
     if ts > arrived + limits.FUTURE_MS:
-        raise BadEvent(f"`ts` {str(message.ts)[:40]} is more than a day in the future")
-    return Event(text_id(message.user_id, "user_id"), message.fact(ts, text_id(message.event_id, "event_id")))
+        raise BadEvent(f"{_TIME_FIELD} is more than a day in the future: {str(message.ts)[:40]}")
+    user_id, fact = text_id(message.user_id, "user_id"), message.fact(ts, text_id(message.event_id, "event_id"))
+    if isinstance(message, ItemClick) and message.rec_id is not None:
+        return Event(user_id, fact, text_id(message.rec_id, "rec_id"))
+    return Event(user_id, fact)
 
 
 def decode_checked(raw: bytes, decode_one: Callable[[bytes], T]) -> T:
@@ -83,7 +90,7 @@ def decode_checked(raw: bytes, decode_one: Callable[[bytes], T]) -> T:
     try:
         return decode_one(raw)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise BadEvent(str(error)[:500]) from None
+        raise refusal(error) from None
 
 
 def _check_size(raw: bytes) -> None:

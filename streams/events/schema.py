@@ -27,6 +27,14 @@ class BadEvent(SidecartError):
     """The message names the field at fault."""
 
 
+def refusal(error: Exception, place: str = "$") -> BadEvent:
+    """msgspec's complaint about the part of a record at `place`, with a long value cut and the field's path kept."""
+    problem, at, path = str(error).rpartition(" - at `$")
+    if not at:
+        problem, path = path, "`"
+    return BadEvent(problem[:300] + (f" - at `{place}{path[:200]}" if at or place != "$" else ""))
+
+
 def text_id(value: OptionalId, field: str) -> str:
     if type(value) is str and len(value) <= _SHORT_ID:
         return value

@@ -12,7 +12,7 @@ SKIP, ITEM = "skip", "item"
 EVERY_ROW = "*"
 FIELDS = (
     *("type", "user_id", "anonymous_id", "session_id", "event_id", "order_id", "item_id", "ts", "clock"),
-    *("quantity", "price", "value", "signal", "dwell", "status", "cancelled"),
+    *("quantity", "price", "value", "signal", "dwell", "rec_id", "status", "cancelled"),
     *("title", "category", "brand", "rating", "in_stock", "parent_id"),
 )
 Pairs = Any  # A table, or as a variable or a flag gives it: "a=b;c=d". It is a dict[str, str] once it is loaded.

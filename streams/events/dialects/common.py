@@ -5,7 +5,7 @@ from typing import TypeVar
 
 import msgspec
 
-from sidecart.streams.events.schema import BadEvent, OptionalId, Time, as_time, milliseconds, text_id
+from sidecart.streams.events.schema import BadEvent, OptionalId, Time, as_time, milliseconds, refusal, text_id
 
 T = TypeVar("T")
 NO_OBJECT = msgspec.Raw(b"{}")
@@ -19,8 +19,7 @@ def reader(kind: type[T], place: str = "$") -> Callable[[bytes | msgspec.Raw], T
         try:
             return decode(raw)
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
-            problem, _, path = str(error)[:500].partition(" - at `$")
-            raise BadEvent(f"{problem} - at `{place}{path or '`'}") from None
+            raise refusal(error, place) from None
 
     return read
 

@@ -6,7 +6,7 @@ from msgspec import Meta, Raw, Struct
 
 from sidecart.streams.events import limits, schema
 from sidecart.streams.events.dialects.common import NO_OBJECT, first_id, first_time, reader
-from sidecart.streams.events.schema import Amount, BadEvent, Number, OptionalId, Time, UserEvent
+from sidecart.streams.events.schema import Amount, BadEvent, Number, OptionalId, Time, UserEvent, text_id
 
 TYPES = {
     "view_item": "view",
@@ -29,6 +29,7 @@ class Item(Struct):
 class Params(Struct):
     items: Annotated[list[Item], Meta(max_length=limits.ORDER_LINES)] | None = None
     transaction_id: OptionalId = None
+    rec_id: OptionalId = None
     timestamp_micros: Time | None = None
 
 
@@ -46,12 +47,12 @@ class Request(Struct):
     timestamp_micros: Time | None = None
 
 
-class Value(Struct):
+class Value(Struct, gc=False):
     string_value: str | None = None
     int_value: OptionalId = None
 
 
-class Parameter(Struct):
+class Parameter(Struct, gc=False):
     key: str
     value: Value | None = None
 
@@ -65,25 +66,22 @@ class ExportedRow(Params):
     user_id: OptionalId = None
     user_pseudo_id: OptionalId = None
     ecommerce: Ecommerce | None = None
-    event_params: Raw = Raw(b"[]")
+    event_params: list[Parameter] | None = None
 
-    def transaction(self) -> OptionalId:
-        if self.ecommerce and (known := _known(self.ecommerce.transaction_id)):
-            return known
-        for parameter in _read_parameters(self.event_params):
-            if parameter.key == "transaction_id" and parameter.value:
+    def parameter(self, key: str) -> OptionalId:
+        for parameter in self.event_params or ():
+            if parameter.key == key and parameter.value:
                 return parameter.value.string_value or parameter.value.int_value
         return None
 
 
 _read_request, _read_row = reader(Request), reader(ExportedRow)
 _read_params = reader(Params, "$.events[].params")
-_read_parameters = reader(list[Parameter], "$.event_params")
 
 
 def from_request(raw: bytes) -> list[UserEvent]:
     request = _read_request(raw)
-    device = request.client_id or request.app_instance_id
+    device = text_id(request.client_id, "client_id") or text_id(request.app_instance_id, "app_instance_id")
     events: list[UserEvent] = []
     for sent in request.events:
         if sent.name not in TYPES and sent.name not in LOGINS:
@@ -104,14 +102,17 @@ def from_export(raw: bytes, name: str) -> list[UserEvent]:
     user_id = first_id(user_id=_known(row.user_id), user_pseudo_id=row.user_pseudo_id)
     ts = first_time(event_timestamp=row.event_timestamp)
     if name in LOGINS:
-        return _login(user_id, row.user_pseudo_id, ts)
-    if TYPES[name] not in schema.CLICKS:
-        row.transaction_id = row.transaction()
+        return _login(user_id, text_id(row.user_pseudo_id, "user_pseudo_id"), ts)
+    if TYPES[name] in schema.CLICKS:
+        row.rec_id = row.parameter("rec_id")
+    else:
+        stated = _known(row.ecommerce.transaction_id) if row.ecommerce else None
+        row.transaction_id = stated or row.parameter("transaction_id")
     return _shopping(name, user_id, ts, row)
 
 
-def _login(user_id: str, device: OptionalId, ts: Time | None) -> list[UserEvent]:
-    return [schema.Merge(user_id=device, into=user_id, ts=ts)] if device and str(device) != user_id else []
+def _login(user_id: str, device: str, ts: Time | None) -> list[UserEvent]:
+    return [schema.Merge(user_id=device, into=user_id, ts=ts)] if device and device != user_id else []
 
 
 def _shopping(name: str, user_id: str, ts: Time | None, params: Params) -> list[UserEvent]:
@@ -122,7 +123,7 @@ def _shopping(name: str, user_id: str, ts: Time | None, params: Params) -> list[
     if not lines and name != "refund":
         raise BadEvent(f"{name} needs `items`")
     if click := schema.CLICKS.get(TYPES[name]):
-        return [click(user_id=user_id, ts=ts, item_id=line.item_id) for line in lines]
+        return [click(user_id=user_id, ts=ts, item_id=line.item_id, rec_id=params.rec_id) for line in lines]
     order_id = first_id(transaction_id=_known(params.transaction_id))
     if name == "refund":
         return [schema.Refund(user_id=user_id, ts=ts, order_id=order_id, items=lines)]

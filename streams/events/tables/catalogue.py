@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from itertools import compress
+from itertools import compress, islice
 
 import polars as pl
 from msgspec.structs import replace
@@ -18,9 +18,9 @@ STOCK_WORDS = {
     **dict.fromkeys(("true", "t", "yes", "y", "instock", "available", "backorder", "onbackorder", "preorder"), True),
     **dict.fromkeys(("false", "f", "no", "n", "outofstock", "soldout", "unavailable", "discontinued"), False),
 }
-ATTRIBUTE_BYTES = limits.RECORD_BYTES // (
-    2 * limits.ATTRIBUTES
-)  # A longer text is left out, so the item fits a record.
+# A longer text is left out, so that every item fits in a record.
+ATTRIBUTE_BYTES = limits.RECORD_BYTES // (2 * limits.ATTRIBUTES)
+BATCH = 200  # Few enough to be let go of before the garbage collector has to walk them.
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?")
 
 
@@ -30,20 +30,30 @@ def read_catalogue(table: Table) -> Iterator[list[Product]]:
     names = ("_".join(re.findall(r"[^\W_]+", name.lower())) for name in layout.header)
     extra = {name: place for place, name in enumerate(names) if name and place not in layout.used}
     extra = dict(list(extra.items())[: limits.ATTRIBUTES])
-    above = Product("")
+    variants = Variants()
     for chunk in table.chunks(sorted({*layout.used, *extra.values()})):
         products = _products(chunk, _attributes(chunk, extra))
-        for index, product in enumerate(products if "parent_id" in chunk else ()):
-            if product.parent_id and product.parent_id == above.parent_id:  # An export may describe only the first.
-                shared = {
-                    name: getattr(product, name) or getattr(above, name) for name in ("title", "category", "brand")
-                }
-                products[index] = replace(product, **shared)
-            above = products[index]
-        yield list(compress(products, chunk.good.to_list()))
+        good = compress(map(variants.complete, products) if "parent_id" in chunk else products, chunk.good.to_list())
+        while batch := list(islice(good, BATCH)):
+            yield batch
 
 
-def _products(chunk: Chunk, attributes: Iterable[dict[str, Scalar]]) -> list[Product]:
+class Variants:
+    """An export may describe only the first variant of a product."""
+
+    _above = Product("")
+
+    def complete(self, product: Product) -> Product:
+        if product.parent_id and product.parent_id == self._above.parent_id:
+            shared = ("title", "category", "brand")
+            product = replace(
+                product, **{name: getattr(product, name) or getattr(self._above, name) for name in shared}
+            )
+        self._above = product
+        return product
+
+
+def _products(chunk: Chunk, attributes: Iterable[dict[str, Scalar]]) -> Iterator[Product]:
     item_id, parent_id, price = chunk.ids("item_id"), chunk.ids("parent_id"), chunk.numbers("price", least=0)
     # Shopify gives each further picture of a product a row.
     chunk.skip(item_id.is_null() & parent_id.is_not_null() & price.is_null(), "with no variant")
@@ -58,7 +68,7 @@ def _products(chunk: Chunk, attributes: Iterable[dict[str, Scalar]]) -> list[Pro
         _stock(chunk).to_list(),
         parent_id.to_list(),
     )
-    return list(map(Product, *columns, attributes))
+    return map(Product, *columns, attributes)
 
 
 def _stock(chunk: Chunk) -> pl.Series:
@@ -71,16 +81,19 @@ def _stock(chunk: Chunk) -> pl.Series:
     return stock.fill_null(True)
 
 
-def _attributes(chunk: Chunk, extra: dict[str, int]) -> list[dict[str, Scalar]]:
-    attributes: list[dict[str, Scalar]] = [{} for _ in range(len(chunk.frame))]
+def _attributes(chunk: Chunk, extra: dict[str, int]) -> Iterator[dict[str, Scalar]]:
+    columns = []
     for name, place in extra.items():
         texts = cells.text(chunk.frame[cell(place)])
-        kept = (texts.str.len_bytes() <= ATTRIBUTE_BYTES).fill_null(False)
-        texts = texts.filter(kept)
-        values = {text: _typed(text) for text in texts.unique().to_list()}
-        for row, text in zip(compress(attributes, kept.to_list()), texts.to_list(), strict=True):
-            row[name] = values[text]
-    return attributes
+        texts = texts.set(texts.str.len_bytes() > ATTRIBUTE_BYTES, None)
+        values = {text: _typed(text) for text in texts.drop_nulls().unique().to_list()}
+        columns.append((name, list(map(values.get, texts.to_list()))))
+    for row in range(len(chunk.frame)):
+        attributes: dict[str, Scalar] = {}
+        for name, column in columns:
+            if (value := column[row]) is not None:
+                attributes[name] = value
+        yield attributes
 
 
 def _typed(text: str) -> Scalar:

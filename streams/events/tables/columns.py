@@ -9,9 +9,9 @@ from sidecart.streams.errors import SidecartError
 from sidecart.streams.events.settings import EVERY_ROW, ITEM, InputSettings
 
 # Usual names, without case, spaces or punctuation. The first that a table has is taken.
-PRODUCT_IDS = "itemid productid lineitemproductid productno productnumber itemno itemnumber articleid asin"
+PRODUCT_IDS = "productid itemid lineitemproductid productno productnumber itemno itemnumber articleid asin"
 SKUS = "sku variantsku lineitemsku productsku itemsku skuid stockcode productcode itemcode upc ean gtin barcode"
-OTHER_ITEM_IDS = "variantid item product article"
+OTHER_ITEM_IDS = "variantid item product article handle"
 CATEGORY_LEVELS = (
     "department maincategory category1 categorylevel1 categoryl1",
     "category categories categorypath categorycode productcategory itemcategory categoryname aisle",
@@ -36,6 +36,7 @@ EVENT_NAMES = {
     "value": "value rating",
     "signal": "signal",
     "dwell": "dwell dwelltime dwellseconds",
+    "rec_id": "recid",
     "status": "financialstatus orderstatus status",
     "cancelled": "cancelledat canceledat",
     "title": "title lineitemname productname itemname producttitle itemtitle description",
@@ -90,11 +91,11 @@ class Layout:
 
 def recognise(header: Sequence[str], settings: InputSettings) -> Layout:
     """As much as can be made of these names, which may be nothing."""
-    events = _match(header, settings, EVENT_NAMES, OTHER_ITEM_IDS)
+    events = _match(header, settings, EVENT_NAMES, PRODUCT_IDS)
     given = settings.types.get(EVERY_ROW)
     if given != ITEM and any(field in events.places for field in SHOPPER_FIELDS):
         return events
-    catalogue = _match(header, settings, CATALOGUE_NAMES, f"id {OTHER_ITEM_IDS} handle")
+    catalogue = _match(header, settings, CATALOGUE_NAMES, f"{PRODUCT_IDS} id")
     timed = "ts" in events.places and plain(header[events.places["ts"]]) not in CATALOGUE_TIMES
     describes = catalogue.categories or catalogue.places.keys() - {"item_id"}
     if given != ITEM and (timed or not describes):
@@ -130,13 +131,9 @@ def settle(header: Sequence[str], settings: InputSettings) -> Layout:
     return layout
 
 
-def _match(header: Sequence[str], settings: InputSettings, usual: dict[str, str], other_ids: str) -> Layout:
+def _match(header: Sequence[str], settings: InputSettings, usual: dict[str, str], product_ids: str) -> Layout:
     known = _index(header, headerless(settings))
-    ids = {
-        "product_id": f"{PRODUCT_IDS} {other_ids}",
-        "sku": f"{SKUS} itemid item",
-        None: f"{PRODUCT_IDS} {SKUS} {other_ids}",
-    }
+    ids = {"product_id": product_ids, "sku": f"{SKUS} itemid", None: f"{product_ids} {SKUS} {OTHER_ITEM_IDS}"}
     usual = {"item_id": ids[settings.item_key], **usual}
     if "lineitemquantity" in known and "order_id" in usual:  # Shopify calls an order's number its name.
         usual["order_id"] += " name"

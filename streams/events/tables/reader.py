@@ -1,6 +1,7 @@
 """From a table to events, in bounded memory."""
 
 from collections.abc import Container, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import repeat
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -20,7 +21,8 @@ from sidecart.streams.events.tables.rows import read_rows
 from sidecart.streams.events.tables.source import Source, polars_errors
 from sidecart.streams.events.tables.spill import Spill
 
-SINGLE_COLUMNS = ("line", "kind", "user_id", "ts", "event_id", "item_id", "dwell", "signal", "value")
+NOT_IN_ORDERS = ("dwell", "rec_id", "signal", "value")
+ONLY_IN_ORDERS = ("order_id", "session_id", "quantity", "price", "undone", "good")
 EVENTS_AT_ONCE = 20_000
 
 
@@ -57,15 +59,15 @@ def _read_log(table: Table, folder: Path, now: int, catalogued: Container[str]) 
         rows = read_rows(chunk, now)
         if describing:
             describe(chunk, rows, described)
-        lines.add(orders.keyed(rows.filter(in_order).drop("dwell", "signal", "value")))
-        events.add(rows.filter(~in_order).select(*SINGLE_COLUMNS, place=place))
+        lines.add(orders.keyed(rows.filter(in_order).drop(NOT_IN_ORDERS)))
+        events.add(rows.filter(~in_order).drop(ONLY_IN_ORDERS).with_columns(place=place))
     for piece in lines.pieces():
         events.add(orders.assemble(piece, table.journal).with_columns(place=place))
 
     yield [product for item_id, product in described.items() if item_id not in catalogued]
     for piece in events.pieces():
         for some in piece.sort("place", "line", "kind").iter_slices(EVENTS_AT_ONCE):
-            yield list(map(Event, some["user_id"].to_list(), _facts_in_order(some)))
+            yield list(map(Event, _column(some, "user_id"), _facts_in_order(some), _column(some, "rec_id", "")))
 
 
 def _facts_in_order(rows: pl.DataFrame) -> Iterator[Fact]:
@@ -75,12 +77,14 @@ def _facts_in_order(rows: pl.DataFrame) -> Iterator[Fact]:
     return map(next, map(facts.__getitem__, rows["kind"].to_physical().to_list()))
 
 
-def _facts(kind: str, rows: pl.DataFrame) -> Iterator[Fact]:
-    def column(name: str, default: object = None) -> Iterable:
-        if rows[name].null_count() == rows.height:
-            return repeat(default)
-        return (rows[name] if default is None else rows[name].fill_null(default)).to_list()
+def _column(rows: pl.DataFrame, name: str, default: object = None) -> Iterable:
+    if name not in rows or rows[name].null_count() == rows.height:
+        return repeat(default)
+    return (rows[name] if default is None else rows[name].fill_null(default)).to_list()
 
+
+def _facts(kind: str, rows: pl.DataFrame) -> Iterator[Fact]:
+    column = partial(_column, rows)
     ts, event_ids = column("ts"), column("event_id", "")
     if kind == "purchase":
         lines = map(_tuples, (rows["items"], rows["quantities"], rows["prices"]))

@@ -53,6 +53,7 @@ def read_rows(chunk: Chunk, now: int) -> pl.DataFrame:
             "event_id": chunk.ids("event_id"),
             "item_id": item_id,
             "dwell": chunk.numbers("dwell", ~in_order, least=0),
+            "rec_id": chunk.ids("rec_id").set(in_order | rated, None),
             "signal": signal,
             "value": value,
             "order_id": order_id,
