@@ -12,6 +12,7 @@ from sidecart.models.settings import ModelSettings
 from sidecart.models.shop import Repeats
 from sidecart.streams.errors import SidecartError
 from sidecart.streams.events.settings import InputSettings
+from sidecart.streams.gateway.settings import GatewaySettings
 
 PREFIX = "SIDECART_"
 Name = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}\Z")]
@@ -63,6 +64,7 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
 
     input: InputSettings = InputSettings()
     learning: ModelSettings = ModelSettings()
+    gateway: GatewaySettings = GatewaySettings()
 
     def __repr__(self) -> str:
         return "Settings(...)"  # They hold a password.
@@ -77,7 +79,7 @@ def load_settings(file: Path | None = None, **flags: Any) -> Settings:
         except (OSError, ValueError) as error:
             raise SidecartError(f"can't read the settings file {file}: {error}") from None
     values |= _from_environment(Settings, PREFIX)
-    for table, kind in (("input", InputSettings), ("learning", ModelSettings)):
+    for table, kind in (("input", InputSettings), ("learning", ModelSettings), ("gateway", GatewaySettings)):
         values[table] = values.get(table, {}) | _from_environment(kind, f"{PREFIX}{table.upper()}_")
         values[table] |= flags.pop(table, None) or {}
     values |= {name: value for name, value in flags.items() if value is not None}

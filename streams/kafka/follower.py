@@ -6,13 +6,14 @@ from collections.abc import Callable, Iterable, Sequence
 from aiokafka import ConsumerRecord
 from aiokafka.errors import KafkaError, TopicAuthorizationFailedError
 
+from sidecart.streams.kafka.positions import Positions
 from sidecart.streams.kafka.reader import Reader, read
 from sidecart.streams.kafka.topics import Layout, partitions_of
 from sidecart.streams.settings import Settings
 
 
 class Follower:
-    """It starts again from the beginning when `layout` shows that one of its topics has changed."""
+    """It starts again, from `starts` or else the beginning, when `layout` shows that one of its topics has changed."""
 
     def __init__(
         self,
@@ -20,8 +21,10 @@ class Follower:
         topics: Sequence[str],
         layout: Callable[[], Layout],
         apply: Callable[[Iterable[ConsumerRecord]], None],
+        starts: Callable[[], Positions] = dict,
     ) -> None:
         self._settings, self._topics, self._layout, self._apply = settings, topics, layout, apply
+        self._starts = starts
         self._readers: tuple[Reader, Reader] | None = None
         self._following: list[object] = []
         self._moved = asyncio.Event()
@@ -29,9 +32,10 @@ class Follower:
     async def run(self) -> None:
         while True:
             self._following, partitions = self._current(), partitions_of(self._layout(), self._topics)
+            starts = self._starts()
             try:
                 # A second connection asks for the ends, since the first spends its time waiting for records.
-                async with read(self._settings, partitions) as reader, read(self._settings, ()) as asker:
+                async with read(self._settings, partitions, starts) as reader, read(self._settings, ()) as asker:
                     self._readers = reader, asker
                     while self._following == self._current():
                         self._apply(await reader.poll())

@@ -35,7 +35,7 @@ class Letter(Struct, omit_defaults=True):
 
 def dead_letters(settings: Settings) -> list[Letter]:
     async def gather() -> list[Letter]:
-        return [_letter(record) async for record in scan_topic(settings, Names.of(settings).dead_letters)]
+        return [letter_of(record) async for record in scan_topic(settings, Names.of(settings).dead_letters)]
 
     return asyncio.run(gather())
 
@@ -71,7 +71,7 @@ def resend(settings: Settings, letters: Iterable[Letter], report: Report) -> int
     return publish(settings, readable()).total()
 
 
-def _letter(record: ConsumerRecord) -> Letter:
+def letter_of(record: ConsumerRecord) -> Letter:
     headers = {name: value.decode(errors="replace") for name, value in record.headers}
     raw = record.value or b""
     text = raw.decode(errors="replace")

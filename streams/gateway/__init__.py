@@ -1,0 +1,1 @@
+"""HTTP for browsers and backends that can't speak Kafka, and the console."""
