@@ -62,7 +62,7 @@ class Storm:
         if (letters := sum(1 for _ in shop.records(shop.names.dead_letters))) != self.unreadable:
             problems.append(f"{letters} dead letters for {self.unreadable} unreadable records")
         trainer = Trainer(ModelSettings())
-        trainer.learn(lessons_from(parsed(event for event in events if event["type"] == "purchase"))[1])
+        trainer.learn(lessons_from(parsed(event for event in events if event["type"] in ("purchase", "refund")))[1])
         trainer.refresh()
         if (tally := next(ModelStore(str(self.learned)).sound()).provenance.tally) != trainer.tally():
             problems.append(f"the learner counted {tally}, and a clean run {trainer.tally()}")

@@ -52,7 +52,7 @@ def history(orders=600):
 def traffic(seed, count, users):
     """Every kind of event, nearly in time order, with duplicates. Some shoppers log in, and some ask to be erased.
 
-    Those who will be erased buy nothing: whether the learner meets an order before its erasure is a matter of timing.
+    Those who will be erased buy and return nothing: whether the learner meets those first is a matter of timing.
     """
     rng, events, orders, merged = random.Random(seed), [], {}, set()
     for n in range(count):
@@ -66,7 +66,7 @@ def traffic(seed, count, users):
         elif roll < 0.12 and who % 20 != 2:
             event = purchase(user, orders.setdefault(user, f"first{n}") if roll < 0.03 else f"o{n}", [], ts, **ids)
             event["items"] = [{"item_id": item_id, "quantity": 1} for item_id in basket(rng, who % 4)]
-        elif roll < 0.13:
+        elif roll < 0.13 and who % 20 != 2:
             event = other("refund", user, ts, order_id=orders.get(user, "unknown"), **ids)
         elif roll < 0.14:
             event = other("profile", user, ts, attributes={"region": rng.choice("NSEW")})

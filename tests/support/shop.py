@@ -26,10 +26,8 @@ PATIENCE = int(os.environ.get("PATIENCE", 120))  # Seconds to wait for anything.
 QUIET = {"log_level": 0, "error_cb": lambda error: None}
 
 
-def sidecart(*arguments, env=None, ok=True):
-    done = subprocess.run(
-        [*COMMAND, *map(str, arguments)], capture_output=True, text=True, env=env, timeout=PATIENCE + 60
-    )
+def sidecart(*arguments, env=None, ok=True, timeout=PATIENCE + 60):
+    done = subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, text=True, env=env, timeout=timeout)
     assert (done.returncode == 0) == ok, done.stdout + done.stderr
     return done
 

@@ -1,0 +1,34 @@
+"""python -m bench.streaming [PART...]: the worker and the learner on a real broker, beside the baselines."""
+
+import argparse
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from bench.streaming import latency, scale, throughput
+from bench.streaming.rig import Rig
+from tests.support.shop import Broker
+
+PARTS = {
+    "throughput": throughput.one_core,
+    "latency": latency.latency,
+    "learner": throughput.learner_keeps_up,
+    "recovery": throughput.recovery,
+    "two-workers": throughput.two_workers,
+    "scale": scale.scale,
+    "memory": scale.memory,
+}
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("parts", nargs="*", metavar="PART", default=list(PARTS), help=", ".join(PARTS))
+parser.add_argument("--models", type=Path, help="A folder in which to keep the trained models between runs.")
+options = parser.parse_args()
+
+with TemporaryDirectory(prefix="sidecart-bench-") as temporary:
+    folder = Path(temporary)
+    broker = Broker(folder / "kafka")
+    try:
+        rig = Rig(folder, broker, (options.models or folder) / "journey")
+        for part in options.parts:
+            PARTS[part](rig)
+    finally:
+        broker.child.kill()

@@ -1,0 +1,107 @@
+"""Lists a second from a backlog, CPU for each event, and recovery."""
+
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack
+
+import psutil
+
+from bench.streaming.rig import Rig, cpu_seconds, report, running, send, watch
+from sidecart.streams.demo import journey
+from sidecart.streams.demo.journey import Json
+from tests.support.shop import Shop
+
+EVENTS = {"worker": 250_000, "textbook": 50_000, "naive": 6_000}
+RECOVERED_SHOPPERS = {"worker": 400_000, "textbook": 50_000}
+
+
+def drain(shop: Shop, events: int, *processes: psutil.Process) -> tuple[float, float]:
+    """Outputs a second and CPU microseconds for each, between a tenth and nine tenths of a backlog."""
+    before, start = None, None
+    for now, outputs in watch(shop, shop.names.output):
+        assert all(process.status() != psutil.STATUS_ZOMBIE for process in processes)
+        before = outputs if before is None else before
+        done = outputs - before
+        if start is None and done >= 0.1 * events:
+            start = now, done, cpu_seconds(*processes)
+        elif start and done >= 0.9 * events:
+            return (done - start[1]) / (now - start[0]), (cpu_seconds(*processes) - start[2]) / (done - start[1]) * 1e6
+    raise AssertionError
+
+
+def one_core(rig: Rig) -> None:
+    for name, stream in (("baskets", rig.baskets), ("clicks", rig.clicks)):
+        rates = {}
+        for program, most in EVENTS.items():
+            with rig.shop() as shop:
+                if program == "worker":
+                    rig.remember(shop)
+                sent = send(shop, stream(), most)
+                with running(shop, program, core=0) as process:
+                    rates[program], cpu = drain(shop, sent, process)
+            report(f"throughput {name} {program}", per_second=round(rates[program]), cpu_us=cpu)
+        ours = rates["worker"]
+        report(f"throughput {name}", over_textbook=ours / rates["textbook"], over_naive=ours / rates["naive"])
+
+
+def two_workers(rig: Rig) -> None:
+    cpu = {}
+    for workers in (1, 2):
+        with rig.shop() as shop, ExitStack() as stack:
+            rig.remember(shop)
+            processes = [stack.enter_context(running(shop, "worker", f"worker{n}", n)) for n in range(workers)]
+            shop.until(lambda: shop.group().members == workers)  # noqa: B023
+            time.sleep(3)
+            for process in processes:
+                process.suspend()
+            sent = send(shop, rig.clicks(), 200_000)
+            for process in processes:
+                process.resume()
+            cpu[workers] = drain(shop, sent, *processes)[1]
+    report("two workers", one_cpu_us=cpu[1], two_cpu_us=cpu[2], ratio=cpu[2] / cpu[1])
+
+
+def learner_keeps_up(rig: Rig) -> None:
+    with rig.shop() as shop:
+        rig.remember(shop)
+        with running(shop, "learner", "learner", core=1) as learner:
+            shop.settle(learner=True, patience=600)
+            learner.suspend()
+            sent = send(shop, rig.clicks(), EVENTS["worker"])
+            started, cpu = time.monotonic(), cpu_seconds(learner)
+            learner.resume()
+            shop.until(lambda: not any(shop.group(learner=True).lag.values()), 600)
+            seconds, cpu = time.monotonic() - started, cpu_seconds(learner) - cpu
+    report("learner", per_second=round(sent / seconds), cpu_us=cpu / sent * 1e6)
+
+
+def recovery(rig: Rig) -> None:
+    """The time to a first list with a wiped folder, less that with the folder intact."""
+    rates = {}
+    for program, shoppers in RECOVERED_SHOPPERS.items():
+        with rig.shop() as shop:
+            sent = send(shop, _one_order_each(rig), shoppers)
+            with running(shop, program) as process:
+                drain(shop, sent, process)
+                shop.until(lambda: not shop.group().lag[shop.names.purchases], 600)
+            records = next(watch(shop, shop.names.changelog))[1]
+            intact = _seconds_to_answer(shop, program)
+            shutil.rmtree(shop.folder / "worker")
+            rates[program] = records / (_seconds_to_answer(shop, program) - intact)
+        report(f"recovery {program}", records=records, per_second=round(rates[program]))
+    report("recovery", ratio=rates["worker"] / rates["textbook"])
+
+
+def _one_order_each(rig: Rig) -> Iterator[Json]:
+    orders = list(rig.journey.purchases(rig.cut, rig.journey.end))
+    return (orders[n % len(orders)] | {"user_id": f"shopper{n}"} for n in range(10**9))
+
+
+def _seconds_to_answer(shop: Shop, program: str) -> float:
+    shop.until(lambda: not shop.group().members)
+    shop.send(journey.cart("probe", "probe", round(time.time() * 1000), ""))
+    outputs = watch(shop, shop.names.output)
+    started, before = next(outputs)
+    with running(shop, program):
+        return next(now for now, count in outputs if count > before) - started
