@@ -9,102 +9,142 @@ In all three, the gradient of d(x, c) at c is a combination of c and x, so a ste
 import numpy as np
 from numba import njit
 
-from sidecart.models.embeddings.lanes import HALF, ONE, TWO, ZERO, dot, inlined, mix, single, squared_gap
+from sidecart.models.embeddings.lanes import (
+    WIDTH,
+    Lanes,
+    at_least,
+    at_most,
+    dot,
+    exp,
+    inlined,
+    load,
+    mix,
+    spread,
+    sqrt,
+    store,
+    total,
+)
+from sidecart.models.embeddings.negatives import Negatives, line_up, look_ahead
 from sidecart.models.embeddings.spaces import BALL_RADIUS, LORENTZ_RADIUS
 
 POINCARE, LORENTZ, EUCLIDEAN = range(3)
 
-_BALL_SQUARED, _LORENTZ_SQUARED = single(BALL_RADIUS**2), single(LORENTZ_RADIUS**2)
+# The rows of the work matrix, which has a column for each candidate c. After the step, c = KEEP c + TAKE x, and the
+# anchor's tangent has gained GIVE c. RANKS is 0, 1, 2... and FIRST is 1, 0, 0...
+_RANKS, _FIRST, _NORM, _GAP, _COSH, _SINH, _ODDS, _KEEP, _TAKE, _GIVE = range(_FIELDS := 10)
 # The direction between two points is noise when they nearly coincide, so below this distance the pull fades out.
-_TOUCHING = single(1e-2)
+_TOUCHING = 1e-2
 
 
 @inlined
-def _separation(geometry: int, xx: float, cc: float, gap: float) -> tuple[float, float, float]:
+def _separation(geometry: int, xx: Lanes, cc: Lanes, gap: Lanes) -> tuple[Lanes, Lanes, Lanes]:
     """cosh d, sinh d and exp(-d). In flat space the first two are 1 and d."""
     if geometry == EUCLIDEAN:
-        distance = np.sqrt(gap)
-        return ONE, distance, np.exp(-min(distance, single(60)))
+        return spread(1), sqrt(gap), exp(0 - at_most(sqrt(gap), 60))
     if geometry == POINCARE:
-        excess = TWO * gap / ((ONE - xx) * (ONE - cc))
+        excess = 2 * gap / ((1 - xx) * (1 - cc))
     else:
-        rise = (xx - cc) / (np.sqrt(ONE + xx) + np.sqrt(ONE + cc))
-        excess = max(HALF * (gap - rise * rise), ZERO)
-    sinh = np.sqrt(excess * (excess + TWO))
-    return ONE + excess, sinh, ONE / (ONE + excess + sinh)
+        rise = (xx - cc) / (sqrt(1 + xx) + sqrt(1 + cc))
+        excess = at_least(0.5 * (gap - rise * rise), 0)
+    sinh = sqrt(excess * (excess + 2))
+    return 1 + excess, sinh, 1 / (1 + excess + sinh)
 
 
 @inlined
-def _heading(geometry: int, own: float, other: float, gap: float, cosh: float) -> tuple[float, float]:
-    """(a, b) such that a p + b q, over sinh d, is the unit tangent at p towards q. `own` is |p|^2, `other` |q|^2."""
+def _heading(geometry: int, own: Lanes, other: Lanes, gap: Lanes, cosh: Lanes) -> tuple[Lanes, Lanes]:
+    """(a, b) such that b q - a p, over sinh d, is the unit tangent at p towards q. `own` is |p|^2, `other` |q|^2."""
     if geometry == POINCARE:
-        return -(gap + ONE - own) / (ONE - other), (ONE - own) / (ONE - other)
-    return -cosh, ONE
+        scale = 1 / (1 - other)
+        return (gap + (1 - own)) * scale, (1 - own) * scale
+    return cosh, spread(1)
 
 
 @inlined
-def _geodesic(geometry: int, squared_length: float) -> tuple[float, float]:
-    """(a, b) such that a p + b v is where the tangent v leads: cosh |v| and sinh |v| / |v| on the hyperboloid."""
-    if geometry != LORENTZ:
-        return ONE, ONE
-    n2 = min(max(squared_length, ZERO), ONE)  # Up to 1, these series are within 0.1%.
-    return ONE + n2 * (HALF + n2 * single(1 / 24)), ONE + n2 * (single(1 / 6) + n2 * single(1 / 120))
+def _geodesic(squared_length: Lanes) -> tuple[Lanes, Lanes]:
+    """cosh |v| and sinh |v| / |v|: on the hyperboloid, the shares of p and v in the point that tangent v leads to."""
+    n2 = at_most(at_least(squared_length, 0), 1)  # Up to 1, these series are within 0.1%.
+    return 1 + n2 * (1 / 2 + n2 * (1 / 24)), 1 + n2 * (1 / 6 + n2 * (1 / 120))
 
 
 @inlined
-def _squared_norm(vectors: np.ndarray, row: int, limit: float) -> float:
-    """Also pulls the row back if its last step took it past the limit."""
-    norm = dot(vectors, row, vectors, row)
-    if norm > limit:
-        mix(vectors, row, vectors, row, np.sqrt(limit / norm), ZERO)
-    return min(norm, limit)
+def _measure(vectors: np.ndarray, anchor: int, rows: np.ndarray, count: int, work: np.ndarray) -> None:
+    for k in range(count):
+        norm = gap = spread(0)
+        for column in range(0, vectors.shape[1], WIDTH):
+            c = load(vectors, rows[k], column)
+            apart = c - load(vectors, anchor, column)
+            norm, gap = norm + c * c, gap + apart * apart
+        work[_NORM, k], work[_GAP, k] = total(norm), total(gap)
+
+
+@inlined
+def _weigh(work: np.ndarray, count: int, geometry: int, xx: Lanes, limit: float, rate: float) -> float:
+    """Fills in KEEP, TAKE and GIVE. Returns how much of the anchor itself its tangent loses."""
+    all_odds = lost = spread(0)
+    for k in range(0, count, WIDTH):
+        cosh, sinh, odds = _separation(geometry, xx, at_most(load(work, _NORM, k), limit), load(work, _GAP, k))
+        odds = odds * at_most(at_least(count - load(work, _RANKS, k), 0), 1)
+        store(work, _COSH, k, cosh)
+        store(work, _SINH, k, sinh)
+        store(work, _ODDS, k, odds)
+        all_odds += odds
+    for k in range(0, count, WIDTH):
+        norm, gap, cosh, sinh = load(work, _NORM, k), load(work, _GAP, k), load(work, _COSH, k), load(work, _SINH, k)
+        cc = at_most(norm, limit)
+        stride = rate * (load(work, _FIRST, k) - load(work, _ODDS, k) / total(all_odds))  # Towards each other.
+        pull = stride / at_least(sinh, _TOUCHING)
+        a, b = _heading(geometry, xx, cc, gap, cosh)
+        lost += pull * a
+        store(work, _GIVE, k, pull * b)
+        a, b = _heading(geometry, cc, xx, gap, cosh)
+        keep = go = spread(1)
+        if geometry == LORENTZ:
+            keep, go = _geodesic(pull * sinh * pull * sinh)
+        store(work, _KEEP, k, (keep - go * pull * a) * sqrt(limit / at_least(norm, limit)))
+        store(work, _TAKE, k, go * pull * b)
+    return total(lost)
 
 
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def descend(
-    vectors: np.ndarray, pairs: np.ndarray, noise: np.ndarray, rate: float, geometry: int, anchors_only: bool
+    vectors: np.ndarray, pairs: np.ndarray, negatives: Negatives, rate: float, geometry: int, anchors_only: bool
 ) -> None:
-    """One step per (anchor, partner) pair, against the negatives in its row of `noise`; -1 there is skipped.
+    """One step for each (anchor, partner) pair.
 
-    Rows may be left just outside their space: `Space.confine` them before anything else reads them.
+    A row that a step carries past the usable radius is pulled back by its next one, so `Space.confine` rows before
+    anything else reads them.
     """
-    limit = _BALL_SQUARED if geometry == POINCARE else _LORENTZ_SQUARED
-    most = 1 + noise.shape[1]
-    rows = np.empty(most, np.intp)
-    norms, gaps, coshes, sinhs, odds = np.empty((5, most), np.float32)
+    limit = np.float32(BALL_RADIUS**2 if geometry == POINCARE else LORENTZ_RADIUS**2)
+    rows = np.empty(1 + negatives.each, np.intp)
+    work = np.zeros((_FIELDS, len(rows) + -len(rows) % WIDTH), np.float32)
+    work[_FIRST, 0] = 1
+    for k in range(work.shape[1]):
+        work[_RANKS, k] = k
     tangent = np.zeros((1, vectors.shape[1]), np.float32)
     for n in range(len(pairs)):
-        anchor, partner = pairs[n, 0], pairs[n, 1]
-        rows[0], count = partner, 1
-        for k in range(noise.shape[1]):
-            rows[count] = row = noise[n, k]
-            count += (row != anchor) & (row != partner) & (row >= 0)
+        look_ahead(vectors, vectors, pairs, negatives, n)
+        anchor, count = pairs[n, 0], line_up(rows, pairs, negatives, n)
+        xx = dot(vectors, anchor, vectors, anchor)
+        if xx > limit:
+            mix(vectors, anchor, vectors, anchor, np.sqrt(limit / xx), 0)
+            xx = limit
+        _measure(vectors, anchor, rows, count, work)
+        lost = _weigh(work, count, geometry, spread(xx), limit, rate)
 
-        xx = _squared_norm(vectors, anchor, limit)
-        for k in range(count):
-            norms[k] = _squared_norm(vectors, rows[k], limit)
-            gaps[k] = squared_gap(vectors, rows[k], vectors, anchor)
-        total = ZERO
-        for k in range(count):
-            coshes[k], sinhs[k], odds[k] = _separation(geometry, xx, norms[k], gaps[k])
-            total += odds[k]
-        odds[0] -= total
-
-        along_itself = ZERO
-        for k in range(count):
-            stride = -single(rate) * odds[k] / total  # How far the two move towards each other.
-            pull = stride / max(sinhs[k], _TOUCHING)
-            a, b = _heading(geometry, xx, norms[k], gaps[k], coshes[k])
-            along_itself += pull * a
-            mix(tangent, 0, vectors, rows[k], ONE if k else ZERO, pull * b)
-            if not anchors_only:
-                a, b = _heading(geometry, norms[k], xx, gaps[k], coshes[k])
-                keep, go = _geodesic(geometry, (pull * sinhs[k]) ** 2)
-                mix(vectors, rows[k], vectors, anchor, keep + go * pull * a, go * pull * b)
-
-        mix(tangent, 0, vectors, anchor, ONE, along_itself)
-        keep = go = ONE
+        radial = length = spread(0)
+        for column in range(0, vectors.shape[1], WIDTH):
+            x = load(vectors, anchor, column)
+            v = -lost * x
+            for k in range(count):
+                c = load(vectors, rows[k], column)
+                v += work[_GIVE, k] * c
+                if not anchors_only:
+                    store(vectors, rows[k], column, work[_KEEP, k] * c + work[_TAKE, k] * x)
+            if geometry == LORENTZ:
+                store(tangent, 0, column, v)
+                radial, length = radial + v * x, length + v * v
+            else:
+                store(vectors, anchor, column, x + v)
         if geometry == LORENTZ:
-            radial = dot(tangent, 0, vectors, anchor)
-            keep, go = _geodesic(geometry, dot(tangent, 0, tangent, 0) - radial * radial / (ONE + xx))
-        mix(vectors, anchor, tangent, 0, keep, go)
+            keep, go = _geodesic(spread(total(length) - total(radial) ** 2 / (1 + xx)))
+            mix(vectors, anchor, tangent, 0, keep, go)

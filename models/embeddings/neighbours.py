@@ -13,6 +13,7 @@ import faiss
 import numpy as np
 from faiss.contrib.ivf_tools import add_preassigned
 
+from sidecart.models.embeddings.ids import positive
 from sidecart.models.embeddings.sampling import distinct
 from sidecart.models.embeddings.spaces import BALL, Space
 from sidecart.models.embeddings.table import Table
@@ -90,6 +91,10 @@ class Neighbours:
         self._held = np.zeros(0, bool)
         self._count = 0
 
+    @property
+    def rows(self) -> np.ndarray:
+        return np.flatnonzero(self._held)
+
     def update(self, vectors: np.ndarray, rows: np.ndarray) -> None:
         """Adds these rows, or moves them to where they now are. Only rows given here are ever found."""
         rows = distinct(rows).astype(np.int64)
@@ -98,7 +103,7 @@ class Neighbours:
         self._count += int(np.count_nonzero(~self._held[rows]))
         self._held[rows] = True
         if self._count > self._capacity:
-            rows, cells = np.flatnonzero(self._held), math.isqrt(4 * self._count)
+            rows, cells = self.rows, math.isqrt(4 * self._count)
             sample = np.random.default_rng(0).choice(rows, _SAMPLE_PER_CELL * cells)
             self._store = _Cells(self._keys(vectors[sample]), cells, self.visits)
             self._capacity = _REGROW * self._count
@@ -108,8 +113,7 @@ class Neighbours:
 
     def search(self, vectors: np.ndarray, queries: np.ndarray, k: int) -> Nearest:
         """The k rows nearest to each of the points `queries` (n, dimensions). An item is its own nearest."""
-        if k < 1:
-            raise ValueError(f"k must be positive, not {k}")
+        positive(k)
         found = Nearest(np.full((len(queries), k), -1, np.int32), np.full((len(queries), k), np.inf))
         pending, fetch = np.arange(len(queries) if self._count else 0), k + k // 4 + 8
         while len(pending):

@@ -1,22 +1,25 @@
 """Training on pairs of rows against sampled negatives: what the hyperbolic and skip-gram models have in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 from threading import Lock
 
 import numpy as np
-from msgspec import Struct
-from numpy.lib.stride_tricks import sliding_window_view
 
-from sidecart.models.embeddings.table import Table, Tensors
-from sidecart.models.patch import LEARNER_ONLY
+from sidecart.models.embeddings.memory import Dice, Memory, met_rows
+from sidecart.models.embeddings.negatives import Negatives, Noise
+from sidecart.models.embeddings.settings import Checked
+from sidecart.models.embeddings.table import Parts
 
+Course = Callable[[np.random.Generator], Iterable[tuple[np.ndarray, float]]]  # Chunks of pairs, each with its rate.
 CHUNK = 1 << 15  # Pairs in one call of a kernel: its arrays stay in cache, and threads finish together.
 
 
-class Schedule(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class Schedule(Checked, frozen=True, kw_only=True):
     dimensions: int = 32
+    window: int = 1  # How many items back in a trail each item is paired with.
     epochs: int = 20
     rate: float = 0.3  # Falls linearly to zero over a fit.
     negatives: int = 10
@@ -30,20 +33,15 @@ class Schedule(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     threads: int = 1  # More than one share the vectors without locks, so runs differ.
     seed: int = 0
 
-    def __post_init__(self) -> None:
-        for name in ("dimensions", "epochs", "rate", "negatives", "update_epochs", "update_rate", "memory", "threads"):
-            if not 0 < getattr(self, name) < np.inf:
-                raise ValueError(f"{name} must be positive, not {getattr(self, name)}")
-        if not 0 <= self.popular <= 1:
-            raise ValueError(f"popular must be from 0 to 1, not {self.popular}")
-        if not 0 <= self.replay < np.inf:
-            raise ValueError(f"replay must be zero or more, not {self.replay}")
-
 
 def distinct(rows: np.ndarray) -> np.ndarray:
     """Sorted, like np.unique, whose hashing is several times slower on row numbers."""
     rows = np.sort(rows, axis=None)
     return rows[np.diff(rows, prepend=-1) != 0]
+
+
+def both_ways(pairs: np.ndarray) -> np.ndarray:
+    return np.concatenate([pairs, pairs[:, ::-1]])
 
 
 def shuffled(pairs: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -55,22 +53,7 @@ def chunks(pairs: np.ndarray, first_rate: float, last_rate: float) -> Iterator[t
         yield pairs[start : start + CHUNK], first_rate + (last_rate - first_rate) * start / len(pairs)
 
 
-class Noise:
-    """Draws negatives from `frequent`, in which rows recur as they do in the data, and from `uniform`."""
-
-    def __init__(self, frequent: np.ndarray, uniform: np.ndarray, popular: float) -> None:
-        self.frequent, self.uniform, self.popular = frequent.ravel(), uniform, popular
-
-    def draw(self, pairs: np.ndarray, negatives: int, rng: np.random.Generator) -> np.ndarray:
-        """(len(pairs), negatives). Each draw serves several pairs in a row, so it is read from memory only once."""
-        size = len(pairs) + negatives - 1
-        drawn = rng.choice(self.uniform, size)
-        by_frequency = np.flatnonzero(rng.random(size, np.float32) < self.popular)
-        drawn[by_frequency] = rng.choice(self.frequent, len(by_frequency))
-        return sliding_window_view(drawn, negatives).copy()
-
-
-class PairTrainer(ABC):
+class PairTrainer(Parts, ABC):
     """Trains the caller's matrix in place. A row of zeros is an item that it has not met.
 
     Its own state is a bounded sample of past pairs, which leans towards recent ones.
@@ -79,12 +62,13 @@ class PairTrainer(ABC):
     def __init__(self, settings: Schedule) -> None:
         self.settings = settings
         self.width = settings.dimensions
-        self._memory = Table(LEARNER_ONLY + "memory", (2,), np.int32)
-        self._rounds = 0
+        self._memory = Memory(2, settings.memory)
+        self._dice = Dice(settings.seed)
+        self._parts = [self._memory, self._dice]
 
     @abstractmethod
-    def _step(self, vectors: np.ndarray, pairs: np.ndarray, noise: np.ndarray, rate: float, local: bool) -> None:
-        """Runs the kernel. If `local`, only rows that are in `pairs` may move."""
+    def _step(self, vectors: np.ndarray, pairs: np.ndarray, negatives: Negatives, rate: float, local: bool) -> None:
+        """Runs the kernel. If `local`, only vectors of rows that are in `pairs` may move."""
 
     @abstractmethod
     def _place(self, vectors: np.ndarray, rows: np.ndarray, pairs: np.ndarray, rng: np.random.Generator) -> None:
@@ -94,15 +78,18 @@ class PairTrainer(ABC):
     def _settle(self, vectors: np.ndarray, rows: np.ndarray) -> None:
         """Finishes rows that have been trained."""
 
-    def fit(self, vectors: np.ndarray, pairs: np.ndarray) -> np.ndarray:
-        """Trains on the full schedule, at a cost of `epochs` steps a pair. Returns the rows that changed, sorted."""
+    def fit(self, vectors: np.ndarray, pairs: np.ndarray, course: Course | None = None) -> np.ndarray:
+        """Trains on the full schedule, at a cost of `epochs` steps a pair. Returns the rows that changed, sorted.
+
+        A `course` replaces the epochs. It must keep to the rows in `pairs`, which are still what is remembered.
+        """
         pairs = self._checked(vectors, pairs)
         if not len(pairs):
             return np.zeros(0, np.int32)
         rng, rows = self._begin(vectors, pairs)
         noise = self._noise(pairs, rows)
-        self._run(vectors, self._schedule(pairs, rng), noise, rng, local=False)
-        self._remember(pairs, rng)
+        self._run(vectors, course(rng) if course else self._schedule(pairs, rng), noise, rng, local=False)
+        self._memory.add(pairs, rng)
         self._settle(vectors, rows)
         return rows
 
@@ -116,11 +103,10 @@ class PairTrainer(ABC):
             return np.zeros(0, np.int32)
         settings = self.settings
         rng, _ = self._begin(vectors, pairs)
-        old = rng.choice(self._memory.rows, min(round(settings.replay * len(pairs)), len(self._memory)))
-        self._remember(pairs, rng)
+        old = self._memory.sample(round(settings.replay * len(pairs)), rng)
+        self._memory.add(pairs, rng)
         pairs = np.concatenate([pairs, old])
-        anywhere = rng.integers(len(vectors), size=len(pairs) + settings.negatives, dtype=np.int32)
-        uniform = np.append(anywhere[vectors[anywhere].any(axis=1)], pairs[0])
+        uniform = np.append(met_rows(vectors, len(pairs) + settings.negatives, rng), pairs[0])
         both = self._directed(pairs)
         epochs = np.concatenate([shuffled(both, rng) for _ in range(settings.update_epochs)])
         noise = Noise(self._memory.rows, uniform, settings.popular)
@@ -128,15 +114,6 @@ class PairTrainer(ABC):
         rows = distinct(pairs)
         self._settle(vectors, rows)
         return rows
-
-    def tensors(self, whole: bool) -> Tensors:
-        """The trainer's own state: all of it, or what changed since the last call."""
-        return self._memory.tensors(whole) | {LEARNER_ONLY + "rounds": np.array([self._rounds])}
-
-    def apply(self, tensors: Tensors) -> None:
-        """Resumes from `tensors`, given in the order in which they were made."""
-        self._memory.apply(tensors)
-        self._rounds = int(tensors[LEARNER_ONLY + "rounds"][0])
 
     def _checked(self, vectors: np.ndarray, pairs: np.ndarray) -> np.ndarray:
         """The kernels check nothing, so everything is checked here. Pairs of a row with itself are dropped."""
@@ -149,8 +126,7 @@ class PairTrainer(ABC):
         return np.ascontiguousarray(pairs[pairs[:, 0] != pairs[:, 1]], np.int32)
 
     def _begin(self, vectors: np.ndarray, pairs: np.ndarray) -> tuple[np.random.Generator, np.ndarray]:
-        self._rounds += 1
-        rng = np.random.default_rng([self.settings.seed, self._rounds])
+        rng = self._dice.next()
         rows = distinct(pairs).astype(np.int32)
         self._place(vectors, rows[~vectors[rows].any(axis=1)], pairs, rng)
         return rng, rows
@@ -159,13 +135,16 @@ class PairTrainer(ABC):
         return Noise(pairs, rows, self.settings.popular)
 
     def _directed(self, pairs: np.ndarray) -> np.ndarray:
-        return np.concatenate([pairs, pairs[:, ::-1]])
+        return both_ways(pairs)
 
     def _schedule(self, pairs: np.ndarray, rng: np.random.Generator) -> Iterator[tuple[np.ndarray, float]]:
-        pairs = self._directed(pairs)
-        rates = np.linspace(self.settings.rate, 0, self.settings.epochs + 1)
-        for epoch in range(self.settings.epochs):
-            yield from chunks(shuffled(pairs, rng), rates[epoch], rates[epoch + 1])
+        pairs = shuffled(self._directed(pairs), rng)
+        for first_rate, last_rate in self._rates():
+            yield from chunks(pairs, first_rate, last_rate)
+
+    def _rates(self) -> list[tuple[float, float]]:
+        """At the start and end of each epoch."""
+        return list(pairwise(np.linspace(self.settings.rate, 0, self.settings.epochs + 1)))
 
     def _run(
         self,
@@ -191,9 +170,3 @@ class PairTrainer(ABC):
         else:
             with ThreadPoolExecutor(self.settings.threads) as pool:
                 list(pool.map(work, rng.spawn(self.settings.threads)))
-
-    def _remember(self, pairs: np.ndarray, rng: np.random.Generator) -> None:
-        """Fills the memory, then overwrites it at random."""
-        held, size = len(self._memory), self.settings.memory
-        fresh = np.arange(held, min(size, held + len(pairs)))
-        self._memory.put(np.append(fresh, rng.integers(size, size=len(pairs) - len(fresh))), pairs)

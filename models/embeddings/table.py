@@ -1,7 +1,11 @@
 """An array that grows by rows and knows which of them changed, so that publishing it costs only those."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import DTypeLike
+
+from sidecart.models.patch import LEARNER_ONLY
 
 Tensors = dict[str, np.ndarray]
 
@@ -25,12 +29,17 @@ class Table:
         if size > len(self):
             self.rows = self._store[:size]
 
-    def touch(self, rows: np.ndarray | slice) -> None:
+    def touch(self, rows: np.ndarray | slice | int) -> None:
         self._changed[: len(self)][rows] = True
 
     def put(self, rows: np.ndarray, values: np.ndarray) -> None:
         self.grow(int(rows.max(initial=-1)) + 1)
         self.rows[rows] = values
+        self.touch(rows)
+
+    def clear(self, rows: np.ndarray | int) -> None:
+        self.grow(rows + 1 if isinstance(rows, int) else int(rows.max(initial=-1)) + 1)
+        self.rows[rows] = 0
         self.touch(rows)
 
     def tensors(self, whole: bool) -> Tensors:
@@ -45,3 +54,35 @@ class Table:
         self.put(rows, tensors[self.name])
         self._changed[rows] = False
         return rows
+
+
+class Parts:
+    """Something whose state is that of its `_parts`, each of which has `tensors` and `apply`."""
+
+    _parts: list[Any]
+
+    def tensors(self, whole: bool) -> Tensors:
+        """All of the state, or what changed since the last call."""
+        return {name: tensor for part in self._parts for name, tensor in part.tensors(whole).items()}
+
+    def apply(self, tensors: Tensors) -> None:
+        """Resumes from `tensors`, given in the order in which they were made."""
+        for part in self._parts:
+            part.apply(tensors)
+
+
+class Compartment:
+    """Keeps a model's state under one name among the learner's tensors, and out of patches in which it is unchanged."""
+
+    def __init__(self, name: str, model: Parts) -> None:
+        self._prefix, self._model = f"{LEARNER_ONLY}{name}/", model
+
+    def dump(self, whole: bool) -> Tensors:
+        tensors = self._model.tensors(whole)
+        if not whole and not any(len(rows) for name, rows in tensors.items() if name.endswith(".rows")):
+            return {}
+        return {self._prefix + name: tensor for name, tensor in tensors.items()}
+
+    def load(self, tensors: Tensors) -> None:
+        if own := {name.removeprefix(self._prefix): t for name, t in tensors.items() if name.startswith(self._prefix)}:
+            self._model.apply(own)

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from sidecart.models.embeddings.descent import descend
+from sidecart.models.embeddings.negatives import Negatives
 from sidecart.models.embeddings.neighbours import Neighbours
 from sidecart.models.embeddings.poincare import EuclideanTrainer, LorentzTrainer, PoincareSettings, PoincareTrainer
 from sidecart.models.embeddings.spaces import BALL, FLAT, HYPERBOLOID, SPHERE, ball_distance
@@ -47,7 +48,7 @@ def test_a_step_follows_the_riemannian_gradient(kind, dimensions):
     )
 
     def loss(vectors):
-        distances = kind.space.distance(vectors[0], vectors[1:4])
+        distances = kind.space.distance(vectors[0], vectors[[1, 2, *[3] * 20]])
         return distances[0] + np.log(np.exp(-distances).sum())
 
     nudges = 1e-6 * np.eye(start.size).reshape(-1, *start.shape)
@@ -56,8 +57,9 @@ def test_a_step_follows_the_riemannian_gradient(kind, dimensions):
         gradient *= (1 - (start**2).sum(1, keepdims=True)) ** 2 / 4
     if kind is LorentzTrainer:
         gradient += start * (start * gradient).sum(1, keepdims=True)
-    moved = start.copy()
-    descend(moved, np.array([[0, 1]], np.int32), np.array([[2, 0, -1, 3, 1]], np.int32), 1e-3, kind.geometry, False)
+    # Three negatives are to be skipped, and the rest fill more than one set of lanes.
+    moved, negatives = start.copy(), Negatives(np.array([2, 0, -1, 1, *[3] * 20], np.int32), 24, 1)
+    descend(moved, np.array([[0, 1]], np.int32), negatives, 1e-3, kind.geometry, False)
     np.testing.assert_allclose((start - moved) / 1e-3, gradient, atol=1e-3)
 
 

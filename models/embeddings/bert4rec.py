@@ -1,0 +1,166 @@
+"""BERT4Rec (Sun et al., 2019): item vectors learned by hiding items of a sequence and predicting them from the rest.
+
+It departs from the paper to train in minutes on a CPU. The softmax is over sampled negatives and item vectors are
+trained by Adagrad on the rows that a step touches, so a step's cost does not depend on the catalogue. Logits are
+cosines, and attention starts by copying nearby items.
+"""
+
+from collections.abc import Iterator
+
+import faiss
+import numpy as np
+import torch
+from torch.nn.functional import normalize, softplus
+
+from sidecart.models.embeddings.cloze import Cloze, pack
+from sidecart.models.embeddings.memory import Dice, Memory, met_rows
+from sidecart.models.embeddings.model import ItemModel
+from sidecart.models.embeddings.sampling import distinct
+from sidecart.models.embeddings.settings import Bert4RecSettings
+from sidecart.models.embeddings.spaces import SPHERE
+from sidecart.models.embeddings.table import Table, Tensors
+from sidecart.models.embeddings.trails import Trails
+from sidecart.models.patch import LEARNER_ONLY
+
+_START = 0.02  # The spread of a new item's vector.
+_FIRST_SQUARE = 1e-2  # Adagrad's starting sum: without it, an item's first appearance as a negative is a full step.
+_CUT_SHORT = 0.5  # The share of trails that end early with their last item hidden, as at prediction time.
+_SHARPNESS = 10.0  # A logit is a cosine times this.
+_UPDATE_PACE = 0.5
+
+
+def _scaled(vectors: torch.Tensor) -> torch.Tensor:
+    return normalize(vectors) * _SHARPNESS**0.5
+
+
+class _Network:
+    """The Transformer and its optimiser's moments, as one part of the model's state."""
+
+    def __init__(self, settings: Bert4RecSettings) -> None:
+        with torch.random.fork_rng([]):
+            torch.manual_seed(settings.seed)
+            self.cloze = Cloze(settings.dimensions, settings.layers, settings.heads, settings.length)
+        self.adam = torch.optim.Adam(self.cloze.parameters(), betas=(0.9, 0.98), fused=True)
+        self._state: dict[str, torch.Tensor] = {}
+        for name, weights in self.cloze.named_parameters():
+            moments = {key: torch.zeros_like(weights) for key in ("exp_avg", "exp_avg_sq")} | {"step": torch.zeros(())}
+            self.adam.state[weights] = moments
+            for key, tensor in {"weights": weights.detach(), **moments}.items():
+                self._state[f"{LEARNER_ONLY}network/{name}/{key}"] = tensor
+        self.changed = False
+
+    def tensors(self, whole: bool) -> Tensors:
+        wanted, self.changed = whole or self.changed, False
+        return {name: tensor.numpy().flatten() for name, tensor in self._state.items()} if wanted else {}
+
+    def apply(self, tensors: Tensors) -> None:
+        for name in self._state.keys() & tensors.keys():
+            self._state[name].view(-1).numpy()[:] = tensors[name]
+
+
+class Bert4Rec(ItemModel):
+    settings: Bert4RecSettings
+
+    def __init__(self, settings: Bert4RecSettings) -> None:
+        super().__init__(settings, SPHERE)
+        self._network = _Network(settings)
+        self._squares = Table(LEARNER_ONLY + "squares")
+        self._memory = Memory(settings.length, settings.memory)  # Each trail is padded with -1.
+        self._dice = Dice(settings.seed)
+        self._parts += [self._network, self._squares, self._memory, self._dice]
+
+    def fit(self, trails: Trails) -> np.ndarray:
+        rng, trails = self._dice.next(), self._windows(trails)
+        rows = self._admit(trails, rng)
+        for epoch in range(self.settings.epochs):
+            for batch in self._batches(trails, rng):
+                self._step(batch, rows, 1 - epoch / self.settings.epochs, None, rng)
+        self._remember(trails, rng)
+        return rows
+
+    def update(self, trails: Trails) -> np.ndarray:
+        rng, new = self._dice.next(), self._windows(trails)
+        old = self._memory.sample(len(new.lengths), rng)
+        self._remember(new, rng)
+        items = np.append(new.items, old[old >= 0])
+        starts = np.append(new.starts, new.starts[-1] + np.cumsum((old >= 0).sum(axis=1)))
+        trails = Trails(items, starts, np.ones(len(items), bool))
+        rows = self._admit(trails, rng)
+        for _ in range(self.settings.update_epochs):
+            for batch in self._batches(trails, rng):
+                others = np.append(met_rows(self.vectors, self.settings.negatives, rng), rows[0])
+                self._step(batch, others, _UPDATE_PACE, rows, rng)
+        return rows
+
+    @torch.no_grad()
+    def follow(self, trails: Trails, k: int, among: np.ndarray) -> np.ndarray:
+        ends = trails.starts[1:]
+        trails = trails.spans(np.maximum(trails.starts[:-1], ends - self.settings.length + 1), ends)
+        items = np.insert(trails.items, trails.starts[1:], -1)
+        asked = Trails(items, trails.starts + np.arange(len(trails.starts)), items < 0)
+        guesses = self._network.cloze(self._units(items), torch.from_numpy(items < 0), pack(asked)).numpy()
+        return among[faiss.knn(guesses, self._units(among).numpy(), min(k, len(among)), faiss.METRIC_INNER_PRODUCT)[1]]
+
+    def _units(self, rows: np.ndarray) -> torch.Tensor:
+        return _scaled(torch.from_numpy(self.vectors[rows]))
+
+    def _windows(self, trails: Trails) -> Trails:
+        """Cuts long trails to fit, counting back from the end, and drops what is too short or stale to teach."""
+        ends = np.repeat(trails.starts[1:], trails.lengths)
+        lasts = np.flatnonzero(trails.fresh & ((ends - 1 - np.arange(len(ends))) % self.settings.length == 0))
+        firsts = np.maximum(np.repeat(trails.starts[:-1], trails.lengths)[lasts], lasts + 1 - self.settings.length)
+        return trails.spans(firsts[lasts > firsts], lasts[lasts > firsts] + 1)
+
+    def _admit(self, trails: Trails, rng: np.random.Generator) -> np.ndarray:
+        rows = distinct(trails.items)
+        self._vectors.grow(rows.max(initial=-1) + 1)
+        new = rows[~self.vectors[rows].any(axis=1)]
+        self._vectors.put(new, rng.normal(0, _START, (len(new), self.settings.dimensions)))
+        self._squares.put(new, np.full(len(new), _FIRST_SQUARE))
+        return rows
+
+    def _remember(self, trails: Trails, rng: np.random.Generator) -> None:
+        kept = trails.take(rng.permutation(len(trails.lengths))[: self.settings.memory])
+        padded = np.full((len(kept.lengths), self.settings.length), -1)
+        padded[np.arange(self.settings.length) < kept.lengths[:, None]] = kept.items
+        self._memory.add(padded, rng)
+
+    def _batches(self, trails: Trails, rng: np.random.Generator) -> Iterator[Trails]:
+        """One epoch. In a batch, `fresh` marks the items to hide: at least one of each trail."""
+        order = rng.permutation(len(trails.lengths))
+        firsts, lengths = trails.starts[order], trails.lengths[order]
+        cut = rng.random(len(order)) < _CUT_SHORT
+        lengths = np.where(cut, rng.integers(2, lengths + 1), lengths)
+        epoch = trails.spans(firsts, firsts + lengths)
+        hidden = rng.random(len(epoch.items)) < self.settings.masked
+        hidden[epoch.starts[:-1] + np.where(cut, lengths - 1, rng.integers(lengths))] = True
+        breaks = np.flatnonzero(np.diff(epoch.starts[:-1] // self.settings.batch)) + 1
+        for chosen in np.split(np.arange(len(order)), breaks) if len(order) else ():
+            yield epoch._replace(fresh=hidden).take(chosen)
+
+    def _step(
+        self, batch: Trails, others: np.ndarray, pace: float, movable: np.ndarray | None, rng: np.random.Generator
+    ) -> None:
+        settings, network = self.settings, self._network
+        negatives = rng.choice(others, min(settings.negatives, len(others)), replace=False)
+        rows, places = np.unique(np.append(batch.items, negatives), return_inverse=True)
+        vectors = torch.from_numpy(self.vectors[rows]).requires_grad_()
+        units = _scaled(vectors).index_select(0, torch.from_numpy(places))
+        items, rivals = units.split([len(batch.items), len(negatives)])
+        kept = (rng.random(items.shape, np.float32) >= settings.dropout) / np.float32(1 - settings.dropout)
+        hidden = torch.from_numpy(batch.fresh)
+        guesses = _scaled(network.cloze(items, hidden, pack(batch), torch.from_numpy(kept)))
+        # Cross-entropy against the negatives. A target that was also drawn as one merely competes with itself.
+        loss = softplus((guesses @ rivals.T).logsumexp(1) - (guesses * items[hidden]).sum(1)).sum()
+        network.adam.zero_grad()
+        loss.backward()
+        network.adam.param_groups[0]["lr"] = pace * settings.rate
+        network.adam.step()
+        network.changed = True
+
+        assert vectors.grad is not None
+        moving = slice(None) if movable is None else np.isin(rows, movable)
+        rows, gradient = rows[moving], vectors.grad.numpy()[moving]
+        squares = self._squares.rows[rows] + np.square(gradient).mean(axis=1)
+        self._squares.put(rows, squares)
+        self._vectors.put(rows, self.vectors[rows] - (pace * settings.item_rate / np.sqrt(squares))[:, None] * gradient)

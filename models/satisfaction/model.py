@@ -1,0 +1,107 @@
+"""The purchase and satisfaction model, in the shop's own ids."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import msgspec
+import numpy as np
+
+from sidecart.models.embeddings import archive
+from sidecart.models.embeddings.ids import checked_id, checked_ids, positive
+from sidecart.models.satisfaction.posterior import Forecast, Posterior, SatisfactionSettings
+from sidecart.models.satisfaction.signals import PURCHASE, Signals
+
+_NAME = "satisfaction"
+
+
+class Outcome(NamedTuple):
+    """`signal` is "purchase", "refund", "rating", "dwell", or the name of any amount, such as "hours"."""
+
+    user_id: str
+    item_id: str
+    signal: str = PURCHASE
+    value: float = 0.0
+
+
+def _outcome(given: Any) -> Outcome:
+    if not isinstance(given, tuple | list) or not 2 <= len(given) <= len(Outcome._fields):
+        raise ValueError(
+            f"an outcome is (user, item), (user, item, signal) or (user, item, signal, value), not {given!r}"
+        )
+    return Outcome(*given)
+
+
+def _rows(rows: dict[str, int], names: Sequence[str]) -> np.ndarray:
+    return np.array([rows.get(name, -1) for name in checked_ids(names)], np.int64)
+
+
+class Satisfaction:
+    """
+    >>> model = Satisfaction().fit([("ann", "kettle"), ("ann", "kettle", "rating", 1), ("bo", "mug")])
+    >>> bool(model.predict("ann", ["kettle"]).score[0] < 0)
+    True
+    """
+
+    def __init__(self, **settings: Any) -> None:
+        self.settings = msgspec.convert(settings, SatisfactionSettings)
+        self._posterior, self._signals = Posterior(self.settings), Signals(self.settings.best_rating)
+        self._users: dict[str, int] = {}
+        self._items: dict[str, int] = {}
+
+    @property
+    def items(self) -> list[str]:
+        return list(self._items)
+
+    def fit(self, outcomes: Iterable[Outcome | tuple]) -> Self:
+        return self._learn(outcomes, self.settings.sweeps)
+
+    def update(self, outcomes: Iterable[Outcome | tuple]) -> Self:
+        """Adds outcomes that the model has not seen, at a cost that does not grow with the past."""
+        return self._learn(outcomes, self.settings.update_sweeps)
+
+    def predict(self, user_ids: str | Sequence[str], item_ids: Sequence[str]) -> Forecast:
+        """One entry for each item, for one user or for one user each. Strangers get the prior, with its wide doubt."""
+        items = _rows(self._items, item_ids)
+        users = _rows(self._users, [user_ids] * len(items) if isinstance(user_ids, str) else user_ids)
+        if len(users) != len(items):
+            raise ValueError(f"there are {len(users)} users but {len(items)} items")
+        return self._posterior.forecast(users, items)
+
+    def probabilities(self, user_ids: Sequence[str], item_ids: Sequence[str]) -> np.ndarray:
+        """(users, items): the probability of a purchase for every pairing."""
+        return self._posterior.probabilities(_rows(self._users, user_ids), _rows(self._items, item_ids))
+
+    def for_user(self, user_id: str, k: int = 10, exclude: Iterable[str] = ()) -> list[tuple[str, float]]:
+        """The k items that a shopper is likeliest to buy, each with its probability."""
+        items = sorted(self._items.keys() - set(exclude))
+        probability = self.probabilities([user_id], items)[0]
+        return [(items[n], float(probability[n])) for n in np.argsort(-probability, kind="stable")[: positive(k)]]
+
+    def scores(self, signal: str, values: Sequence[float]) -> np.ndarray:
+        """Raw values of a signal in the units of `Forecast.score`."""
+        return self._signals.scores(signal, np.array(values, float))
+
+    def save(self, directory: str | Path) -> None:
+        manifest = archive.Manifest(_NAME, msgspec.to_builtins(self.settings), self._items, self._users)
+        archive.write(directory, manifest, self._posterior.tensors(whole=True) | self._signals.tensors(whole=True))
+
+    @classmethod
+    def load(cls, directory: str | Path) -> Self:
+        manifest, tensors = archive.read(directory)
+        if manifest.model != _NAME:
+            raise ValueError(f"{directory} holds a {manifest.model} model, not a {_NAME} model")
+        self = cls(**manifest.settings)
+        self._items, self._users = manifest.items, manifest.users
+        self._posterior.apply(tensors)
+        self._signals.apply(tensors)
+        return self
+
+    def _learn(self, outcomes: Iterable[Outcome | tuple], sweeps: int) -> Self:
+        users, items = self._users, self._items
+        numbered = [
+            (users.setdefault(checked_id(user), len(users)), items.setdefault(checked_id(item), len(items)), *rest)
+            for user, item, *rest in map(_outcome, outcomes)
+        ]
+        self._posterior.learn(self._signals.evidence(numbered), len(items), sweeps)
+        return self

@@ -1,0 +1,68 @@
+"""Puts ratings, refunds, dwell and any other engagement on one scale, where 0 is ordinary and 1 is a usual spread."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from sidecart.models.embeddings.memory import Names
+from sidecart.models.embeddings.table import Parts, Table
+from sidecart.models.patch import LEARNER_ONLY
+from sidecart.models.satisfaction.inference import Evidence
+
+PURCHASE, REFUND, RATING, DWELL = "purchase", "refund", "rating", "dwell"
+
+_REFUND_SCORE = -2.0
+_ORDINARY_RATING, _RATING_SPREAD = 0.7, 0.2  # As shares of the best rating: 3.5 stars, and one star.
+_DWELL_WEIGHT = 0.2  # A look says less than a verdict.
+_EXTREME = 3.0
+
+
+class Signals(Parts):
+    """Ratings have a fixed meaning. Amounts (hours, plays, seconds) are logged, and compared with those seen so far."""
+
+    def __init__(self, best_rating: float) -> None:
+        self._best_rating = best_rating
+        self._names = Names("signals")
+        self._sums = Table(LEARNER_ONLY + "signal_sums", (3,), np.float64)  # Of the powers 0, 1 and 2.
+        self._parts = [self._names, self._sums]
+
+    def scores(self, signal: str, values: np.ndarray) -> np.ndarray:
+        if signal == REFUND:
+            return np.full(len(values), _REFUND_SCORE)
+        if signal == RATING:
+            standard = (values / self._best_rating - _ORDINARY_RATING) / _RATING_SPREAD
+        else:
+            row = self._names.find(signal)
+            if row is None:
+                raise ValueError(f"the model has not seen the signal {signal!r}")
+            count, total, squares = self._sums.rows[row]
+            # The 1 keeps the first few values from looking extreme.
+            standard = (_logged(values) - total / count) / math.sqrt((1 + max(squares - total**2 / count, 0)) / count)
+        return np.clip(standard, -_EXTREME, _EXTREME)
+
+    def evidence(self, outcomes: Sequence[tuple]) -> Evidence:
+        """From (user row, item row, signal, value). Also takes the values into its idea of what is ordinary."""
+        users, items, signals, values = zip(*outcomes, strict=True) if outcomes else ((),) * 4
+        amounts = np.array(values, float)
+        if not np.isfinite(amounts).all():
+            raise ValueError(f"values must be finite, not {amounts[~np.isfinite(amounts)][0]}")
+        places: dict[str, list[int]] = {}
+        for place, signal in enumerate(signals):
+            places.setdefault(signal, []).append(place)
+        bought, score, weight = np.zeros((3, len(amounts)))
+        bought[places.pop(PURCHASE, [])] = 1
+        for signal, at in places.items():
+            if signal not in (REFUND, RATING):
+                self._observe(signal, amounts[at])
+            score[at], weight[at] = self.scores(signal, amounts[at]), _DWELL_WEIGHT if signal == DWELL else 1
+        return Evidence(np.array(users, np.int64), np.array(items, np.int64), bought, bought, score, weight)
+
+    def _observe(self, signal: str, values: np.ndarray) -> None:
+        row = np.array([self._names.row(signal)])
+        self._sums.grow(len(self._names))
+        self._sums.put(row, self._sums.rows[row] + np.vander(_logged(values), 3, increasing=True).sum(axis=0))
+
+
+def _logged(values: np.ndarray) -> np.ndarray:
+    return np.sign(values) * np.log1p(np.abs(values))
