@@ -22,8 +22,7 @@ from sidecart.models.shop import Product
 from sidecart.streams.errors import SidecartError
 from sidecart.streams.events.encode import encode
 from sidecart.streams.events.facts import Event
-from sidecart.streams.events.journal import Journal
-from sidecart.streams.events.journal import Report as Report
+from sidecart.streams.events.journal import Journal, Report
 from sidecart.streams.events.opening import Block, line_blocks, numbered, open_bytes
 from sidecart.streams.events.parse import decode, decode_all, decode_checked, entry_of
 from sidecart.streams.events.schema import BadEvent, Message, UserEvent
@@ -51,6 +50,7 @@ JSON_SUFFIXES = {".jsonl", ".ndjson", ".json"}
 OBJECT_LINE = re.compile(rb'^ *\{\s*"[^"]', re.MULTILINE)  # In a CSV cell, the quote would be doubled.
 SAMPLE_LINES = 1000
 FIELDS_OF = {kind.__struct_config__.tag: {"type", *kind.__struct_fields__} for kind in get_args(Message)}
+UNREADABLE = (OSError, EOFError, UnicodeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, SidecartError)
 OTHER_FORMATS = {
     b"PK\x03\x04": "it is a workbook or a zip archive: save it as CSV",
     b"\x1f\x8b": "it is gzipped: end its name with .gz",
@@ -80,7 +80,6 @@ def read_lines(
 class FileReader:
     def __init__(self, settings: InputSettings, default_ts: int | None = None) -> None:
         self._settings, self._default_ts = settings, default_ts
-        self._now = time.time_ns() // 1_000_000
         self._catalogued: set[str] = set()  # An entry made from a log's rows must not replace a catalogue's.
 
     def read(self, journal: Journal) -> Iterator[Batch]:
@@ -92,15 +91,7 @@ class FileReader:
                         self._catalogued.update(entry.item_id for entry in batch.entries if type(entry) is Product)
                     found = found or bool(batch.entries)
                     yield batch
-        except (
-            OSError,
-            EOFError,
-            UnicodeError,
-            zlib.error,
-            lzma.LZMAError,
-            zipfile.BadZipFile,
-            SidecartError,
-        ) as error:
+        except UNREADABLE as error:
             raise SidecartError(f"can't read {path}: {getattr(error, 'strerror', None) or error}") from None
         if journal.faults and not found:
             fault = next(iter(journal.faults.values()))
@@ -163,18 +154,19 @@ class FileReader:
     def _all_good(self, lines: list[bytes]) -> Batch | None:
         with suppress(BadEvent):
             if messages := decode_all(lines, _decode_message):
-                now, default_ts = self._now, self._default_ts
+                now, default_ts = _now(), self._default_ts
                 return Batch([entry_of(message, now, default_ts) for message in messages], lines)
         return None
 
     def _one_by_one(self, lines: Iterable[tuple[int, bytes]], journal: Journal) -> Batch:
         entries: list[Event | Product] = []
         sources: list[bytes | UserEvent] = []
+        now = _now()
         for number, line in lines:
             try:
                 said = decode(line, self._settings)
                 messages = said if isinstance(said, list) else (said,)
-                entries += [entry_of(message, self._now, self._default_ts) for message in messages]
+                entries += [entry_of(message, now, self._default_ts) for message in messages]
             except BadEvent as error:
                 journal.reject(number, str(error))
                 continue
@@ -206,7 +198,11 @@ class FileReader:
     def _table(self, source: "Source", journal: Journal) -> Iterator[Batch]:
         from sidecart.streams.events.tables.reader import read_table
 
-        return map(Batch, read_table(source, self._settings, journal, self._now, self._catalogued))
+        return map(Batch, read_table(source, self._settings, journal, _now(), self._catalogued))
+
+
+def _now() -> int:
+    return time.time_ns() // 1_000_000
 
 
 def _rereadable(path: Path) -> Path:

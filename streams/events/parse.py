@@ -70,7 +70,7 @@ def decode_all(lines: list[bytes], decode_one: Callable[[bytes], T]) -> list[T] 
 
 
 def entry_of(message: UserEvent | Item, arrived: int, default_ts: int | None) -> Event | Product:
-    if isinstance(message, Item):
+    if type(message) is Item:
         return message.product()
     ts = message.ts
     if not (type(ts) is int and SECONDS_BELOW <= ts < MILLISECONDS_BELOW):  # Most are, and are spared the call.
@@ -79,8 +79,9 @@ def entry_of(message: UserEvent | Item, arrived: int, default_ts: int | None) ->
             raise BadEvent(f"the event has no {_TIME_FIELD}")
     if ts > arrived + limits.FUTURE_MS:
         raise BadEvent(f"{_TIME_FIELD} is more than a day in the future: {str(message.ts)[:40]}")
-    user_id, fact = text_id(message.user_id, "user_id"), message.fact(ts, text_id(message.event_id, "event_id"))
-    if isinstance(message, ItemClick) and message.rec_id is not None:
+    event_id = "" if message.event_id is None else text_id(message.event_id, "event_id")
+    user_id, fact = text_id(message.user_id, "user_id"), message.fact(ts, event_id)
+    if getattr(message, "rec_id", None) is not None and isinstance(message, ItemClick):
         return Event(user_id, fact, text_id(message.rec_id, "rec_id"))
     return Event(user_id, fact)
 

@@ -2,10 +2,11 @@
 
 import re
 from datetime import datetime
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, final
 
 import msgspec
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from sidecart.models import shop
 from sidecart.streams.errors import SidecartError
@@ -164,17 +165,25 @@ class Purchase(UserEvent, tag="purchase", kw_only=True):
     session_id: OptionalId = None
 
     def fact(self, ts: int, event_id: str) -> shop.Order:
-        quantities: dict[str, float] = {}
-        prices: dict[str, float] = {}
+        items, quantities, prices = [], [], []
         for line in self.items:
-            item = text_id(line.item_id, "items.item_id")
-            quantity = 1.0 if line.quantity is None else line.quantity
-            price = line.price if line.price and line.price > 0 else 0.0
-            if item in quantities:
-                quantity, price = min(quantities[item] + quantity, limits.MAGNITUDE), max(prices[item], price)
-            quantities[item], prices[item] = quantity, price
+            items.append(text_id(line.item_id, "items.item_id"))
+            quantities.append(1.0 if line.quantity is None else line.quantity)
+            prices.append(line.price if line.price and line.price > 0 else 0.0)
         order_id = text_id(self.order_id, "order_id")
-        return shop.Order(ts, order_id, tuple(quantities), tuple(quantities.values()), tuple(prices.values()), event_id)
+        return once_each(shop.Order(ts, order_id, tuple(items), tuple(quantities), tuple(prices), event_id))
+
+
+def once_each(order: shop.Order) -> shop.Order:
+    """Lines of one item become one, with the quantities added and the highest price."""
+    if len(set(order.items)) == len(order.items):
+        return order
+    quantities: dict[str, float] = {}
+    prices: dict[str, float] = {}
+    for item, quantity, price in zip(order.items, order.quantities, order.prices, strict=True):
+        quantities[item] = min(quantities.get(item, 0.0) + quantity, limits.MAGNITUDE)
+        prices[item] = max(prices.get(item, 0.0), price)
+    return replace(order, items=tuple(quantities), quantities=tuple(quantities.values()), prices=tuple(prices.values()))
 
 
 class Refund(UserEvent, tag="refund", kw_only=True):
@@ -203,6 +212,7 @@ class Engagement(UserEvent, tag="engagement", kw_only=True):
         return shop.Engagement(ts, event_id, item, signal, self.value)
 
 
+@final
 class Item(Struct, tag_field="type", tag="item", omit_defaults=True):
     """A catalogue entry. It replaces the item's earlier one."""
 

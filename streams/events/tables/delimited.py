@@ -24,7 +24,7 @@ from sidecart.streams.events.tables.source import cell
 
 SEPARATORS = ",;\t|"
 HEADER_WITHIN_LINES = 30
-CHUNK_CHARACTERS = 8 << 20
+CHUNK_CHARACTERS = 2 << 20
 
 
 class Delimited:

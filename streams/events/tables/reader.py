@@ -9,9 +9,9 @@ from tempfile import TemporaryDirectory
 import polars as pl
 
 from sidecart.models.shop import Click, Engagement, Order, Product, Refund
-from sidecart.streams.events import schema
 from sidecart.streams.events.facts import Event, Fact
 from sidecart.streams.events.journal import Journal
+from sidecart.streams.events.schema import once_each
 from sidecart.streams.events.settings import ROW_TYPES, InputSettings
 from sidecart.streams.events.tables import orders
 from sidecart.streams.events.tables.catalogue import describe, read_catalogue
@@ -88,7 +88,7 @@ def _facts(kind: str, rows: pl.DataFrame) -> Iterator[Fact]:
     ts, event_ids = column("ts"), column("event_id", "")
     if kind == "purchase":
         lines = map(_tuples, (rows["items"], rows["quantities"], rows["prices"]))
-        return map(_once_each, map(Order, ts, column("order_id"), *lines, event_ids))
+        return map(once_each, map(Order, ts, column("order_id"), *lines, event_ids))
     if kind == "refund":
         items = (tuple(dict.fromkeys(listed)) for listed in _tuples(rows["items"]))
         return map(Refund, ts, event_ids, column("order_id", ""), items)
@@ -102,10 +102,3 @@ def _tuples(lists: pl.Series) -> Iterator[tuple]:
     lengths = lists.list.len()
     flat, ends = tuple(lists.filter(lengths > 0).explode().to_list()), lengths.cum_sum().to_list()
     return map(flat.__getitem__, map(slice, [0, *ends], ends))
-
-
-def _once_each(order: Order) -> Order:
-    if len(set(order.items)) == len(order.items):
-        return order
-    lines = list(map(schema.Line, order.items, order.quantities, order.prices))
-    return schema.Purchase(user_id="", order_id=order.id, items=lines).fact(order.ts, order.event_id)

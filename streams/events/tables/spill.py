@@ -6,7 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
-MEMORY_BYTES = 48 << 20  # Of the rows' own data. Sorting and grouping them takes several times as much.
+MEMORY_BYTES = 24 << 20  # Of the rows' own data. Sorting and grouping them takes several times as much.
 SAMPLES = 64  # Of a run; also its row groups, so that a range of places can be read without the rest.
 
 
