@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from sidecart.streams.cli import evaluate, files, merchandising, models, operate, streaming
+from sidecart.streams.cli import evaluate, files, gateway, merchandising, models, operate, streaming
 from sidecart.streams.errors import SidecartError
 
 app = typer.Typer(
@@ -15,14 +15,16 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for module in (streaming, files, evaluate, operate, models, merchandising):
+for module in (streaming, gateway, files, evaluate, operate, models, merchandising):
     app.add_typer(module.commands)
 
 
 def main() -> None:
     try:
         app(prog_name="sidecart")
-    except (SidecartError, OSError) as error:
+    except Exception as error:
         if os.environ.get("SIDECART_DEBUG"):
             raise
-        sys.exit(f"sidecart: {error}")
+        foreseen = isinstance(error, SidecartError | OSError | ValueError)
+        cause = str(error) if foreseen else f"{error!r} (SIDECART_DEBUG=1 shows where)"
+        sys.exit(f"sidecart: {' '.join(cause.splitlines())}")

@@ -107,10 +107,11 @@ class ListMaker:
         batches: dict[str | None, list[tuple[int, Query]]] = {}
         for number, request in enumerate(requests):
             if request.query:
-                arm = arm_of(self.experiment, request.user_id).name if self.experiment else None
+                # A stranger, who has no id, is in no arm.
+                arm = arm_of(self.experiment, request.user_id).name if self.experiment and request.user_id else None
                 batches.setdefault(arm, []).append((number, request.query))
-        experiment = self.experiment.id if self.experiment else None
         for arm, batch in batches.items():
+            experiment = self.experiment.id if self.experiment and arm else None
             recipe = self._arms[arm] if arm else self._plain
             shelf = self.fixed.get(recipe.version or "", self.shelf)
             for (number, query), items in zip(batch, _lists(shelf, recipe, [q for _, q in batch]), strict=True):

@@ -1,0 +1,1 @@
+"""The console page and the calls behind it."""

@@ -1,0 +1,99 @@
+"""The calls that the console page makes. They need the key, change nothing, and are no part of the public API."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from typing import Annotated
+
+from aiohttp import web
+from msgspec import Meta, Struct
+
+from sidecart.models.shop import Product
+from sidecart.streams.events.limits import TEXT_CHARACTERS
+from sidecart.streams.events.schema import Id, text_id
+from sidecart.streams.gateway.calls import Call, Operation, reply
+from sidecart.streams.gateway.cluster import Cluster
+from sidecart.streams.gateway.console.disk import project
+from sidecart.streams.gateway.console.health import Health
+from sidecart.streams.gateway.lists import STRANGER, Lists
+from sidecart.streams.gateway.messages import Question
+from sidecart.streams.gateway.mirror import Mirror
+from sidecart.streams.settings import Settings
+
+FOUND = 30
+SEARCHED_AT_ONCE = 500  # Then other requests get a turn.
+FAVOURITES = 6
+DISK_ITEMS = 1000
+
+
+class Search(Struct):
+    words: Annotated[str, Meta(max_length=TEXT_CHARACTERS)]
+
+
+class Who(Struct):
+    user_id: Id
+
+
+class Console:
+    def __init__(self, settings: Settings, cluster: Cluster, lists: Lists, mirror: Mirror) -> None:
+        self._lists, self._mirror, self._shelf = lists, mirror, lists.maker.shelf
+        self._health = Health(settings, cluster, mirror)
+
+    def operations(self) -> list[Operation]:
+        return [
+            Operation("POST", "/console/search", self.search),
+            Operation("POST", "/console/shopper", self.shopper),
+            Operation("POST", "/console/preview", self.preview),
+            Operation("GET", "/console/status", self.status),
+        ]
+
+    async def search(self, call: Call) -> web.Response:
+        """Items with all the words in their id, title, brand or category, best sellers first."""
+        words = (await call.json(Search)).words.casefold().split()
+        await self._lists.sync()
+        catalogue, found = self._lists.maker.catalogue, {}
+        item_ids: Iterator[str] = chain(self._shelf.recommender.best_sellers(), list(catalogue))
+        while len(found) < FOUND and (some := list(islice(item_ids, SEARCHED_AT_ONCE))):
+            for product in map(self._shelf.product, some):
+                text = " ".join((product.item_id, product.title or "", product.brand or "", *product.category))
+                if all(map(text.casefold().__contains__, words)) and catalogue.get(product.item_id, product):
+                    found[product.item_id] = product
+            await asyncio.sleep(0)
+        return reply(list(found.values())[:FOUND])
+
+    async def shopper(self, call: Call) -> web.Response:
+        shopper = self._mirror.shopper(text_id((await call.json(Who)).user_id, "user_id"))
+        bought = Counter(item_id for order in shopper.orders for item_id in order.items)
+        latest = shopper.latest()
+        return reply(
+            {
+                "orders": len(shopper.orders),
+                "latest": latest and latest.ts,
+                "merged_into": shopper.merged and shopper.merged.into,
+                "cart": list(map(self._shelf.product, shopper.cart)),
+                "favourites": [self._shelf.product(item_id) for item_id, _ in bought.most_common(FAVOURITES)],
+            }
+        )
+
+    async def preview(self, call: Call) -> web.Response:
+        """A list, its products, and their places in the disk among the best sellers."""
+        question = await call.json(Question)
+        await self._lists.sync()
+        listed = self._lists.answer(text_id(question.user_id, "user_id") or STRANGER, question)
+        shown = [*listed.anchors, *(pick.item_id for pick in listed.items)]
+        return reply({"list": listed, "products": list(map(self._shelf.product, shown)), "disk": self._disk(shown)})
+
+    async def status(self, _: Call) -> web.Response:
+        return reply(await self._health.report())
+
+    def _disk(self, shown: Iterable[str]) -> list[tuple[Product, float, float]]:
+        best_sellers = list(islice(self._shelf.recommender.best_sellers(), DISK_ITEMS))
+        item_ids = list(dict.fromkeys([*best_sellers, *shown]))
+        vectors = self._shelf.recommender.poincare(item_ids)
+        learned = vectors.any(axis=1)
+        sample = vectors[: len(best_sellers)][learned[: len(best_sellers)]]
+        if not len(sample):
+            return []
+        points = zip(item_ids, learned, project(vectors, sample).round(4).tolist(), strict=True)
+        return [(self._shelf.product(item_id), x, y) for item_id, known, (x, y) in points if known]

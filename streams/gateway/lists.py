@@ -1,0 +1,97 @@
+"""The lists that the gateway gives out: the stored ones, and those that it makes itself."""
+
+import asyncio
+import time
+from contextlib import suppress
+
+import msgspec
+from aiokafka.errors import KafkaError
+from msgspec.structs import replace
+
+from sidecart.models.shop import Click, Query
+from sidecart.streams.engine.intake import Intake, Request
+from sidecart.streams.engine.lists import NO_MODEL, Recommendation
+from sidecart.streams.engine.shopper import Shopper
+from sidecart.streams.events import limits
+from sidecart.streams.events.schema import BadEvent, milliseconds, text_id
+from sidecart.streams.gateway.messages import Question
+from sidecart.streams.gateway.mirror import Mirror
+from sidecart.streams.runtime.shopfront import Shopfront
+
+SYNC_SECONDS = 1.0
+STRANGER = ""
+
+_decode = msgspec.json.Decoder(Recommendation).decode
+
+
+class Lists:
+    def __init__(self, shopfront: Shopfront, mirror: Mirror) -> None:
+        self._shopfront, self._mirror, self.maker = shopfront, mirror, shopfront.lists
+        self._wanted, self._next_sync = asyncio.Event(), asyncio.Event()
+        self._cut_off = False
+
+    async def sync(self) -> None:
+        """Wait for the stock and the rules as they are now. While Kafka is away, the last known will do."""
+        self._wanted.set()
+        if not self._cut_off:
+            await self._next_sync.wait()
+
+    async def keep_syncing(self) -> None:
+        """Requests that come together share one trip to Kafka, which starts after the last of them."""
+        loop = asyncio.get_running_loop()
+        while True:
+            await self._wanted.wait()
+            self._wanted.clear()
+            synced, self._next_sync = self._next_sync, asyncio.Event()
+            # The sync itself is left to finish, since it may be loading the model of an experiment's arm.
+            patience = loop.call_later(SYNC_SECONDS, self._stop_waiting, synced)
+            with suppress(KafkaError):
+                await self._shopfront.sync()
+                self._cut_off = False
+            patience.cancel()
+            synced.set()
+            self._shopfront.sold_out.clear()
+
+    def _stop_waiting(self, synced: asyncio.Event) -> None:
+        self._cut_off = True
+        synced.set()
+        self._next_sync.set()
+        self._next_sync = asyncio.Event()
+
+    def latest(self, user_id: str) -> bytes | None:
+        """As published. If an item on it has sold out since, it is made again, as a worker would, and so stays full."""
+        if (stored := self._mirror.list_of(user_id)) is None:
+            return None
+        try:
+            listed = _decode(stored)
+        except msgspec.DecodeError:
+            return None  # Somebody else's record.
+        in_stock = [pick for pick in listed.items if self.maker.in_stock(pick.item_id)]
+        if len(in_stock) == len(listed.items):
+            return stored
+        requests: list[Request] = []
+        if self.maker.version != NO_MODEL:
+            Intake(self._mirror.shopper, requests).remake(self._mirror.shopper(user_id))
+        return msgspec.json.encode(self.maker.answer(requests)[0] if requests else replace(listed, items=in_stock))
+
+    def answer(self, user_id: str, question: Question) -> Recommendation:
+        """The list that a view of the item, or that cart in place of the shopper's own, would bring."""
+        shopper = Shopper(STRANGER) if user_id == STRANGER else self._mirror.shopper(user_id)
+        now = time.time_ns() // 1_000_000
+        if question.ts is not None:
+            if (ts := milliseconds(question.ts)) > now + limits.FUTURE_MS:
+                raise BadEvent("`ts` is more than a day in the future")
+            now = ts
+        if latest := shopper.latest():
+            now = max(now, latest.ts)
+        visit = shopper.visit(now)
+        if question.cart is None:
+            anchors: tuple[str, ...] = (text_id(question.item_id, "item_id"),)
+            visit = replace(visit, clicks=(*visit.clicks, Click(now, "view", anchors[0])))
+        else:
+            anchors = tuple(dict.fromkeys(text_id(item_id, "cart") for item_id in question.cart))
+            added = (Click(now, "cart", item_id) for item_id in anchors if item_id not in shopper.cart)
+            visit = replace(visit, clicks=(*visit.clicks, *added), cart=anchors)
+        (made,) = self.maker.answer([Request(user_id, Query(anchors, visit))])
+        assert made, "only a request with no query has no list"
+        return made

@@ -1,0 +1,127 @@
+"""Every shopper's last list and stored state, copied from Kafka into RocksDB.
+
+The keys are the changelog's, with one more suffix for the list. It is only a copy: when in doubt, it starts again.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+import msgspec
+from aiokafka import ConsumerRecord, TopicPartition
+from msgspec import Struct
+from rocksdict import BlockBasedOptions, Cache, DBCompressionType, Options, Rdict
+
+from sidecart.streams.engine import codec
+from sidecart.streams.engine.shopper import Shopper
+from sidecart.streams.kafka.positions import Bookmark, Positions, bookmark, resume
+from sidecart.streams.kafka.topics import DAY_MS, Layout, Names
+from sidecart.streams.runtime import table
+
+log = logging.getLogger(__name__)
+
+LIST = b"l"
+PROGRESS = b"progress"
+# Kafka keeps a tombstone for a day by default. A copy that was away for longer may have missed an erasure's.
+TRUSTED_SECONDS = DAY_MS / 1000 / 2
+CACHE_BYTES = 64 << 20
+WRITE_BUFFER_BYTES = 32 << 20
+
+
+class Progress(Struct, array_like=True):
+    bookmark: Bookmark
+    synced: float  # It lacks nothing from before this time, or else it was empty then.
+    erased: float | None = None  # Since when its files may hold an erased shopper's data.
+
+
+class Mirror:
+    def __init__(
+        self, folder: Path, names: Names, layout: Callable[[], Layout], on_list: Callable[[str], None]
+    ) -> None:
+        self.topics = names.output, names.changelog, names.erasures
+        self.lists_read = 0
+        self._layout, self._on_list = layout, on_list
+        self._db = Rdict(str(folder), _options())
+        stored = self._db.get(PROGRESS)
+        self._progress = msgspec.msgpack.decode(codec.body(stored), type=Progress) if stored else Progress({}, 0)
+        self._positions: Positions = {}
+        self._followed: Layout = {}
+        self._last_erasure = 0.0
+
+    def list_of(self, user_id: str) -> bytes | None:
+        return self._db.get(codec.shopper_key(user_id) + LIST)
+
+    def shopper(self, user_id: str) -> Shopper:
+        key = codec.shopper_key(user_id)
+        return codec.unpack_shopper(user_id, self._db.get(key + codec.HEAD), self._db.get(key + codec.PAST))
+
+    def starts(self) -> Positions:
+        """Where to carry on reading."""
+        self._followed = {topic: found for topic, found in self._layout().items() if topic in self.topics}
+        self._positions = resume(self._progress.bookmark, self._followed)
+        same_topics = {tp.topic for tp in self._positions} == set(self._progress.bookmark)
+        if not same_topics or time.time() - self._progress.synced > TRUSTED_SECONDS:
+            log.info("copying the lists and the shoppers' state from the start")
+            table.clear(self._db)
+            self._positions, self._progress = {}, Progress({}, time.time())
+        return dict(self._positions)
+
+    def apply(self, records: Iterable[ConsumerRecord]) -> None:
+        changes: table.Changes = {}
+        listed: table.Changes = {}
+        last: dict[tuple[str, int], int] = {}
+        output, changelog, _ = self.topics
+        for record in records:
+            last[record.topic, record.partition] = record.offset
+            if record.topic == output:
+                listed[record.key] = record.value
+                self.lists_read += 1
+            elif record.topic == changelog:
+                changes[record.key] = record.value
+            else:
+                self._last_erasure = time.time()
+                self._progress.erased = self._progress.erased or self._last_erasure
+        if not last:
+            return
+        users = {key.decode(errors="replace"): value for key, value in listed.items() if key}
+        changes |= {codec.shopper_key(user_id) + LIST: value for user_id, value in users.items()}
+        self._positions |= {TopicPartition(*place): offset + 1 for place, offset in last.items()}
+        self._progress.bookmark = bookmark(self._positions, self._followed)
+        self._write(changes)
+        for user_id in users:
+            self._on_list(user_id)
+
+    def note_synced(self, moment: float) -> None:
+        self._progress.synced = moment
+        self._write({})
+
+    async def scrub(self, closing: bool = False) -> None:
+        """RocksDB keeps overwritten values in its files until they are compacted."""
+        if (erased := self._progress.erased) and (closing or time.time() - erased > table.SCRUB_SECONDS):
+            complete = self._progress.synced
+            await asyncio.to_thread(self._db.compact_range, None, None)
+            # An erasure is read apart from the records that carry it out, so a recent one is scrubbed again.
+            self._progress.erased = self._last_erasure if self._last_erasure > complete else None
+            self._write({})
+
+    def close(self) -> None:
+        self._db.close()
+
+    def _write(self, changes: table.Changes) -> None:
+        table.write(self._db, changes | {PROGRESS: codec.pack(self._progress)})
+
+
+def _options() -> Options:
+    """Indexes and filters share the block cache, so that memory is the same for any number of shoppers."""
+    blocks = BlockBasedOptions()
+    blocks.set_block_cache(Cache(CACHE_BYTES))
+    blocks.set_cache_index_and_filter_blocks(True)
+    blocks.set_bloom_filter(10, False)
+    options = Options(raw_mode=True)
+    options.set_block_based_table_factory(blocks)
+    options.set_compression_type(DBCompressionType.lz4())
+    options.set_write_buffer_size(WRITE_BUFFER_BYTES)
+    options.set_max_open_files(256)
+    return options

@@ -1,0 +1,109 @@
+"""Posted events: checking them, and handing them to Kafka."""
+
+import asyncio
+import time
+from typing import NamedTuple
+
+import msgspec
+from aiokafka import AIOKafkaProducer
+from aiokafka.errors import KafkaError
+
+from sidecart.models.shop import Product
+from sidecart.streams.events.facts import Event
+from sidecart.streams.events.parse import decode, decode_checked, entry_of
+from sidecart.streams.events.schema import BadEvent
+from sidecart.streams.events.settings import InputSettings
+from sidecart.streams.gateway import metrics
+from sidecart.streams.gateway.cluster import Cluster
+from sidecart.streams.gateway.messages import BATCH_EVENTS, Refusal
+from sidecart.streams.kafka.client import connection
+from sidecart.streams.kafka.publish import BATCH_BYTES, address
+from sidecart.streams.kafka.topics import partition_of
+from sidecart.streams.runtime import internals
+from sidecart.streams.settings import Settings
+
+ANSWER_SECONDS = 5.0
+
+_split = msgspec.json.Decoder(list[msgspec.Raw]).decode
+
+
+class Posted(NamedTuple):
+    value: bytes
+    entry: Event | Product
+
+
+def read_posted(body: bytes, settings: InputSettings) -> list[Posted]:
+    """One record or an array of them. If any is bad, none is taken."""
+    if not body.lstrip().startswith(b"["):
+        return _within_limit(_read_one(body, settings))
+    posted: list[Posted] = []
+    for number, raw in enumerate(_within_limit(decode_checked(body, _split))):
+        try:
+            posted += _read_one(bytes(raw), settings)
+        except BadEvent as error:
+            raise BadEvent(f"event {number}: {error}") from None
+    return _within_limit(posted)
+
+
+def _read_one(raw: bytes, settings: InputSettings) -> list[Posted]:
+    """Another tracker's record may hold events for several keys, so each goes on in Sidecart's own form."""
+    now, said = time.time_ns() // 1_000_000, decode(raw, settings)
+    if isinstance(said, list):
+        return [Posted(msgspec.json.encode(message), entry_of(message, now, now)) for message in said]
+    return [Posted(raw, entry_of(said, now, now))]
+
+
+def _within_limit(events: list) -> list:
+    if len(events) > BATCH_EVENTS:
+        raise Refusal(413, f"a request may hold {BATCH_EVENTS} events")
+    return events
+
+
+class Post:
+    def __init__(self, settings: Settings, cluster: Cluster) -> None:
+        self._settings, self._cluster = settings, cluster
+        self._producer: AIOKafkaProducer | None = None
+        self._starting = asyncio.Lock()
+
+    async def send(self, events: list[Posted]) -> None:
+        """Return once every in-sync replica has them all."""
+        if self._cluster.away:
+            raise Refusal(503, "Kafka does not answer, and no event was sent")
+        producer = None
+        try:
+            async with asyncio.timeout(ANSWER_SECONDS):
+                producer = self._producer or await self._start()
+                for delivery in [await self._hand_over(producer, event) for event in events]:
+                    await delivery
+        except (KafkaError, TimeoutError) as error:
+            # After some errors a producer refuses everything, and the next request starts another.
+            if isinstance(error, KafkaError) and producer is self._producer:
+                await self.close()
+            advice = "some may have arrived, so send them again with the same `event_id`"
+            raise Refusal(503, f"Kafka did not confirm the events ({type(error).__name__}): {advice}") from None
+        metrics.EVENTS.inc(len(events))
+
+    async def close(self) -> None:
+        producer, self._producer = self._producer, None
+        if producer:
+            await internals.drop(producer)
+
+    async def _hand_over(self, producer: AIOKafkaProducer, event: Posted) -> asyncio.Future:
+        topic, key = address(self._cluster.names, event.entry)
+        partition = partition_of(key, self._cluster.layout()[topic].partitions)
+        if partition not in await producer.partitions_for(topic):  # The topic has grown.
+            await producer.client.force_metadata_update()
+        return await producer.send(topic, event.value, key.encode(), partition)
+
+    async def _start(self) -> AIOKafkaProducer:
+        async with self._starting:
+            if self._producer is None:
+                options = connection(self._settings)
+                producer = AIOKafkaProducer(**options, enable_idempotence=True, max_batch_size=BATCH_BYTES)
+                try:
+                    await producer.start()
+                except BaseException:
+                    await internals.drop(producer)
+                    raise
+                self._producer = producer
+            return self._producer

@@ -1,0 +1,44 @@
+"""The open streams of server-sent events."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from sidecart.streams.gateway import metrics
+from sidecart.streams.gateway.messages import STREAMS_PER_USER, Refusal
+
+
+class Streams:
+    """A stream has a flag and no queue: a slow reader skips to the latest list, and holds no memory."""
+
+    def __init__(self, most: int) -> None:
+        self.count, self.closing = 0, False
+        self._most = most
+        self._flags: dict[str, set[asyncio.Event]] = {}
+
+    @contextmanager
+    def open(self, user_id: str) -> Iterator[asyncio.Event]:
+        if len(self._flags.get(user_id, ())) >= STREAMS_PER_USER:
+            raise Refusal(429, f"a shopper may have {STREAMS_PER_USER} streams open")
+        if self.count >= self._most:
+            raise Refusal(503, f"this gateway has its limit of {self._most} streams open")
+        flags = self._flags.setdefault(user_id, set())
+        flags.add(flag := asyncio.Event())
+        self.count += 1
+        try:
+            with metrics.STREAMS.track_inprogress():
+                yield flag
+        finally:
+            self.count -= 1
+            flags.remove(flag)
+            if not flags:
+                del self._flags[user_id]
+
+    def wake(self, user_id: str) -> None:
+        for flag in self._flags.get(user_id, ()):
+            flag.set()
+
+    def close(self) -> None:
+        self.closing = True
+        for user_id in self._flags:
+            self.wake(user_id)
