@@ -22,6 +22,7 @@ _FLAGS = {
     "timezone": _flag(str, "--timezone", "ZONE", "Of a table's times that name none. [UTC]"),
     "decimal": _flag(str, "--decimal", ".|,", "A table's decimal mark."),
     "separator": _flag(str, "--separator", "CHAR|tab", "What separates a table's cells."),
+    "guest_id": _flag(str, "--guest-id", "ID", "The shopper id that a table gives to every guest. [guest]"),
     "encoding": _flag(str, "--encoding", "NAME", "Of a CSV or TSV file. [utf-8]"),
     "describe_items": _flag(
         bool, "--describe-items/--no-describe-items", None, "Make catalogue entries of the titles in event rows."

@@ -28,6 +28,7 @@ class InputSettings(Struct, frozen=True, forbid_unknown_fields=True):
     timezone: str = "UTC"  # Of times that name none.
     decimal: Literal[".", ","] | None = None
     separator: Annotated[str, Meta(pattern=r"^(tab|[\t !#-/:-@|~^])\Z")] | None = None
+    guest_id: str | int = "guest"  # What the shopper column has for nobody in particular.
     encoding: str = "utf-8-sig"
     describe_items: bool | None = None  # Make catalogue entries of the titles, categories and brands in event rows.
 

@@ -100,6 +100,12 @@ event_time,event_type,product_id,category_id,category_code,brand,price,user_id,u
     ]
 
 
+def test_guests_who_share_an_id_are_kept_apart(saved):
+    table = saved("order_id,customer_id,sku,ts\n1,0,x,1\n2,Guest,x,2\n")
+    assert [event.user_id for event in clean(table)] == ["0", "guest-2"]
+    assert [event.user_id for event in clean(table, guest_id=0)] == ["guest-1", "Guest"]
+
+
 def test_ratings_and_whole_refunds(saved):
     ratings = saved("userId,itemId,rating,timestamp\n1,2,4.5,7\n")
     assert clean(ratings) == [Event("1", Engagement(7000, "", "2", "rating", 4.5))]

@@ -80,7 +80,8 @@ def _kinds(chunk: Chunk) -> pl.Series:
 def _shoppers(chunk: Chunk, order_id: pl.Series, session_id: pl.Series) -> pl.Series:
     """Null only in a line of an order, whose other lines may name the shopper."""
     user_id = chunk.ids("user_id")
-    user_id = user_id.set(user_id.is_in(["guest", "Guest", "GUEST"]), None)
+    nobody = str(chunk.table.settings.guest_id)
+    user_id = user_id.set(user_id.is_in([nobody, nobody.title(), nobody.upper()]), None)
     if "anonymous_id" in chunk:
         user_id = user_id.fill_null(chunk.ids("anonymous_id"))
     if "session_id" in chunk:
