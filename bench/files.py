@@ -1,8 +1,8 @@
 """Reading each file format, and publishing, against the obvious way to do the same.
 
-    python bench/files.py read [--rows N]      CPU seconds for each format, in one thread
-    python bench/files.py memory [--rows N]    time and peak memory at N and at 10 N shuffled order lines
-    python bench/files.py publish --broker HOST:PORT [--rows N]
+    python -m bench.files read [--rows N]      CPU seconds for each format, in one thread
+    python -m bench.files memory [--rows N]    time and peak memory at N and at 10 N shuffled order lines
+    python -m bench.files publish --broker HOST:PORT [--rows N]
 
 The obvious readers (json.loads; pandas, then a loop) build the same events as ours, but check nothing.
 """

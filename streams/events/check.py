@@ -153,7 +153,7 @@ def _about_file(file: FileFindings) -> Iterator[tuple[str, str]]:
     yield from file.understood.items()
     yield "read", ", ".join(f"{count:,} {kind}" for kind, count in file.events.items()) or "nothing"
     yield from (("warning", warning) for warning in file.warnings)
-    yield from (("skipped", f"{count:,} {reason}") for reason, count in file.skipped.items())
+    yield from (("skipped", f"{count:,} {file.unit}s {reason}") for reason, count in file.skipped.items())
     if not file.faults:
         yield "rejected", "0"
     for fault in file.faults:

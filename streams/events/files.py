@@ -114,6 +114,8 @@ class FileReader:
 
     def _json_lines(self, file: io.BufferedReader, journal: Journal) -> Iterator[Batch]:
         journal.understood["format"] = "JSON Lines"
+        if b"}\r{" in (start := file.peek()) and b"\n" not in start:
+            raise SidecartError("its lines end in CR alone, where JSON Lines needs LF or CRLF")
         sampled, blocks = tee(line_blocks(file))
         names = self._column_names(line for block in sampled for _, line in numbered(*block))
         if not names:
@@ -174,7 +176,7 @@ class FileReader:
                 sources += said
                 journal.understood["holds"] = "Segment or GA4 events"
                 if not said:
-                    journal.skip("of other events than shopping")
+                    journal.skip("with events that Sidecart has no use for")
             else:
                 sources.append(line)
         return Batch(entries, sources)

@@ -47,6 +47,7 @@ def test_joined_files_with_byte_order_marks(saved):
     ("name", "content", "cause"),
     [
         ("a.jsonl", b'{"type":"view","ts":1}\n', "line 1: .*user_id"),
+        ("a.jsonl", CART + b"\r" + CART, "CR alone"),
         ("a.json", json.dumps([OWN["cart"]], indent=1), "one JSON document"),
         ("a.jsonl.gz", gzip.compress(CART)[:-9], "ended before"),
         ("a.jsonl.gz", CART, "Not a gzipped file"),

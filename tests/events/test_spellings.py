@@ -113,6 +113,8 @@ def test_other_encodings_are_named_not_guessed(saved):
     assert read(saved(CLEAN.encode("cp1252")))[1] == [
         "line 3: `sku` 'caf\ufffd' is not utf-8 text: give --encoding, such as cp1252"
     ]
+    with pytest.raises(SidecartError, match=r"`category` .* --encoding"):
+        read(saved("sku,category\n1,Café\n".encode("cp1252")))
     with pytest.raises(SidecartError, match="--encoding"):
         read(saved(CLEAN.encode("utf-16")))
     for encoding in ("cp1252", "utf-16"):

@@ -154,6 +154,7 @@ def test_a_catalogue_by_product_id_or_by_sku(saved):
         "1,007,Red wine,Drink,Wine > Red,Acme,9.5,0,18,01234,\n"
         "2,008,Penne,,,,,in stock,,,\n"
         "3,009,Oil,,,,,perhaps,,,\n"
+        "Total,Total,,,,,9.5,,,,\n"
     )
     wine = ("Red wine", ("Drink", "Wine", "Red"), "Acme", 9.5, None, False)
     products, problems = read(table)

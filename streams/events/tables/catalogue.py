@@ -20,6 +20,7 @@ STOCK_WORDS = {
 }
 # A longer text is left out, so that every item fits in a record.
 ATTRIBUTE_BYTES = limits.RECORD_BYTES // (2 * limits.ATTRIBUTES)
+TOTALS = ["Total", "TOTAL", "Totals", "Grand Total", "Grand total"]
 BATCH = 200  # Few enough to be let go of before the garbage collector has to walk them.
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?")
 
@@ -58,9 +59,11 @@ def _products(chunk: Chunk, attributes: Iterable[dict[str, Scalar]]) -> Iterator
     # Shopify gives each further picture of a product a row.
     chunk.skip(item_id.is_null() & parent_id.is_not_null() & price.is_null(), "with no variant")
     chunk.refuse("item_id", item_id.is_null(), "is empty")
+    title = chunk.words("title")
+    chunk.skip(item_id.is_in(TOTALS) & title.is_null(), "with totals")
     columns = (
         item_id.to_list(),
-        chunk.words("title").to_list(),
+        title.to_list(),
         chunk.categories(),
         chunk.words("brand").to_list(),
         price.to_list(),

@@ -88,6 +88,8 @@ class Chunk:
 
     def categories(self) -> list[tuple[str, ...]]:
         columns = [self.frame[cell(place)] for place in self.table.layout.categories]
+        for column in columns:
+            self.refuse("category", *cells.undecoded(column.cast(pl.String), self.table.settings))
         return cells.categories(columns or [self.constant(None, pl.String)])
 
     def refuse(self, field: str, rows: pl.Series, fault: str) -> None:
