@@ -1,5 +1,6 @@
 """Commands that run the stream."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -73,6 +74,7 @@ def learner(
     from sidecart.streams.runtime.learner import Learner
 
     settings = options.settings(config, broker=broker, model=model, state=state, run=run, metrics_port=metrics_port)
+    os.nice(10)  # Where it shares cores with a worker, lists come first.
     Learner(settings).run(Path(settings.state))
 
 

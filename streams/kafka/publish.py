@@ -2,21 +2,20 @@
 
 import asyncio
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor, wait
 
 from aiokafka import AIOKafkaProducer
 from aiokafka.errors import KafkaError
-from aiokafka.producer.message_accumulator import BatchBuilder
 
 from sidecart.models.shop import Engagement, Order, Product, Refund
 from sidecart.streams.errors import SidecartError
 from sidecart.streams.events.facts import Event
+from sidecart.streams.kafka.batches import BATCH_BYTES, Outgoing, batches
 from sidecart.streams.kafka.client import administer, connection
 from sidecart.streams.kafka.topics import Layout, Names, ensure, partition_of
 from sidecart.streams.settings import Settings
 
-BATCH_BYTES = 512 << 10
 WAITING_EVENTS = 20_000
 LINGER_SECONDS = 0.005
 ANSWER_SECONDS = 60.0
@@ -58,8 +57,6 @@ def publish(settings: Settings, events: Iterable[tuple[bytes, Event | Product]])
 
 
 class Sender:
-    """Builds whole batches with aiokafka's compiled code, where a `send` for each event costs several times as much."""
-
     def __init__(self, settings: Settings, layout: Layout) -> None:
         self._settings, self._layout = settings, layout
         self.waiting: deque[tuple[str, str, bytes]] = deque()
@@ -81,23 +78,14 @@ class Sender:
             await producer.client.close()  # After a failure, `stop` would wait for as long as the broker is away.
 
     async def _send_waiting(self, producer: AIOKafkaProducer) -> None:
-        records: dict[tuple[str, int], list[tuple[bytes, bytes]]] = defaultdict(list)
+        records: dict[tuple[str, int], list[Outgoing]] = defaultdict(list)
         for _ in range(len(self.waiting)):
             topic, key, value = self.waiting.popleft()
-            records[topic, partition_of(key, self._layout[topic].partitions)].append((key.encode(), value))
+            records[topic, partition_of(key, self._layout[topic].partitions)].append((key.encode(), value, None))
 
         async def deliver(topic: str, partition: int) -> None:
-            for batch in _batches(producer, records[topic, partition]):
+            for batch in batches(producer, records[topic, partition]):
                 await (await producer.send_batch(batch, topic, partition=partition))
                 self.sent[topic] += batch.record_count()
 
         await asyncio.gather(*(deliver(*place) for place in records))
-
-
-def _batches(producer: AIOKafkaProducer, records: list[tuple[bytes, bytes]]) -> Iterator[BatchBuilder]:
-    batch = producer.create_batch()
-    for key, value in records:
-        while not batch.append(timestamp=None, key=key, value=value):
-            yield batch
-            batch = producer.create_batch()
-    yield batch

@@ -28,8 +28,13 @@ class Shelf:
         if key not in self._selections:
             if len(self._selections) >= MOST_SELECTIONS:
                 del self._selections[next(iter(self._selections))]
-            self._selections[key] = tee(filter(wanted, map(self.product, self.recommender.best_sellers())), 1)[0]
+            self._selections[key] = tee(filter(wanted, self._by_sales()), 1)[0]
         return copy(self._selections[key])
+
+    def _by_sales(self) -> Iterator[Product]:
+        yield from map(self.product, self.recommender.best_sellers())
+        unmet = (item_id for item_id in self._catalogue if self.recommender.product(item_id) is None)
+        yield from map(self.product, sorted(unmet))
 
     def changed(self) -> None:
         self._selections.clear()

@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from sidecart.models.shop import Product
 from sidecart.streams.errors import SidecartError
+from sidecart.streams.events.encode import encode
 from sidecart.streams.events.facts import Event
 from sidecart.streams.events.files import Report
 from sidecart.streams.events.parse import parse
@@ -55,18 +56,15 @@ def resend(settings: Settings, letters: Iterable[Letter], report: Report) -> int
 
     def readable() -> Iterator[tuple[bytes, Event | Product]]:
         for letter in letters:
-            raw = letter.value.encode()
             try:
                 if letter.value_base64 and "\ufffd" in letter.value:
                     raise BadEvent("it is not UTF-8")
                 # An event with no time of its own had its record's, and must keep it.
-                events = parse(raw, settings.input, now, letter.timestamp)
-                if events != parse(raw, settings.input, now, letter.timestamp + 1):
-                    raw = msgspec.json.encode(msgspec.json.decode(raw) | {"ts": letter.timestamp})
+                events = parse(letter.value.encode(), settings.input, now, letter.timestamp)
             except BadEvent as error:
                 report(f"letter {letter.number} still can't be read: {error}")
             else:
-                yield from ((raw, event) for event in events)
+                yield from ((encode(event), event) for event in events)
 
     return publish(settings, readable()).total()
 

@@ -43,7 +43,7 @@ class FaustProgram:
         self._topic = self.app.topic(*topics, key_type=bytes, value_type=bytes, value_serializer="raw", acks=False)
         self._channel: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
         self._tables: dict[str, Any] = {}
-        self._handled: asyncio.Future[None] | None = None
+        self._handled: asyncio.Future[Exception | None] | None = None
 
         async def read_events(parcels: faust.StreamT[Any]) -> None:
             self._channel.set_result(parcels.channel)
@@ -52,7 +52,7 @@ class FaustProgram:
                 try:
                     await handle(parcel)
                 except Exception as error:  # Faust would restart the agent and skip the parcel.
-                    self._handled.set_exception(error)
+                    self._handled.set_result(error)
                 else:
                     self._handled.set_result(None)
 
@@ -62,6 +62,9 @@ class FaustProgram:
         await self.app.start()
         self.app.flow_control.resume()
 
+    async def stop(self) -> None:
+        await self.app.agents.stop()
+
     async def deliver(self, parcel: Any) -> None:
         """Return once the agent is done with the parcel, or raise what it raised."""
         self._handled = asyncio.get_running_loop().create_future()
@@ -69,7 +72,8 @@ class FaustProgram:
         message = Message(tp.topic, tp.partition, 0, 0.0, 0, None, None, None, None, tp=tp)
         message.generation_id = self.app.consumer_generation_id
         await (await self._channel).put(self.app.create_event(None, parcel, None, message))
-        await self._handled
+        if error := await asyncio.shield(self._handled):
+            raise error
 
     def partition(self, table: str, number: int) -> Rdict:
         if table not in self._tables:

@@ -5,12 +5,10 @@ from collections import defaultdict
 
 from aiokafka import AIOKafkaProducer
 
+from sidecart.streams.kafka.batches import BATCH_BYTES, Headers, Outgoing, batches
 from sidecart.streams.kafka.client import connection
 from sidecart.streams.runtime import internals
 from sidecart.streams.settings import Settings
-
-BATCH_BYTES = 512 << 10
-Headers = list[tuple[str, bytes]] | None
 
 
 class Outbox:
@@ -22,7 +20,7 @@ class Outbox:
             max_batch_size=BATCH_BYTES,
             retry_backoff_ms=20,
         )
-        self._waiting: dict[tuple[str, int], list[tuple[bytes | None, bytes | None, Headers]]] = defaultdict(list)
+        self._waiting: dict[tuple[str, int], list[Outgoing]] = defaultdict(list)
         self._deliveries: list[tuple[asyncio.Future, int]] = []  # Each batch of the open transaction, and its size.
 
     async def open(self) -> None:
@@ -38,12 +36,7 @@ class Outbox:
         if waiting and not self._deliveries:
             await self._producer.begin_transaction()
         for (topic, partition), records in waiting.items():
-            rest = iter(records)
-            record = next(rest, None)
-            while record:
-                batch = self._producer.create_batch()
-                while record and batch.append(timestamp=None, key=record[0], value=record[1], headers=record[2]):
-                    record = next(rest, None)
+            for batch in batches(self._producer, records):
                 internals.raise_if_failed(self._producer)
                 delivery = await self._producer.send_batch(batch, topic, partition=partition)
                 self._deliveries.append((delivery, batch.record_count()))

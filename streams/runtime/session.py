@@ -134,8 +134,8 @@ class Session(ABC):
         finally:
             for task in tasks:
                 task.cancel()
-            await self.release()
-            self.claimed = False
+            await self.program.stop()
+            await self.unclaim()
             with suppress(TimeoutError):
                 await asyncio.wait_for(self.feed.leave(), STOP_SECONDS / 2)
 
@@ -223,7 +223,7 @@ class Session(ABC):
             except (*KAFKA_TROUBLE, TimeoutError) as error:
                 self.watchdog.suspicion = f"Kafka at {self.settings.broker} does not answer ({error!r})"
                 continue
-            if epoch != self.feed.epoch:
+            if epoch != self.feed.epoch or self.feed.assigned is None:
                 continue
             if self._outgrown(layout):
                 log.warning("the topics have changed; joining the group again")

@@ -18,13 +18,16 @@ from uuid import uuid4
 import fsspec
 import msgspec
 import safetensors.numpy
+from fsspec.implementations.local import LocalFileSystem
 from msgspec import Struct
 from xxhash import xxh3_128_hexdigest
 
 from sidecart.models.patch import LEARNER_ONLY, Patch
 from sidecart.streams.errors import SidecartError
+from sidecart.streams.store.mapped import map_file, view_tensors
 
 FORMAT = 1
+MAPPED_BYTES = 64 << 20  # Below this, sharing saves too little to depend on the file staying as it is.
 NOT_FINITE = "some of its numbers are not finite"
 
 
@@ -170,14 +173,15 @@ class ModelStore:
     def read(self, version: Version, learning: bool = False) -> Patch:
         tensors = {}
         for blob in (version.serving, version.learning) if learning else (version.serving,):
+            mapped = blob.size >= MAPPED_BYTES and not learning and isinstance(self.fs, LocalFileSystem)
             try:
-                data = self.fs.cat_file(self._blob_path(blob))
-            except FileNotFoundError:
+                data: Any = (map_file if mapped else self.fs.cat_file)(self._blob_path(blob))
+            except (FileNotFoundError, ValueError):  # An empty file can't be mapped.
                 data = b""
             if xxh3_128_hexdigest(data) != blob.checksum:
                 self.damaged[version.number] = f"{blob.file} is missing or fails its checksum"
                 raise DamagedVersion(f"model version {version.name} is damaged: {self.damaged[version.number]}")
-            tensors.update(safetensors.numpy.load(data))
+            tensors.update(view_tensors(data) if mapped else safetensors.numpy.load(data))
         return Patch(tensors, version.meta, version.parent is None)
 
     def write(self, patch: Patch, parent: Version | None, provenance: Provenance) -> Version:

@@ -7,6 +7,7 @@ import pytest
 
 from sidecart.models.patch import Patch
 from sidecart.streams.errors import SidecartError
+from sidecart.streams.store import versions
 from sidecart.streams.store.listing import listing
 from sidecart.streams.store.loading import route_to, route_to_newest, route_to_released
 from sidecart.streams.store.pruning import prune
@@ -97,3 +98,16 @@ def test_a_version_from_a_later_release_is_refused(url):
     store.fs.pipe_file(f"{store.root}/versions/000002.json", b'{"format": 2}')
     with pytest.raises(SidecartError, match="upgrade"):
         ModelStore(url)
+
+
+def test_a_large_version_is_mapped_and_writing_to_it_leaves_the_file_alone(tmp_path, monkeypatch):
+    monkeypatch.setattr(versions, "MAPPED_BYTES", 0)
+    kinds = ("bool", "uint8", "int16", "int64", "float16", "float32")
+    tensors = {kind: np.arange(6).reshape(2, 3).astype(kind) for kind in kinds} | {"empty": np.zeros((0, 4))}
+    store = ModelStore(str(tmp_path))
+    version = store.write(Patch(tensors, {}, True), None, Provenance("train"))
+    first = store.read(version).tensors
+    assert not first["float32"].flags.owndata
+    first["float32"][:] = 9
+    for name, tensor in store.read(version).tensors.items():
+        np.testing.assert_array_equal(tensor, tensors[name], strict=True)
