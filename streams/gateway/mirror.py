@@ -18,7 +18,7 @@ from sidecart.streams.engine import codec
 from sidecart.streams.engine.shopper import Shopper
 from sidecart.streams.kafka.positions import Bookmark, Positions, bookmark, resume
 from sidecart.streams.kafka.topics import DAY_MS, Layout, Names
-from sidecart.streams.runtime import table
+from sidecart.streams.runtime import rocks
 
 log = logging.getLogger(__name__)
 
@@ -64,13 +64,13 @@ class Mirror:
         same_topics = {tp.topic for tp in self._positions} == set(self._progress.bookmark)
         if not same_topics or time.time() - self._progress.synced > TRUSTED_SECONDS:
             log.info("copying the lists and the shoppers' state from the start")
-            table.clear(self._db)
+            rocks.clear(self._db)
             self._positions, self._progress = {}, Progress({}, time.time())
         return dict(self._positions)
 
     def apply(self, records: Iterable[ConsumerRecord]) -> None:
-        changes: table.Changes = {}
-        listed: table.Changes = {}
+        changes: rocks.Changes = {}
+        listed: rocks.Changes = {}
         last: dict[tuple[str, int], int] = {}
         output, changelog, _ = self.topics
         for record in records:
@@ -99,7 +99,7 @@ class Mirror:
 
     async def scrub(self, closing: bool = False) -> None:
         """RocksDB keeps overwritten values in its files until they are compacted."""
-        if (erased := self._progress.erased) and (closing or time.time() - erased > table.SCRUB_SECONDS):
+        if (erased := self._progress.erased) and (closing or time.time() - erased > rocks.SCRUB_SECONDS):
             complete = self._progress.synced
             await asyncio.to_thread(self._db.compact_range, None, None)
             # An erasure is read apart from the records that carry it out, so a recent one is scrubbed again.
@@ -109,8 +109,8 @@ class Mirror:
     def close(self) -> None:
         self._db.close()
 
-    def _write(self, changes: table.Changes) -> None:
-        table.write(self._db, changes | {PROGRESS: codec.pack(self._progress)})
+    def _write(self, changes: rocks.Changes) -> None:
+        rocks.write(self._db, changes | {PROGRESS: codec.pack(self._progress)})
 
 
 def _options() -> Options:

@@ -11,12 +11,18 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import aiokafka.producer.sender
 import faust
 import mode
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from faust.app.base import BootStrategy
 from faust.types import TP, Message
 from rocksdict import Rdict
+
+from sidecart.streams.kafka.topics import TABLE
+
+# After a commit, the broker refuses the next transaction for a millisecond or two. aiokafka would then wait for 20.
+aiokafka.producer.sender.BACKOFF_OVERRIDE = 0.001
 
 ROCKSDB = {"write_buffer_size": 16 << 20, "block_cache_size": 32 << 20, "max_open_files": 256, "bloom_filter_size": 10}
 
@@ -42,7 +48,7 @@ class FaustProgram:
         self.app = App(name, datadir=folder, store="rocksdb://", web_enabled=False, topic_allow_declare=False)
         self._topic = self.app.topic(*topics, key_type=bytes, value_type=bytes, value_serializer="raw", acks=False)
         self._channel: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
-        self._tables: dict[str, Any] = {}
+        self._store: Any = self.app.Table(TABLE, key_type=bytes, value_type=bytes, options=dict(ROCKSDB)).data
         self._handled: asyncio.Future[Exception | None] | None = None
 
         async def read_events(parcels: faust.StreamT[Any]) -> None:
@@ -75,10 +81,12 @@ class FaustProgram:
         if error := await asyncio.shield(self._handled):
             raise error
 
-    def partition(self, table: str, number: int) -> Rdict:
-        if table not in self._tables:
-            self._tables[table] = self.app.Table(table, key_type=bytes, value_type=bytes, options=dict(ROCKSDB))
-        return self._tables[table].data._db_for_partition(number)
+    def partition(self, number: int) -> Rdict:
+        return self._store._db_for_partition(number)
+
+    def partitions(self, of: int) -> dict[int, Rdict]:
+        """Those of so many that are on disk."""
+        return {number: self.partition(number) for number in range(of) if self._store.partition_path(number).exists()}
 
 
 def positions(consumer: AIOKafkaConsumer) -> dict[TopicPartition, int]:

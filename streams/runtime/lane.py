@@ -10,7 +10,6 @@ The order that loses nothing and counts nothing twice:
 Kafka so holds all of a step or none of it, and RocksDB is only ever behind the changelog, by whole records.
 """
 
-import asyncio
 from collections.abc import Callable
 
 import msgspec
@@ -23,7 +22,7 @@ from sidecart.streams.errors import SidecartError
 from sidecart.streams.kafka.positions import Bookmark, Positions, bookmark, resume
 from sidecart.streams.kafka.reader import read
 from sidecart.streams.kafka.topics import Layout, Names
-from sidecart.streams.runtime import table
+from sidecart.streams.runtime import rocks, table
 from sidecart.streams.runtime.outbox import Outbox
 from sidecart.streams.settings import Settings
 
@@ -77,10 +76,6 @@ class Lane:
         self.shoppers.write(changes | {RESTORED: codec.pack(Restored(self._changelog_id, offset))})
         self.committed = dict(self.positions)
 
-    async def scrub(self, closing: bool = False) -> None:
-        if self.shoppers.scrub_due(closing):
-            await asyncio.to_thread(self.shoppers.scrub)
-
     async def _restore(self, on_progress: Callable[[], None]) -> None:
         """Erasure overwrites where it could delete, so a tombstone that was compacted away unseen hides only expiry."""
         start = 0
@@ -89,12 +84,10 @@ class Lane:
             if restored.changelog_id == self._changelog_id:
                 start = restored.offset
             else:
-                table.clear(self._db)
+                rocks.clear(self._db)
         async with read(self._settings, [self._changelog], {self._changelog: start}) as reader:
             async for records in reader.to_end():
                 changes = {record.key: record.value for record in records}
                 changes[RESTORED] = codec.pack(Restored(self._changelog_id, records[-1].offset + 1))
-                table.write(self._db, changes)
-                if start:  # The records overwritten here may be an erased shopper's.
-                    self.shoppers.note_erasure()
+                rocks.write(self._db, changes, erasing=True)  # Any of these may be an erasure.
                 on_progress()

@@ -22,10 +22,9 @@ from sidecart.streams.engine import codec
 from sidecart.streams.engine.intake import Intake
 from sidecart.streams.events.facts import Event
 from sidecart.streams.events.schema import BadEvent
-from sidecart.streams.kafka import topics
 from sidecart.streams.kafka.positions import Bookmark, Positions, bookmark, resume
 from sidecart.streams.kafka.records import Retired, read_events, read_item
-from sidecart.streams.runtime import table
+from sidecart.streams.runtime import rocks, table
 from sidecart.streams.runtime.erasures import read_erasures
 from sidecart.streams.runtime.feed import Parcel
 from sidecart.streams.runtime.gate import PROBES, Probe, probe
@@ -69,7 +68,7 @@ class Learner(Session):
             return {}, {}
         self._releases = await self._in_thread(Releases, self.settings)
         learned = resume(self._releases.bookmark, self.layout)
-        db = self.program.partition(topics.TABLE, 0)
+        db = self.program.partition(0)
         read: Positions = {}
         if stored := db.get(CHECKPOINT):
             checkpoint = msgspec.msgpack.decode(codec.body(stored), type=Checkpoint)
@@ -77,7 +76,7 @@ class Learner(Session):
             if learned and all(offset <= learned.get(tp, 0) for tp, offset in basis.items()):
                 read = resume(checkpoint.read, self.layout)
             else:  # The store has been replaced, and the state would hide events from this model as duplicates.
-                table.clear(db)
+                rocks.clear(db)
         self._shoppers = table.ShopperTable(
             db, self.settings.idle_days, await read_erasures(self.settings, self.layout)
         )
@@ -120,10 +119,8 @@ class Learner(Session):
         return await asyncio.get_running_loop().run_in_executor(self._thread, step, *arguments)
 
     def _drop(self) -> None:
-        shoppers, self._shoppers = self._shoppers, None
+        self._shoppers = None
         self._positions, self._committed, self._candidate, self._learned_to = {}, {}, None, None
-        if shoppers and shoppers.scrub_due(closing=True):
-            shoppers.scrub()
 
     def _step(self, shoppers: table.ShopperTable, parcel: Parcel) -> None:
         """A candidate waits for the next parcel, whose orders it is judged on before they are learned."""
@@ -194,5 +191,3 @@ class Learner(Session):
         if shoppers.changed or self._positions != self._committed:
             shoppers.write(shoppers.changes() | {CHECKPOINT: codec.pack(Checkpoint(marks, self._releases.bookmark))})
             self._committed = self._positions
-        if shoppers.scrub_due():
-            shoppers.scrub()

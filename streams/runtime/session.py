@@ -21,6 +21,7 @@ from sidecart.streams.kafka import positions, topics
 from sidecart.streams.kafka.client import administer
 from sidecart.streams.kafka.positions import Positions
 from sidecart.streams.kafka.topics import Layout, Names
+from sidecart.streams.runtime import rocks
 from sidecart.streams.runtime.feed import Feed, Parcel
 from sidecart.streams.runtime.folder import occupy
 from sidecart.streams.runtime.internals import FaustProgram
@@ -123,7 +124,14 @@ class Session(ABC):
         self.program = FaustProgram(self.group, folder, self.subscription, self._handle)
         self.feed = Feed(self.settings, self.group, member, self.lane_count(), self._hand_back)
         await self.program.start()
-        jobs = [self._pump(), self._probe(), *self.chores(), stopping.wait(), self.finished.wait()]
+        jobs = [
+            self._pump(),
+            self._probe(),
+            self._scrub_now_and_then(),
+            *self.chores(),
+            stopping.wait(),
+            self.finished.wait(),
+        ]
         tasks = [asyncio.create_task(job) for job in jobs]
         try:
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
@@ -138,6 +146,17 @@ class Session(ABC):
             await self.unclaim()
             with suppress(TimeoutError):
                 await asyncio.wait_for(self.feed.leave(), STOP_SECONDS / 2)
+        self.watchdog.beat()
+        await self._scrub()
+
+    async def _scrub_now_and_then(self) -> None:
+        while True:
+            await asyncio.sleep(rocks.SCRUB_SECONDS)
+            await self._scrub()
+
+    async def _scrub(self) -> None:
+        for db in self.program.partitions(self.lane_count()).values():
+            await asyncio.to_thread(rocks.scrub, db)
 
     async def _pump(self) -> None:
         await self.feed.join(self.subscription)

@@ -6,17 +6,16 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from rocksdict import Rdict, WriteBatch
+from rocksdict import Rdict
 
 from sidecart.streams.engine import codec
 from sidecart.streams.engine.shopper import Shopper
+from sidecart.streams.runtime.rocks import Changes, write
 
 CACHE_BYTES = 8 << 20  # As encoded; decoded shoppers take about ten times as much.
 SHOPPER_OVERHEAD = 200
 SWEEP_KEYS_PER_SECOND = 400
-SCRUB_SECONDS = 600
 
-Changes = dict[bytes, bytes | None]
 Erasures = dict[bytes, int]  # The time of each erased shopper's latest erasure, by key.
 
 
@@ -45,8 +44,8 @@ class ShopperTable:
         self._touched: dict[str, Cached] = {}
         self._expired: Changes = {}
         self._sweep_from = b""
-        self._swept = self._scrubbed = time.monotonic()
-        self._needs_scrub = False
+        self._swept = time.monotonic()
+        self._erased = False
 
     @property
     def changed(self) -> bool:
@@ -76,7 +75,8 @@ class ShopperTable:
         return changes
 
     def write(self, changes: Changes) -> None:
-        write(self._db, changes)
+        write(self._db, changes, erasing=self._erased)
+        self._erased = False
         while self._weight > CACHE_BYTES:
             self._weight -= self._cache.popitem(last=False)[1].weight
 
@@ -101,16 +101,7 @@ class ShopperTable:
         return expired
 
     def note_erasure(self) -> None:
-        self._needs_scrub = True
-
-    def scrub_due(self, closing: bool = False) -> bool:
-        return self._needs_scrub and (closing or time.monotonic() - self._scrubbed > SCRUB_SECONDS)
-
-    def scrub(self) -> None:
-        """RocksDB keeps overwritten values in its files until they are compacted."""
-        self._needs_scrub, self._scrubbed = False, time.monotonic()
-        self._db.flush()
-        self._db.compact_range(None, None)
+        self._erased = True
 
     def _load(self, user_id: str) -> Cached:
         key = codec.shopper_key(user_id)
@@ -121,21 +112,6 @@ class ShopperTable:
             cached.shopper.erased = self._erasures.get(key, -1)
         self._weight += cached.weight
         return cached
-
-
-def write(db: Rdict, changes: Changes) -> None:
-    batch = WriteBatch(raw_mode=True)
-    for key, value in changes.items():
-        if value is None:
-            batch.delete(key)
-        else:
-            batch.put(key, value)
-    db.write(batch)
-
-
-def clear(db: Rdict) -> None:
-    db.delete_range(b"", b"\xff" * (codec.KEY_BYTES + 2))
-    db.compact_range(None, None)
 
 
 def _heads(entries: list[tuple[bytes, bytes]]) -> Iterator[tuple[bytes, codec.Head]]:

@@ -13,12 +13,12 @@ from sidecart.streams import monitoring
 from sidecart.streams.engine.intake import Intake, Request
 from sidecart.streams.engine.lists import Recommendation
 from sidecart.streams.errors import SidecartError
-from sidecart.streams.kafka import topics
 from sidecart.streams.kafka.positions import Positions, ends
 from sidecart.streams.kafka.topics import partition_of
+from sidecart.streams.runtime import rocks
 from sidecart.streams.runtime.erasures import read_erasures
 from sidecart.streams.runtime.feed import Parcel
-from sidecart.streams.runtime.lane import Lane
+from sidecart.streams.runtime.lane import RESTORED, Lane
 from sidecart.streams.runtime.session import Session, Span
 from sidecart.streams.runtime.shopfront import Shopfront
 from sidecart.streams.runtime.shown import Shown, recent_output
@@ -60,8 +60,11 @@ class Worker(Session):
         if lanes != self.feed.assignor.lanes:
             raise SidecartError(f"the partition count of {self.names.changelog} has changed under a running worker")
         for number in self.feed.assignor.held:
-            db = self.program.partition(topics.TABLE, number)
+            db = self.program.partition(number)
             self._lanes[number] = Lane(number, db, self.settings, self.layout, erasures)
+        for number, db in self.program.partitions(lanes).items():
+            if number not in self._lanes and db.get(RESTORED):  # Erasures would no longer reach this copy.
+                await asyncio.to_thread(rocks.clear, db)
         await self._each_lane(lambda lane: lane.open(self.watchdog.beat))
         for tp, first in beginnings.items():
             lane = self._lanes[tp.partition % lanes]
@@ -97,7 +100,6 @@ class Worker(Session):
                 for user_id in lane.shoppers.expire():
                     self._publish(lane, user_id, None, None)
             await self.commit()
-            await self._each_lane(Lane.scrub)
 
     async def commit(self) -> None:
         with monitoring.COMMIT_SECONDS.time():
@@ -108,7 +110,6 @@ class Worker(Session):
         lanes, self._lanes, self._shown = self._lanes, {}, Shown()
         for lane in lanes.values():
             await lane.outbox.close()
-            await lane.scrub(closing=True)
 
     def committed(self) -> Positions:
         return {tp: offset for lane in self._lanes.values() for tp, offset in lane.committed.items()}

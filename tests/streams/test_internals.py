@@ -26,12 +26,13 @@ def test_the_agent_gets_parcels_in_order_passes_on_its_errors_and_has_a_rocksdb_
         with pytest.raises(ZeroDivisionError):
             await program.deliver(0)
         await program.deliver(2)
-        program.partition("table", 3)[b"key"] = b"value"
-        assert program.partition("table", 3)[b"key"] == b"value"
+        program.partition(3)[b"key"] = b"value"
+        assert program.partition(3)[b"key"] == b"value"
+        assert list(program.partitions(of=4)) == [3]
 
     run_to_completion(main())
     assert handled == [1, 0.5]
-    assert list(tmp_path.rglob("table-3.db/CURRENT"))
+    assert list(tmp_path.rglob("shoppers-3.db/CURRENT"))
 
 
 def test_the_clients_private_parts_are_where_they_were():
