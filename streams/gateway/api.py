@@ -60,14 +60,13 @@ class Api:
         """
         user_id, sent = call.user_id(), None
         response = web.StreamResponse(headers={"Content-Type": EVENT_STREAM, "X-Accel-Buffering": "no"})
-        with self.streams.open(user_id) as changed, suppress(ConnectionError, TimeoutError):
+        with self.streams.open(user_id) as changed, suppress(ConnectionError):
             await response.prepare(call.request)
             await self.lists.sync()
             while not self.streams.closing and (left := call.caller.expires - time.time()) > 0:
                 changed.clear()
                 listed = self.lists.latest(user_id) or tombstone_line(user_id)
-                async with asyncio.timeout(HEARTBEAT_SECONDS):
-                    await response.write(b":\n\n" if listed == sent else b"data: %b\n\n" % listed)
+                await _write(call.request, response, b":\n\n" if listed == sent else b"data: %b\n\n" % listed)
                 sent = listed
                 with suppress(TimeoutError):
                     async with asyncio.timeout(min(HEARTBEAT_SECONDS, left)):
@@ -100,3 +99,14 @@ class Api:
         """Make a token for a shopper's browser."""
         order = await call.json(TokenOrder)
         return reply(self.access.issue(text_id(order.user_id, "user_id"), order.seconds))
+
+
+async def _write(request: web.Request, response: web.StreamResponse, data: bytes) -> None:
+    """A reader that has stopped reading is cut off, or it would keep its place among the streams for ever."""
+    try:
+        async with asyncio.timeout(HEARTBEAT_SECONDS):
+            await response.write(data)
+    except TimeoutError:
+        if request.transport:
+            request.transport.abort()
+        raise ConnectionError from None

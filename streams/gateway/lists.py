@@ -6,6 +6,7 @@ from contextlib import suppress
 
 import msgspec
 from aiokafka.errors import KafkaError
+from cachetools import TTLCache
 from msgspec.structs import replace
 
 from sidecart.models.shop import Click, Query
@@ -20,6 +21,7 @@ from sidecart.streams.runtime.shopfront import Shopfront
 
 SYNC_SECONDS = 1.0
 STRANGER = ""
+MEMOS, MEMO_SECONDS = 2000, 600
 
 _decode = msgspec.json.Decoder(Recommendation).decode
 
@@ -29,6 +31,8 @@ class Lists:
         self._shopfront, self._mirror, self.maker = shopfront, mirror, shopfront.lists
         self._wanted, self._next_sync = asyncio.Event(), asyncio.Event()
         self._cut_off = False
+        # What the model derived from a shopper's orders costs more than a list. It checks that before reusing it.
+        self._memos: TTLCache[str, object] = TTLCache(MEMOS, MEMO_SECONDS)
 
     async def sync(self) -> None:
         """Wait for the stock and the rules as they are now. While Kafka is away, the last known will do."""
@@ -92,6 +96,8 @@ class Lists:
             anchors = tuple(dict.fromkeys(text_id(item_id, "cart") for item_id in question.cart))
             added = (Click(now, "cart", item_id) for item_id in anchors if item_id not in shopper.cart)
             visit = replace(visit, clicks=(*visit.clicks, *added), cart=anchors)
+        visit.past.memo = self._memos.get(user_id)
         (made,) = self.maker.answer([Request(user_id, Query(anchors, visit))])
+        self._memos[user_id] = visit.past.memo
         assert made, "only a request with no query has no list"
         return made

@@ -33,7 +33,6 @@ WRITE_BUFFER_BYTES = 32 << 20
 class Progress(Struct, array_like=True):
     bookmark: Bookmark
     synced: float  # It lacks nothing from before this time, or else it was empty then.
-    erased: float | None = None  # Since when its files may hold an erased shopper's data.
 
 
 class Mirror:
@@ -48,7 +47,8 @@ class Mirror:
         self._progress = msgspec.msgpack.decode(codec.body(stored), type=Progress) if stored else Progress({}, 0)
         self._positions: Positions = {}
         self._followed: Layout = {}
-        self._last_erasure = 0.0
+        # An erasure is read apart from the records that carry it out: they may come at any time up to the next sync.
+        self._erasing, self._last_erasure = False, 0.0
 
     def list_of(self, user_id: str) -> bytes | None:
         return self._db.get(codec.shopper_key(user_id) + LIST)
@@ -81,8 +81,7 @@ class Mirror:
             elif record.topic == changelog:
                 changes[record.key] = record.value
             else:
-                self._last_erasure = time.time()
-                self._progress.erased = self._progress.erased or self._last_erasure
+                self._erasing, self._last_erasure = True, time.time()
         if not last:
             return
         users = {key.decode(errors="replace"): value for key, value in listed.items() if key}
@@ -96,21 +95,16 @@ class Mirror:
     def note_synced(self, moment: float) -> None:
         self._progress.synced = moment
         self._write({})
+        self._erasing &= self._last_erasure >= moment
 
-    async def scrub(self, closing: bool = False) -> None:
-        """RocksDB keeps overwritten values in its files until they are compacted."""
-        if (erased := self._progress.erased) and (closing or time.time() - erased > rocks.SCRUB_SECONDS):
-            complete = self._progress.synced
-            await asyncio.to_thread(self._db.compact_range, None, None)
-            # An erasure is read apart from the records that carry it out, so a recent one is scrubbed again.
-            self._progress.erased = self._last_erasure if self._last_erasure > complete else None
-            self._write({})
+    async def scrub(self) -> None:
+        await asyncio.to_thread(rocks.scrub, self._db)
 
     def close(self) -> None:
         self._db.close()
 
     def _write(self, changes: rocks.Changes) -> None:
-        rocks.write(self._db, changes | {PROGRESS: codec.pack(self._progress)})
+        rocks.write(self._db, changes | {PROGRESS: codec.pack(self._progress)}, self._erasing)
 
 
 def _options() -> Options:

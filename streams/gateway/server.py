@@ -30,6 +30,7 @@ from sidecart.streams.kafka.client import administer
 from sidecart.streams.kafka.follower import Follower
 from sidecart.streams.runtime.folder import occupy
 from sidecart.streams.runtime.loop import run_to_completion
+from sidecart.streams.runtime.rocks import SCRUB_SECONDS
 from sidecart.streams.runtime.session import REFUSALS
 from sidecart.streams.runtime.shopfront import Shopfront
 from sidecart.streams.runtime.watchdog import Watchdog
@@ -99,14 +100,14 @@ class Gateway:
             for task in tasks:
                 task.cancel()
             await self._post.close()
-            await self.mirror.scrub(closing=True)
+            await self.mirror.scrub()
 
     async def _listen(self, runner: web.AppRunner) -> None:
         host, port = self._settings.gateway.host, self._settings.gateway.port
         try:
             await web.TCPSite(runner, host, port, backlog=1024).start()
         except OSError as error:
-            cause = os.strerror(error.errno) if (error.errno or 0) > 0 else error.strerror
+            cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
             raise SidecartError(f"can't listen on {host}:{port}: {cause}") from None
 
     async def _catch_up(self) -> None:
@@ -125,7 +126,7 @@ class Gateway:
 
     async def _scrub(self) -> None:
         while True:
-            await asyncio.sleep(CHECK_SECONDS)
+            await asyncio.sleep(SCRUB_SECONDS)
             await self.mirror.scrub()
 
     async def _beat(self) -> None:

@@ -88,6 +88,27 @@ def test_a_question_gets_the_list_that_the_event_would_bring_and_changes_nothing
     assert gateway.list_for("regular1", "real")["items"] == asked[1]["items"]
 
 
+def test_after_an_erasure_a_question_gets_a_strangers_list(gateway):
+    def items(**who):
+        return gateway.ask(cart=["pasta-0"], ts=T0, **who).body["items"]
+
+    assert items(user_id="regular6") != items()
+    gateway.post(other("erase", "regular6"))
+    gateway.shop.until(lambda: items(user_id="regular6") == items())
+
+
+def test_a_holdout_gets_an_empty_list_and_a_stranger_is_in_no_arm(gateway):
+    shop = gateway.shop
+    arms = [{"name": name, "share": 1, "holdout": True} for name in "ab"]
+    shop.send_raw([(shop.names.rules, "x", json.dumps({"type": "experiment", "id": "x", "arms": arms}))])
+    try:
+        held, stranger = gateway.ask(gateway.token("held"), item_id="gin-0").body, gateway.ask(item_id="gin-0").body
+    finally:
+        shop.send_raw([(shop.names.rules, "x", None)])
+    assert (held["experiment"], held["items"]) == ("x", [])
+    assert ("experiment" in stranger, len(stranger["items"])) == (False, 10)
+
+
 def test_what_has_just_sold_out_is_on_no_list_and_lists_stay_full(gateway):
     gateway.post(view("waiting", "coffee-2", event_id="e"))
     best = shown(gateway.list_for("waiting", "e"))[0]

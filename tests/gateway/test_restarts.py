@@ -45,7 +45,7 @@ def test_an_erased_list_leaves_the_files(tmp_path):
     mirror.apply([record(NAMES.output, 0, b"u", b"q7Zk3vX9")])
     mirror.apply([record(NAMES.output, 1, b"u", None), record(NAMES.erasures, 0, b"hash", b"1")])
     assert on_disk()
-    asyncio.run(mirror.scrub(closing=True))
+    asyncio.run(mirror.scrub())
     mirror.close()
     assert not on_disk()
 

@@ -3,7 +3,7 @@
 import asyncio
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from itertools import islice
 from typing import Annotated
 
 from aiohttp import web
@@ -52,15 +52,16 @@ class Console:
         """Items with all the words in their id, title, brand or category, best sellers first."""
         words = (await call.json(Search)).words.casefold().split()
         await self._lists.sync()
-        catalogue, found = self._lists.maker.catalogue, {}
-        item_ids: Iterator[str] = chain(self._shelf.recommender.best_sellers(), list(catalogue))
-        while len(found) < FOUND and (some := list(islice(item_ids, SEARCHED_AT_ONCE))):
-            for product in map(self._shelf.product, some):
-                text = " ".join((product.item_id, product.title or "", product.brand or "", *product.category))
-                if all(map(text.casefold().__contains__, words)) and catalogue.get(product.item_id, product):
-                    found[product.item_id] = product
-            await asyncio.sleep(0)
-        return reply(list(found.values())[:FOUND])
+        found: list[Product] = []
+        for number, product in enumerate(self._by_demand()):
+            text = f"{product.item_id} {product.title or ''} {product.brand or ''} {' '.join(product.category)}"
+            if all(map(text.casefold().__contains__, words)):
+                found.append(product)
+                if len(found) == FOUND:
+                    break
+            if number % SEARCHED_AT_ONCE == 0:
+                await asyncio.sleep(0)
+        return reply(found)
 
     async def shopper(self, call: Call) -> web.Response:
         shopper = self._mirror.shopper(text_id((await call.json(Who)).user_id, "user_id"))
@@ -87,11 +88,18 @@ class Console:
     async def status(self, _: Call) -> web.Response:
         return reply(await self._health.report())
 
+    def _by_demand(self) -> Iterator[Product]:
+        """Each item once. It walks a copy, since the catalogue moves on while a search waits its turn."""
+        rest = dict(self._lists.maker.catalogue)
+        for item_id in self._shelf.recommender.best_sellers():
+            yield rest.pop(item_id, None) or self._shelf.product(item_id)
+        yield from filter(None, rest.values())
+
     def _disk(self, shown: Iterable[str]) -> list[tuple[Product, float, float]]:
         best_sellers = list(islice(self._shelf.recommender.best_sellers(), DISK_ITEMS))
         item_ids = list(dict.fromkeys([*best_sellers, *shown]))
         vectors = self._shelf.recommender.poincare(item_ids)
-        learned = vectors.any(axis=1)
+        learned = abs(vectors).sum(axis=1) > 0
         sample = vectors[: len(best_sellers)][learned[: len(best_sellers)]]
         if not len(sample):
             return []
