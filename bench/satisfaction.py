@@ -21,7 +21,7 @@ from bench.embeddings.report import print_table
 from sidecart.models.satisfaction.model import Satisfaction
 
 COLD = 5  # Training purchases, at most.
-GAMMAS = (0.1, 0.3, 0.5, 0.75, 0.9, 0.97, 1.0)
+GAMMAS = (0.05, 0.25, 0.5, 0.75, 0.9, 0.97)
 
 
 class Split(NamedTuple):
@@ -139,12 +139,12 @@ MODELS = {
     "BPR (implicit)": (
         bpr,
         "rank",
-        {"factors": [16, 64], "regularization": [0.002, 0.02], "learning_rate": [0.01, 0.05]},
+        {"factors": [64, 128], "regularization": [0.005, 0.02, 0.06], "learning_rate": [0.05]},
     ),
     "Score-weighted regression": (
         weighted,
         "rank",
-        {"factors": [16, 64], "regularization": [30, 100, 300], "alpha": [5, 15, 45]},
+        {"factors": [64, 128], "regularization": [100, 300, 1000], "alpha": [15, 45, 135]},
     ),
     "Explicit regression": (
         combined,

@@ -12,7 +12,7 @@ import polars as pl
 from bench.embeddings.report import print_table, seconds
 from sidecart.models.embeddings.embedding import Embedding
 
-RECIPE = {"epochs": 60}
+RECIPE = {"epochs": 40}
 
 
 def main(path: str, validate: str = "") -> None:

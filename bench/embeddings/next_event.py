@@ -36,7 +36,9 @@ ROWS = {
     "transitions": lambda task, _: music.transitions(task),
     "gensim-skipgram": gensim_skipgram,
     "gensim-poincare": gensim_poincare,
-    **{name: partial(ours, name) for name in ("poincare", "lorentz", "euclidean", "item2vec", "deepwalk", "node2vec")},
+    # Chosen by holding out the play before the last.
+    **{name: partial(ours, name, popular=0.9) for name in ("poincare", "lorentz", "euclidean")},
+    **{name: partial(ours, name) for name in ("item2vec", "deepwalk", "node2vec")},
 }
 
 

@@ -36,7 +36,7 @@ def plot_disk(model: Embedding, labels: Mapping[str, str] | None = None) -> Figu
     views = {"The Poincare disk": points, "Radius in proportion to hyperbolic distance": even}
     for axes, (title, places) in zip(figure.subplots(1, 2), views.items(), strict=True):
         axes.add_patch(Circle((0, 0), 1, fill=False, color="0.8", linewidth=0.5))
-        axes.scatter(places[:, 0], places[:, 1], c=depths, s=12, cmap="summer")
+        axes.scatter(places[:, 0], places[:, 1], s=10, color="tab:orange", alpha=0.6, linewidths=0)
         at = dict(zip(items, places, strict=True))
         _label(axes, ((text, at[item]) for item, text in labels.items() if item in at))
         axes.set(title=title, xlim=(-1.15, 1.15), ylim=(-1.1, 1.1), aspect="equal")

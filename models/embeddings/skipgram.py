@@ -24,9 +24,7 @@ _FASTEST = 0.5  # Above this rate, vectors grow without bound.
 
 class SkipGramSettings(Schedule, frozen=True, kw_only=True):
     window: int = 3  # The most; each item draws its own from 1 up, so that near items count for more.
-    epochs: int = 20
     rate: float = 0.025
-    negatives: int = 5
     popular: float = 0.75
     update_epochs: int = 3
     update_rate: float = 0.05

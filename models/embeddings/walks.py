@@ -25,6 +25,7 @@ class DeepWalkSettings(SkipGramSettings, frozen=True, kw_only=True):
     epochs: int = 10  # Walks from each item.
     length: int = 40
     window: int = 5
+    negatives: int = 5
 
 
 class Node2VecSettings(DeepWalkSettings, frozen=True, kw_only=True):

@@ -34,7 +34,8 @@ class SatisfactionSettings(Checked, frozen=True, kw_only=True):
     gamma: float = 0.75  # 1 learns from purchases alone, and 0 from scores alone.
     precision: float = 1.0  # Of the prior on vectors. Higher is more cautious.
     scale: float = 0.25  # The prior's mean for a user's scale: the score gained for each unit of log-odds.
-    negatives: int = 4  # Items not bought, drawn for each purchase.
+    purchase_weight: float = 3.0  # At 1, the independent posteriors give up on most dimensions, and rank worse.
+    negatives: int = 8  # Items not bought, drawn for each purchase. Together they weigh as much as it does.
     scored_negatives: bool = False  # Also give them scores, just below the user's lowest.
     item_location: bool = True  # Lets an item be liked more or less than its sales suggest.
     sweeps: int = 40
@@ -110,6 +111,7 @@ class Posterior(Parts):
             return
         rng = self._dice.next()
         seen = Evidence(*map(np.concatenate, zip(seen, self._negatives(seen, catalogue, rng), strict=True)))
+        seen = seen._replace(bought_weight=seen.bought_weight * self.settings.purchase_weight)
         (users, m), (items, n) = (np.unique(rows, return_inverse=True) for rows in (seen.users, seen.items))
         self.users.grow(users[-1] + 1)
         self.items.grow(items[-1] + 1)
@@ -144,7 +146,7 @@ class Posterior(Parts):
         items = rng.integers(catalogue, size=len(users))
         free = ~np.isin(users * catalogue + items, seen.users * catalogue + seen.items)
         users, items = users[free], items[free]
-        none, weight = np.zeros(len(users)), np.ones(len(users))
+        none, weight = np.zeros(len(users)), np.full(len(users), 1 / max(settings.negatives, 1))
         if not settings.scored_negatives:
             return Evidence(users, items, none, weight, none, none)
         owners, owner = np.unique(seen.users, return_inverse=True)
