@@ -4,16 +4,19 @@ import asyncio
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
 
-from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, ConsumerRecord, TopicPartition
+from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition
 
+from sidecart.streams import monitoring
 from sidecart.streams.kafka.client import connection
 from sidecart.streams.kafka.positions import Positions
 from sidecart.streams.runtime import internals
 from sidecart.streams.runtime.assignor import LaneAssignor
+from sidecart.streams.runtime.zipper import Records, Zipper
 from sidecart.streams.settings import Settings
 
 POLL_SECONDS = 0.05
 FETCH_BYTES = 128 << 10
+MOST_HELD = 2000  # Records of a partition that is ahead of its lane, before it is no longer fetched.
 
 
 @dataclass
@@ -21,7 +24,7 @@ class Parcel:
     """All that one poll gave, even if that is nothing: it is also the agent's clock."""
 
     epoch: int
-    records: dict[TopicPartition, list[ConsumerRecord]] = field(default_factory=dict)
+    records: dict[int, Records] = field(default_factory=dict)  # By lane.
     positions: Positions = field(default_factory=dict)  # Past these records, and past any gap after them.
     error: Exception | None = None
 
@@ -36,6 +39,9 @@ class Feed(ConsumerRebalanceListener):
         self.assigned: set[TopicPartition] | None = None  # None while the group is being formed.
         self.epoch = 0
         self._ends: Positions | None = None  # None until `seek`.
+        self._zipped = settings.clicks_topic, settings.purchases_topic
+        self._zippers: dict[int, Zipper] = {}
+        self._resting: set[TopicPartition] = set()
         self._on_revoked = on_revoked
         session_ms = round(settings.session_seconds * 1000)
         self._consumer = AIOKafkaConsumer(
@@ -76,9 +82,10 @@ class Feed(ConsumerRebalanceListener):
     def seek(self, starts: Positions, ends: Positions) -> None:
         """Read from `starts`, and where there is an end, no further than that."""
         self._consumer.resume(*starts)
+        self._resting = set()
         for tp, offset in starts.items():
             self._consumer.seek(tp, offset)
-        self._ends = ends
+        self._ends, self._zippers = ends, {lane: Zipper() for lane in self.assignor.held}
         self.epoch += 1
 
     async def on_partitions_revoked(self, revoked: set[TopicPartition]) -> None:
@@ -91,27 +98,50 @@ class Feed(ConsumerRebalanceListener):
         self.hold()
 
     async def poll(self) -> Parcel:
-        parcel = Parcel(self.epoch)
+        parcel, fetched = Parcel(self.epoch), {}
         try:
             if self._ends is None:
                 internals.raise_group_error(self._consumer)
                 await asyncio.sleep(POLL_SECONDS)
             else:
-                parcel.records = await self._consumer.getmany(timeout_ms=POLL_SECONDS * 1000)
+                fetched = await self._consumer.getmany(timeout_ms=POLL_SECONDS * 1000)
         except Exception as error:
             parcel.error = error
         if parcel.epoch == self.epoch and self._ends is not None:
-            parcel.positions = internals.positions(self._consumer)
-            self._cut(parcel, self._ends)
+            self._pack(parcel, fetched, self._ends)
         return parcel
 
     async def report(self, positions: Positions) -> None:
         """Commit to the group, for the tools that show lag. Nothing resumes from these offsets."""
         await self._consumer.commit(positions)
 
-    def _cut(self, parcel: Parcel, ends: Positions) -> None:
-        for tp, end in ends.items():
-            if parcel.positions.get(tp, -1) >= end:
-                parcel.positions[tp] = end
-                parcel.records[tp] = [record for record in parcel.records.get(tp, ()) if record.offset < end]
-                self._consumer.pause(tp)
+    def _pack(self, parcel: Parcel, fetched: dict[TopicPartition, Records], ends: Positions) -> None:
+        lanes, (positions, stable) = self.assignor.lanes, internals.progress(self._consumer)
+        finished = {tp for tp, end in ends.items() if positions.get(tp, -1) >= end}
+        for tp in finished:
+            positions[tp] = ends[tp]
+            fetched[tp] = [record for record in fetched.get(tp, ()) if record.offset < ends[tp]]
+        events: dict[int, dict[TopicPartition, Records]] = {}
+        for tp, records in fetched.items():
+            if records:
+                monitoring.RECORDS.labels(tp.topic).inc(len(records))
+                if tp.topic in self._zipped:
+                    events.setdefault(tp.partition % lanes, {})[tp] = records
+                else:
+                    parcel.records.setdefault(tp.partition % lanes, []).extend(records)
+        behind = [tp for tp, end in stable.items() if positions[tp] < end and tp.topic in self._zipped]
+        resting = set(finished)
+        for lane, zipper in self._zippers.items():
+            if lane in events or zipper.held:
+                to_come = [tp for tp in behind if tp.partition % lanes == lane and tp not in finished]
+                if records := zipper.zip(events.get(lane, {}), to_come):
+                    parcel.records.setdefault(lane, []).extend(records)
+                for tp, held in zipper.held.items():
+                    positions[tp] = held[0][1].offset
+                    if len(held) > MOST_HELD:
+                        resting.add(tp)
+        if resting != self._resting:
+            self._consumer.pause(*resting - self._resting)
+            self._consumer.resume(*self._resting - resting)
+            self._resting = resting
+        parcel.positions = positions

@@ -14,11 +14,12 @@ from typing import Any
 import aiokafka.producer.sender
 import faust
 import mode
-from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
 from faust.app.base import BootStrategy
 from faust.types import TP, Message
 from rocksdict import Rdict
 
+from sidecart.streams.kafka.positions import Positions
 from sidecart.streams.kafka.topics import TABLE
 
 # After a commit, the broker refuses the next transaction for a millisecond or two. aiokafka would then wait for 20.
@@ -89,11 +90,11 @@ class FaustProgram:
         return {number: self.partition(number) for number in range(of) if self._store.partition_path(number).exists()}
 
 
-def positions(consumer: AIOKafkaConsumer) -> dict[TopicPartition, int]:
-    """All positions at one instant. The public call would wait for those that are being reset."""
+def progress(consumer: AIOKafkaConsumer) -> tuple[Positions, Positions]:
+    """All positions at one instant, and the ends as last heard. The public call would wait for any being reset."""
     assignment = consumer._subscription.subscription.assignment
-    states = ((tp, assignment.state_value(tp)) for tp in assignment.tps)
-    return {tp: state.position for tp, state in states if state.has_valid_position}
+    states = {tp: state for tp in assignment.tps if (state := assignment.state_value(tp)).has_valid_position}
+    return {tp: state.position for tp, state in states.items()}, {tp: state.lso or 0 for tp, state in states.items()}
 
 
 def request_rejoin(consumer: AIOKafkaConsumer) -> None:

@@ -146,10 +146,10 @@ class Learner(Session):
             self._settle(shoppers, [])
 
     def _read(self, parcel: Parcel) -> Iterator[Entry]:
-        for tp, records in parcel.records.items():
+        for records in parcel.records.values():
             for record in records:
                 with suppress(BadEvent):  # Workers write the dead letters.
-                    if tp.topic == self.names.items:
+                    if record.topic == self.names.items:
                         yield read_item(record, self.settings)
                     else:
                         yield from read_events(record, self.settings)
@@ -167,14 +167,13 @@ class Learner(Session):
         learning = self._learned_to is None
         lessons: list[Lesson] = []
         intake = Intake(shoppers.find, lessons=lessons if learning else None)
-        # Each topic comes as a run of its own; by time, a purchase finds the clicks that led to it.
-        for event in sorted((entry for entry in entries if isinstance(entry, Event)), key=lambda event: event.fact.ts):
-            with suppress(BadEvent):
-                intake.apply(event)
-        for entry in entries if learning else ():
-            if isinstance(entry, Product):
+        for entry in entries:
+            if isinstance(entry, Event):
+                with suppress(BadEvent):
+                    intake.apply(entry)
+            elif learning and isinstance(entry, Product):
                 self._releases.trainer.describe(entry)
-            elif isinstance(entry, Retired):
+            elif learning:
                 self._releases.trainer.retire(entry.item_id)
         self._releases.learn(lessons)
         for shopper in intake.erased:

@@ -172,8 +172,6 @@ class Session(ABC):
                     return
                 if self.claimed:
                     await self.process(parcel)
-                    for tp, records in parcel.records.items():
-                        monitoring.RECORDS.labels(tp.topic).inc(len(records))
                 else:
                     await self._claim(self.feed.assigned)
             except KAFKA_TROUBLE as error:

@@ -12,7 +12,7 @@ from sidecart.streams.engine import codec
 from sidecart.streams.engine.shopper import Shopper
 from sidecart.streams.runtime.rocks import Changes, write
 
-CACHE_BYTES = 8 << 20  # As encoded; decoded shoppers take about ten times as much.
+CACHE_BYTES = 12 << 20  # As encoded; decoded shoppers take about ten times as much.
 SHOPPER_OVERHEAD = 200
 SWEEP_KEYS_PER_SECOND = 400
 

@@ -84,9 +84,9 @@ class Worker(Session):
         lanes = self.lane_count()
         batch: list[tuple[Lane, list[ConsumerRecord]]] = []
         size = 0
-        for tp, records in parcel.records.items():
+        for number, records in parcel.records.items():
             for start in range(0, len(records), SLICE):
-                batch.append((self._lanes[tp.partition % lanes], records[start : start + SLICE]))
+                batch.append((self._lanes[number], records[start : start + SLICE]))
                 if (size := size + len(batch[-1][1])) >= SLICE:
                     await self._answer(batch)
                     batch, size = [], 0

@@ -120,3 +120,14 @@ def recommended(shop, anchor, wanted):
         return wanted in shown(found) and found
 
     return shop.until(look)
+
+
+def test_a_backlog_is_answered_in_the_order_in_which_things_happened(shop):
+    log = [view("u", "gin-0", n, event_id=f"e{n}", padding="x" * 300) for n in range(3000)]
+    log[::10] = [purchase("u", f"o{n}", ["tonic-0"], n, event_id=f"e{n}") for n in range(0, 3000, 10)]
+    shop.send(*log, producer=shop.new_producer(partitioner="murmur2_random", **{"batch.size": 20_000}))
+    shop.start("worker")
+    shop.settle()
+    assert [json.loads(record.value())["trigger"] for record in shop.records(shop.names.output)] == [
+        e["event_id"] for e in log
+    ]
