@@ -32,7 +32,8 @@ $(BIN)/uv:
 .venv/.dev: EXTRAS = demo,plot,dev
 .venv/.bench: EXTRAS = demo,plot,dev,bench
 .venv/.demo .venv/.dev .venv/.bench: pyproject.toml | $(BIN)/uv
-	$(BIN)/uv pip install --python $(BIN)/python --editable '.[$(EXTRAS)]'
+	$(BIN)/uv pip install --python $(BIN)/python --compile-bytecode --editable '.[$(EXTRAS)]'
+	$(BIN)/python -m compileall -q models streams
 	touch $@
 
 $(TYPED): | $(BIN)/uv

@@ -20,6 +20,8 @@ for module in (streaming, gateway, files, evaluate, operate, models, merchandisi
 
 
 def main() -> None:
+    # By default torch's and faiss's threads spin while they wait, which is ruinous on cores that others use too.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     try:
         app(prog_name="sidecart")
     except Exception as error:
