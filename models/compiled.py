@@ -17,6 +17,7 @@ inlined: Any = njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
 _intrinsic: Any = intrinsic  # Callers pass no typing context.
 
 BLOCK_ROWS, BLOCK_COLUMNS = 8, 16
+_CACHE_LINE = 64
 _MANTISSA = np.float32(1 << 23)
 
 
@@ -47,6 +48,24 @@ def scatter(key: int) -> int:
 @_intrinsic
 def popcount(_: Any, word: Any) -> Any:
     return types.int64(types.int64), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
+
+
+@_intrinsic
+def prefetch(_: Any, array: Any, row: Any, first_byte: Any, length: Any) -> Any:
+    """Starts fetching part of array[row] from memory. A list waits on memory far longer than it computes."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        table, word = context.make_array(signature.args[0])(context, builder, arguments[0]), ir.IntType(32)
+        start = builder.add(builder.mul(arguments[1], builder.extract_value(table.strides, 0)), arguments[2])
+        base = builder.gep(builder.bitcast(table.data, cgutils.voidptr_t), [start])
+        hint = ir.FunctionType(ir.VoidType(), [base.type, word, word, word])
+        function = cgutils.get_or_insert_function(builder.module, hint, "llvm.prefetch.p0")
+        last = builder.sub(arguments[3], start.type(1))
+        with cgutils.for_range_slice(builder, last.type(0), last, last.type(_CACHE_LINE)) as (offset, _):
+            builder.call(function, [builder.gep(base, [offset]), word(0), word(3), word(1)])
+        builder.call(function, [builder.gep(base, [last]), word(0), word(3), word(1)])
+
+    return types.void(array, types.intp, types.intp, types.intp), emit
 
 
 @_intrinsic

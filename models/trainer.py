@@ -1,8 +1,10 @@
 """What the learner runs: takes in events, and gives out model versions as patches."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Self
 
+import faiss
 import numpy as np
 import torch
 from msgspec.structs import replace
@@ -12,8 +14,10 @@ from sidecart.models.counting.intake import Intake
 from sidecart.models.counting.shortlists import relist
 from sidecart.models.learning.baskets import Basket
 from sidecart.models.learning.ranker import Schedule, train_ranker
-from sidecart.models.learning.samples import KEPT, Sampler
+from sidecart.models.learning.sampler import Sampler
+from sidecart.models.learning.samples import KEPT
 from sidecart.models.learning.spaces import Spaces
+from sidecart.models.learning.verdicts import Verdicts
 from sidecart.models.patch import Patch
 from sidecart.models.ranking.history import pack
 from sidecart.models.ranking.lister import prior, profile_buckets
@@ -22,11 +26,25 @@ from sidecart.models.shop import Click, Lesson, Order, Product, Refund
 from sidecart.models.tables.layout import TOKENS
 from sidecart.models.tables.model import Model, settings_of
 
-_FIT, _RETRAIN = Schedule(passes=14, most_steps=6000, rate=6e-3), Schedule(passes=4, most_steps=400, rate=1e-3)
-_WARM_UP = 0.6  # The share of a log that `fit` trains the vectors on, before it begins to take the ranker's samples.
-_STAGES, _REFRESHES = 3, 40  # After that: retrainings of the vectors, and refreshes between two of them.
+_FIT, _RETRAIN = Schedule(passes=7, most_steps=5000, rate=6e-3), Schedule(passes=4, most_steps=400, rate=1e-3)
+_WARM_UP = 0.5  # The share of a log that `fit` trains the vectors on, before it begins to take the ranker's samples.
+_STAGES, _REFRESHES = 5, 24  # After that: retrainings of the vectors, and refreshes between two of them.
+_STAGE_ORDERS, _REFRESH_LESSONS = 1500, 20  # Fewer, in a log too short to give each of them this much.
 _LIVE_SAMPLES, _LIVE_EACH = 400, 2  # At most, between two refreshes; and from one order.
-_FIT_EACH = 10
+_FIT_EACH = 6
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """The steps are too small to share: threads would spin, on cores that the workers need, and vary the result."""
+    threads = torch.get_num_threads(), faiss.omp_get_max_threads()
+    torch.set_num_threads(1)
+    faiss.omp_set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads[0])
+        faiss.omp_set_num_threads(threads[1])
 
 
 class Trainer:
@@ -39,11 +57,12 @@ class Trainer:
         self._catalogue = Catalogue(model)
         self._intake = Intake(model, self._catalogue)
         self._spaces = Spaces(model, self._catalogue, self._device, self._rng)
+        self._verdicts = Verdicts(model)
         self._sampler = Sampler(model, self._rng)
         model.tables += [*self._catalogue.tables, self._intake.ledger.ring]
         model.ranker.rows["direct"] = prior()
         self._described: list[Product] = []
-        self._allowance, self._each = _LIVE_SAMPLES, _LIVE_EACH
+        self._sampler.allowance, self._sampler.per_order = _LIVE_SAMPLES, _LIVE_EACH
         self._published = False
 
     @property
@@ -63,6 +82,7 @@ class Trainer:
             trainer._model.load(patch)
             trainer._model.settings = settings
             trainer._spaces.load(patch.tensors, patch.whole)
+            trainer._verdicts.state.load(patch.tensors)
         if trainer is None:
             raise ValueError("a trainer can only be restored from a whole patch and its deltas")
         trainer._catalogue.reindex()
@@ -70,6 +90,7 @@ class Trainer:
         trainer._published = True
         return trainer
 
+    @_one_thread()
     def fit(self, products: Sequence[Product], lessons: Sequence[Lesson], progress: Callable[[str], None]) -> None:
         """Batch training, from lessons in time order.
 
@@ -78,28 +99,30 @@ class Trainer:
         """
         model, warm_up = self._model, int(_WARM_UP * len(lessons))
         progress(f"counting {len(lessons):,} events")
-        self._catalogue.describe(products)
-        self._allowance = 0
+        self._described += products
+        self._sampler.allowance = 0
         self.learn(lessons[:warm_up])
         self._relist()
         progress("training the Poincare vectors, the item graph and the user encoder")
         self._spaces.fit()
 
-        edges = np.linspace(warm_up, len(lessons), _STAGES * _REFRESHES + 1).astype(int).tolist()
         orders = sum(isinstance(lesson.event, Order) for lesson in lessons[warm_up:])
-        self._each = min(KEPT // (orders + 1) + 1, _FIT_EACH)
+        stages = min(orders // _STAGE_ORDERS + 1, _STAGES)
+        refreshes = min((len(lessons) - warm_up) // (stages * _REFRESH_LESSONS) + 1, _REFRESHES)
+        edges = np.linspace(warm_up, len(lessons), stages * refreshes + 1).astype(int).tolist()
+        self._sampler.per_order = min(2 * KEPT // (orders + 1) + 1, _FIT_EACH)
         for step in range(1, len(edges)):
-            if step % _REFRESHES == 1:
+            if (step - 1) % refreshes == 0:
                 progress(f"replaying events from {edges[step - 1]:,} on")
-            self._allowance = 2 * KEPT // len(edges)
+            self._sampler.allowance = 2 * KEPT // len(edges)
             self.learn(lessons[edges[step - 1] : edges[step]])
             self.refresh()
-            if step % _REFRESHES == 0:
+            if step % refreshes == 0:
                 self._spaces.retrain()
-        self._each = _LIVE_EACH
+        self._sampler.per_order = _LIVE_EACH
         progress("training the ranker")
         self._train_ranker(_FIT)
-        progress("finding every item's neighbours")
+        progress("finding neighbours")
         # The catalogue is today's, however long the log.
         listed = self._catalogue.rows([product.item_id for product in products])
         model.nodes.rows["seen"][listed], self._catalogue.stale.rows[listed] = model.clock, True
@@ -116,6 +139,8 @@ class Trainer:
     def _shelve(self) -> None:
         if self._described:
             self._catalogue.describe(self._described)
+            if self._spaces.chosen:
+                self._spaces.chosen.describe(self._described)
             self._described = []
 
     def learn(self, lessons: Iterable[Lesson]) -> None:
@@ -124,23 +149,26 @@ class Trainer:
         for lesson in lessons:
             event, user_id, before = lesson.event, lesson.user_id, lesson.before
             if isinstance(event, Click):
-                if self._intake.click(event, before) and self._allowance > 0:
-                    self._allowance -= self._sampler.click(
-                        user_id, event, before, self._intake.history(user_id, before.past)
-                    )
+                if not self._intake.heeds(event, before):
+                    continue
+                if self._sampler.wants(event):
+                    self._sampler.click(user_id, event, before, self._intake.history(user_id, before.past))
+                self._intake.click(event, before)
             elif isinstance(event, Order):
-                if self._intake.admit(user_id, event, before):
-                    self._learn_order(lesson, event)
-            elif isinstance(event, Refund):
-                self._intake.refund(user_id, event, before)
+                if not self._intake.admit(user_id, event, before):
+                    continue
+                self._learn_order(lesson, event)
+            elif isinstance(event, Refund) and not self._intake.admit_refund(user_id, event):
+                continue
+            self._verdicts.add(lesson)
+            if self._spaces.chosen:
+                self._spaces.chosen.add(lesson)
 
     def _learn_order(self, lesson: Lesson, order: Order) -> None:
         user_id, before = lesson.user_id, lesson.before
         rows = self._catalogue.rows(order.items)
         history = self._intake.history(user_id, before.past)
-        self._sampler.answer(user_id, order, rows)
-        if self._allowance > 0:
-            self._allowance -= self._sampler.imagine(lesson, rows, history, self._each)
+        self._sampler.order(user_id, order, rows, before, history)
         packed = pack(order.ts, rows)
         self._intake.order(packed, rows, order.prices, history)
         profile = tuple(profile_buckets(before.past.profile)) if before.past.profile else ()
@@ -148,20 +176,23 @@ class Trainer:
 
     def _relist(self) -> np.ndarray:
         self._shelve()
+        self._verdicts.refresh()
         stale = self._catalogue.stale
         if len(rows := np.flatnonzero(stale.rows)):
             relist(self._model, rows)
             stale.put(rows, False)
         return rows
 
+    @_one_thread()
     def refresh(self) -> None:
         """The fast step, which costs what is new: shortlists, Poincare vectors, and the vectors of new items."""
         if len(rows := self._relist()):
             self._spaces.refresh(rows)
-        self._allowance = _LIVE_SAMPLES
+        self._sampler.allowance = _LIVE_SAMPLES
 
+    @_one_thread()
     def retrain(self) -> None:
-        """The slow step: the network and the ranker, for a bounded number of steps. Either is undone if it got worse."""
+        """The slow step: the network and the ranker, for a bounded number of steps. Either is undone if worse."""
         self.refresh()
         self._spaces.retrain()
         self._train_ranker(
@@ -170,16 +201,20 @@ class Trainer:
         if len(freed := self._catalogue.sweep(self._intake.counts())):
             self._sampler.drop(freed)
             self._spaces.drop(freed)
+            self._verdicts.drop(freed)
 
     def _train_ranker(self, schedule: Schedule) -> None:
         if self.settings.uses("ranker"):
-            train_ranker(self._model, self._sampler, schedule, self._device, self._rng)
+            train_ranker(self._model, self._sampler.samples, schedule, self._device, self._rng)
 
     def forget(self, user_id: str) -> None:
         """Drops a shopper's samples. What they added to shared counts and weights stays."""
         self._intake.forget(user_id)
         self._sampler.forget(user_id)
         self._spaces.baskets.forget(user_id)
+        self._verdicts.forget(user_id)
+        if self._spaces.chosen:
+            self._spaces.chosen.forget(user_id)
 
     def tally(self) -> dict[str, float]:
         """What has been taken in. It does not depend on the order of the events."""
@@ -196,12 +231,13 @@ class Trainer:
 
     def _dump(self, whole: bool) -> Patch:
         self._shelve()
+        self._verdicts.refresh()
         self._spaces.vectors.read_titles()
         stale = self._catalogue.stale
         stale.changed |= stale.rows
         self._model.nodes.changed |= stale.rows
         self._published = True
-        tensors = self._spaces.dump(whole)
+        tensors = self._spaces.dump(whole) | self._verdicts.state.dump(whole)
         patch = self._model.dump(whole)
         return patch._replace(tensors=patch.tensors | tensors)
 

@@ -12,6 +12,7 @@ from sidecart.models.tables.links import fading, link_to
 
 _REACH = 128  # A line is paired with this many on either side, and longer orders count for less.
 _MOST_REPEATS = 24  # Of one item or pair by one shopper. Beyond it, a habit tells no more about other shoppers.
+_CART_LOOKS = 3
 _WORDS = 4  # Of 64 bits, one bit for each past order.
 _SAME_NEED_DAYS = 0.5  # Buying again this soon is a correction, not a replenishment.
 _LEAD_DAYS, _LEADS, _FOLLOWERS = 14, 4, 4  # An order of few lines leads to the next, if that is of few lines too.
@@ -29,6 +30,7 @@ def _wake(counts: Counts, row: int) -> Any:
         node.fast *= np.exp2(-elapsed / FAST_DAYS)
         node.medium *= np.exp2(-elapsed / MEDIUM_DAYS)
         node.looks *= np.exp2(-elapsed / MEDIUM_DAYS)
+        node.glances *= np.exp2(-elapsed / FAST_DAYS)
         node.slow *= np.exp2(-elapsed / SLOW_DAYS)
     node.stamp = node.seen = clock
     counts.stale[row] = True
@@ -66,6 +68,7 @@ def _count_sale(counts: Counts, line: Any, ts: int, weight: float, size: int) ->
     elif gap > _SAME_NEED_DAYS:
         node.repeats += weight
         node.log_gaps += weight * np.log2(gap)
+        node.squared_log_gaps += weight * np.log2(gap) ** 2
 
 
 @part
@@ -143,7 +146,8 @@ def count_click(counts: Counts, ts: int, row: int, earlier: np.ndarray, viewing:
     tick(counts.shop[0], ts)
     node, fade = _wake(counts, row), fading(counts.shop[0])
     node.views += 1
-    node.looks += 1
+    node.looks += 1 if viewing else _CART_LOOKS
+    node.glances += 1 if viewing else _CART_LOOKS
     if node.kind:
         _wake(counts, np.int64(node.kind))
     for other in earlier:

@@ -9,7 +9,7 @@ from sidecart.models.counting.catalogue import Catalogue
 from sidecart.models.counting.clock import DAY
 from sidecart.models.counting.counts import LINE, count_click, count_order
 from sidecart.models.counting.ledger import Ledger
-from sidecart.models.ranking.history import NO_HISTORY, History, history, returned
+from sidecart.models.ranking.history import NO_HISTORY, History, history
 from sidecart.models.shop import Click, Order, Past, Refund, Visit
 from sidecart.models.tables.layout import SLOW_DAYS, Counts
 from sidecart.models.tables.links import MOST_SLOTS
@@ -73,15 +73,16 @@ class Intake:
         count_order(counts, stream, past.stream(), np.zeros(2 * len(rows), LINE), self._line_of)
         self._settle()
 
-    def click(self, click: Click, before: Visit) -> bool:
-        """Says whether it counted. Only a shopper's first view and first cart of an item do."""
+    def heeds(self, click: Click, before: Visit) -> bool:
+        """Only a shopper's first view and first cart of an item count, and none that come faster than a person's."""
         clicks, item = before.clicks, click.item_id
-        if click.kind == "uncart" or (
-            len(clicks) >= _BOT_CLICKS and click.ts - clicks[-_BOT_CLICKS].ts < _BOT_CLICKS_MS
-        ):
-            return False
-        if [old for old in clicks if old.item_id == item and old.kind == click.kind]:
-            return False
+        hurried = len(clicks) >= _BOT_CLICKS and click.ts - clicks[-_BOT_CLICKS].ts < _BOT_CLICKS_MS
+        return not (
+            hurried or click.kind == "uncart" or [c for c in clicks if c.item_id == item and c.kind == click.kind]
+        )
+
+    def click(self, click: Click, before: Visit) -> None:
+        clicks, item = before.clicks, click.item_id
         viewing = click.kind == "view"
         if viewing:
             since = click.ts - _VISIT_MS
@@ -91,20 +92,14 @@ class Intake:
         row, *others = self.catalogue.rows(list(dict.fromkeys([item, *earlier])))
         count_click(self.counts(2 * _CARTS_PAIRED), click.ts, row, np.array(others, np.int64), viewing)
         self._settle()
-        return True
 
-    def refund(self, user_id: str, refund: Refund, before: Visit) -> None:
-        """Each shopper counts against an item once."""
-        shop, past = self.model.shop.rows[0], before.past
-        if not self.ledger.enter(user_id, "refund:" + refund.id, int(shop["orders"] + shop["refunds"])):
-            return
-        shop["refunds"] += 1
-        self.model.shop.changed[0] = True
-        already = {item for old in past.refunds for item in returned(old, past)}
-        for item in set(returned(refund, past)) - already:
-            if row := self.model.names.rows.get(item):
-                self.model.nodes.rows["refunds"][row] += 1
-                self.catalogue.stale.rows[row] = True
+    def admit_refund(self, user_id: str, refund: Refund) -> bool:
+        """Tallies the refund, and says whether it is new."""
+        shop = self.model.shop.rows[0]
+        new = self.ledger.enter(user_id, "refund:" + refund.id, int(shop["orders"] + shop["refunds"]))
+        shop["refunds"] += new
+        self.model.shop.changed[0] |= new
+        return new
 
     def _settle(self) -> None:
         model = self.model

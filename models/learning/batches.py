@@ -7,6 +7,7 @@ import torch
 
 from sidecart.models.counting.catalogue import Catalogue
 from sidecart.models.learning.baskets import Basket, draw_pairs, order_tokens
+from sidecart.models.learning.chosen import Chosen
 from sidecart.models.network.items import ID_BUCKETS, TEXT_WIDTH, TOKEN_BUCKETS, Items
 from sidecart.models.network.joint import Batch, Nodes
 from sidecart.models.network.users import Users
@@ -22,7 +23,10 @@ _COLD_SHARE = 0.15  # Of items in training, shown with no id and no neighbours, 
 
 
 class Batches:
-    def __init__(self, model: Model, catalogue: Catalogue, text: Records | None, device: torch.device) -> None:
+    def __init__(
+        self, model: Model, catalogue: Catalogue, text: Records | None, chosen: Chosen | None, device: torch.device
+    ) -> None:
+        self.chosen = chosen
         self.model, self.catalogue, self.text, self.device = model, catalogue, text, device
 
     def tensor(self, array: np.ndarray) -> torch.Tensor:
@@ -42,6 +46,7 @@ class Batches:
         price, rating = nodes["price"] * ("price" in uses), nodes["rating"] * ("rating" in uses)
         numbers = np.column_stack([np.log1p(price) / 2, price > 0, np.log1p(rating), rating > 0])
         text = self.text.rows[rows] if self.text and "title" in uses else np.zeros((len(rows), TEXT_WIDTH))
+        pretrained = self.chosen.inputs(rows) if self.chosen else np.zeros((len(rows), 0))
         return Items(
             buckets(ids, ID_BUCKETS, "id" in uses),
             buckets(described["category"], TOKEN_BUCKETS, "category" in uses),
@@ -49,6 +54,7 @@ class Batches:
             buckets(nodes["brand"], TOKEN_BUCKETS, "brand" in uses),
             self.tensor(numbers.astype(np.float32)),
             self.tensor(text.astype(np.float32)),
+            self.tensor((pretrained * np.logical_not(cold).reshape(-1, 1)).astype(np.float32)),
         )
 
     def neighbours(self, rows: np.ndarray) -> tuple[torch.Tensor, torch.Tensor]:

@@ -7,14 +7,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from sidecart.models.learning.samples import Sampler
+from sidecart.models.learning.samples import Samples
 from sidecart.models.tables.layout import FEATURES, HIDDEN, NARROW, RANKER
 from sidecart.models.tables.model import Model
 
 _BATCH = 128
 _LEAST_SAMPLES = 200  # With fewer, the prior is the better guess.
 _HELD_OUT, _CHECKS = 2048, 6
-_DECAY = 0.05
+_DECAY = 0.5
 
 
 class Schedule(NamedTuple):
@@ -59,23 +59,23 @@ class Ranker(nn.Module):
 
 
 def train_ranker(
-    model: Model, sampler: Sampler, schedule: Schedule, device: torch.device, rng: np.random.Generator
+    model: Model, samples: Samples, schedule: Schedule, device: torch.device, rng: np.random.Generator
 ) -> None:
     """Trains on the new samples and as many old ones, and keeps the weights that do best on the newest.
 
     Those may be the weights that it started with. The held-out samples are new again next time.
     """
-    places, samples = sampler.places(), sampler.samples
+    places, records = samples.places(), samples.records
     held = min(len(places) // 6, _HELD_OUT)
-    new = np.count_nonzero(samples["serial"][places] > sampler.trained)
+    new = np.count_nonzero(records["serial"][places] > samples.trained)
     held = min(held, max(new // 3, _LEAST_SAMPLES // 6))
     if len(places) < _LEAST_SAMPLES or new <= held:
         return
-    sampler.trained = int(samples["serial"][places[-held - 1]])
-    gains = sampler.gains(places)
+    samples.trained = int(records["serial"][places[-held - 1]])
+    gains = samples.gains(model, places)
 
     def tensors(numbers: np.ndarray) -> list[Tensor]:
-        fields = sampler.features[places[numbers]], samples["log_weights"][places[numbers]], gains[numbers]
+        fields = samples.features[places[numbers]], records["log_weights"][places[numbers]], gains[numbers]
         return [torch.from_numpy(field).to(device) for field in fields]
 
     def loss(features: Tensor, log_weights: Tensor, gain: Tensor) -> Tensor:

@@ -6,9 +6,11 @@ import numpy as np
 import torch
 
 from sidecart.models.counting.catalogue import Catalogue
+from sidecart.models.counting.shortlists import by_demand
 from sidecart.models.embeddings.poincare import PoincareSettings, PoincareTrainer
 from sidecart.models.embeddings.spaces import BALL, FLAT
 from sidecart.models.learning.baskets import Basket, Baskets, draw_pairs
+from sidecart.models.learning.chosen import Chosen
 from sidecart.models.learning.nearby import Nearby
 from sidecart.models.learning.vectors import BATCH, VectorLearner
 from sidecart.models.tables.layout import ON_SALE, POINCARE_WIDTH, SOLD_OUT
@@ -17,10 +19,11 @@ from sidecart.models.tables.records import Tensors
 
 # A refresh and a retraining do at most this much, however large the catalogue or the backlog.
 _REFRESH_BASKETS, _REFRESH_SEARCHES = 1000, 128
-_RETRAIN_STEPS, _RETRAIN_ITEMS, _RETRAIN_SEARCHES = 100, 30_000, 4000
-_RETRAIN_PASSES, _RETRAIN_RATE, _HELD_OUT = 3, 7e-4, 512
-_FIT_PASSES, _FIT_STEPS, _FIT_RATE, _FIT_ROUND = 12, 1500, 5e-3, 100
+_RETRAIN_STEPS, _RETRAIN_ITEMS, _RETRAIN_SEARCHES = 200, 30_000, 4000
+_RETRAIN_PASSES, _RETRAIN_RATE, _HELD_OUT = 4, 1.5e-3, 512
+_FIT_PASSES, _FIT_STEPS, _FIT_RATE, _FIT_ROUND = 8, 1200, 5e-3, 100
 _FIT_PAIRS, _PAIRS_EACH = 400_000, 8
+_FIT_ITEMS = 100_000  # The rest of a large catalogue gets its turn in retrainings.
 
 
 class Spaces:
@@ -28,7 +31,8 @@ class Spaces:
         self.model, self.catalogue, self._rng = model, catalogue, rng
         settings = model.settings
         self.baskets = Baskets()
-        self.vectors = VectorLearner(model, catalogue, device)
+        self.chosen = Chosen(model, catalogue) if settings.embedding else None
+        self.vectors = VectorLearner(model, catalogue, self.chosen, device)
         self._poincare = PoincareTrainer(
             PoincareSettings(dimensions=POINCARE_WIDTH, epochs=8, burn_in=1, update_epochs=2, seed=settings.seed)
         )
@@ -51,6 +55,8 @@ class Spaces:
         self._by_poincare.search(poincare, poincare, rows)
         if self.model.settings.uses("graph"):
             self._by_graph.search(vectors["target"], vectors["source"], rows)
+        if self.chosen:
+            self.chosen.search(rows)
 
     def _encode(self, rows: np.ndarray) -> None:
         self.vectors.encode(rows)
@@ -67,6 +73,8 @@ class Spaces:
         moved = self._poincare.update(model.poincare.rows, self._pairs(baskets))
         model.poincare.changed[moved] = True
         self._by_poincare.moved(model.poincare.rows, moved)
+        if self.chosen:
+            self.chosen.refresh()
         self.vectors.read_titles()
         new = rows[self.catalogue.descriptions.rows["encoded"][rows] == 0] if self._trained else rows[:0]
         self._encode(new)
@@ -78,14 +86,16 @@ class Spaces:
         """Trains both from the baskets held, on a full schedule, and finds every item's neighbours."""
         model, baskets = self.model, list(self.baskets.kept)
         self.baskets.unpaired = self.baskets.untrained = 0
+        if self.chosen:
+            self.chosen.fit()
         model.poincare.changed[self._poincare.fit(model.poincare.rows, self._pairs(baskets))] = True
         self.vectors.read_titles()
-        sold = self._items(np.flatnonzero(model.nodes.rows["orders"]))
+        sold = by_demand(model.nodes.rows, self._items(np.flatnonzero(model.nodes.rows["orders"])))
         steps = min(_FIT_PASSES * len(baskets) // BATCH + _FIT_PASSES, _FIT_STEPS) * bool(
             baskets and self._uses_network
         )
         for done in range(0, steps, length := min(_FIT_ROUND, steps // 4 + 1)):
-            self.vectors.encode(sold)
+            self.vectors.encode(sold[:_FIT_ITEMS])
             drawn = [baskets[at] for at in self._rng.integers(len(baskets), size=length * BATCH)]
             self._note(self.vectors.improve(drawn, (), _FIT_RATE * (1 - done / steps), self._rng))
         self.renew(sold)
@@ -95,7 +105,7 @@ class Spaces:
         self.reindex()
         if self._trained:
             self._encode(self._items(np.arange(len(self.model.nodes))))
-        self._search(self._items(anchors))
+        self._search(by_demand(self.model.nodes.rows, self._items(anchors))[:_FIT_ITEMS])
 
     def retrain(self) -> None:
         """Trains the network on the new baskets and as many old ones, then renews a bounded share of the vectors."""
@@ -127,6 +137,8 @@ class Spaces:
     def drop(self, rows: np.ndarray) -> None:
         """These rows are about to mean other items."""
         self.baskets.drop(rows)
+        if self.chosen:
+            self.chosen.drop(rows)
         self.reindex()
 
     def reindex(self) -> None:
@@ -135,9 +147,12 @@ class Spaces:
 
     def dump(self, whole: bool) -> Tensors:
         learned = whole or self.model.poincare.changed.any()
-        return self.vectors.dump(whole) | (self._poincare.tensors(whole) if learned else {})
+        chosen = self.chosen.state.dump(whole) if self.chosen else {}
+        return chosen | self.vectors.dump(whole) | (self._poincare.tensors(whole) if learned else {})
 
     def load(self, tensors: Tensors, whole: bool) -> None:
         self.vectors.load(tensors, whole)
+        if self.chosen:
+            self.chosen.state.load(tensors)
         if whole or len(self.model.poincare.written(tensors)):
             self._poincare.apply(tensors)

@@ -9,6 +9,7 @@ import torch
 from sidecart.models.counting.catalogue import Catalogue
 from sidecart.models.learning.baskets import Basket
 from sidecart.models.learning.batches import Batches
+from sidecart.models.learning.chosen import Chosen
 from sidecart.models.network.items import TEXT_WIDTH
 from sidecart.models.network.joint import Batch, Network
 from sidecart.models.network.titles import TitleReader
@@ -24,17 +25,17 @@ _PREFIX = LEARNER_ONLY + "network/"
 
 
 class VectorLearner:
-    def __init__(self, model: Model, catalogue: Catalogue, device: torch.device) -> None:
+    def __init__(self, model: Model, catalogue: Catalogue, chosen: Chosen | None, device: torch.device) -> None:
         self.model, self.catalogue, self.device = model, catalogue, device
         self._text = Records(LEARNER_ONLY + "text", np.float16, (TEXT_WIDTH,)) if model.settings.titles else None
         if self._text:
             model.by_node.append(self._text)
             model.tables.append(self._text)
         self._titles = TitleReader(model.settings.titles, str(device)) if model.settings.titles else None
-        self.batches = Batches(model, catalogue, self._text, device)
+        self.batches = Batches(model, catalogue, self._text, chosen, device)
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(model.settings.seed)
-            self.network = Network(model.settings).to(device)
+            self.network = Network(model.settings, chosen.input_width if chosen else 0).to(device)
         self._optimisers: list[torch.optim.Optimizer] = []
         self._published: Tensors = {}  # The weights as they last left in a patch,
         self._moved = True  # and whether they may differ now.
@@ -77,10 +78,12 @@ class VectorLearner:
     def improve(
         self, baskets: Sequence[Basket], held_out: Sequence[Basket], rate: float, rng: np.random.Generator
     ) -> bool:
-        """Trains, but goes back if the weights stop being finite or do worse on `held_out`. Says whether it kept them."""
+        """Trains, but goes back if the weights are not finite or do worse on `held_out`. Says whether it kept them."""
         test = self.batches.batch(held_out, rng) if len(held_out) >= _LEAST_HELD_OUT else None
         weights, before = copy.deepcopy(self.network.state_dict()), self._loss(test)
-        if not self.train(baskets, rate, rng):
+        # The last steps are small, so that the weights come to rest.
+        settling = len(baskets) * 3 // 4 // BATCH * BATCH if held_out else len(baskets)
+        if not self.train(baskets[:settling], rate, rng) | self.train(baskets[settling:], rate / 4, rng):
             return False
         if all(p.isfinite().all() for p in self.network.parameters()) and self._loss(test) <= _TOLERANCE * before:
             self.model.encoder.put(0, self.network.users.export())

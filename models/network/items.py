@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from sidecart.models.tables.layout import WIDTH
 
-ID_BUCKETS, TOKEN_BUCKETS = 1 << 17, 1 << 16
+ID_BUCKETS, TOKEN_BUCKETS = 1 << 16, 1 << 15
 NUMBERS, TEXT_WIDTH = 4, 64
 
 
@@ -21,16 +21,17 @@ class Items(NamedTuple):
     brand: Tensor  # (n, 1)
     numbers: Tensor  # (n, NUMBERS): price and rating, each with whether it is known.
     text: Tensor  # (n, TEXT_WIDTH): the sentence encoder's reading of the title, or zeros.
+    pretrained: Tensor  # (n, any width): the chosen embedding's vector, if there is one.
 
 
 class ItemEncoder(nn.Module):
     """h = FNN(description). Token vectors start at zero, so one that was never trained says nothing."""
 
-    def __init__(self) -> None:
+    def __init__(self, pretrained: int = 0) -> None:
         super().__init__()
         self.ids = nn.Parameter(torch.zeros(ID_BUCKETS, WIDTH))
         self.tokens = nn.Parameter(torch.zeros(TOKEN_BUCKETS, WIDTH))
-        self.hidden = nn.Linear(4 * WIDTH + NUMBERS + TEXT_WIDTH, 3 * WIDTH)
+        self.hidden = nn.Linear(4 * WIDTH + NUMBERS + TEXT_WIDTH + pretrained, 3 * WIDTH)
         self.out = nn.Linear(3 * WIDTH, WIDTH)
 
     def forward(self, items: Items) -> Tensor:
@@ -43,7 +44,7 @@ class ItemEncoder(nn.Module):
                 (items.brand, self.tokens),
             )
         ]
-        hidden = torch.tanh(self.hidden(torch.cat([*bags, items.numbers, items.text], dim=1)))
+        hidden = torch.tanh(self.hidden(torch.cat([*bags, items.numbers, items.text, items.pretrained], dim=1)))
         return functional.rms_norm(self.out(hidden) + bags[0], [WIDTH], eps=1e-5)
 
 

@@ -40,9 +40,9 @@ class Batch(NamedTuple):
 
 
 class Network(nn.Module):
-    def __init__(self, settings: ModelSettings) -> None:
+    def __init__(self, settings: ModelSettings, pretrained: int = 0) -> None:
         super().__init__()
-        self.items, self.graph, self.users = ItemEncoder(), GraphAttention(), UserEncoder(settings)
+        self.items, self.graph, self.users = ItemEncoder(pretrained), GraphAttention(), UserEncoder(settings)
         self.contrastive = settings.contrastive if settings.personal == "transformer" else 0.0
 
     def rank_loss(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from sidecart.models.compiled import dense, part
+from sidecart.models.compiled import dense, part, prefetch
 from sidecart.models.ranking.history import HEADER, LENGTH
-from sidecart.models.tables.layout import HEADS, TOKENS, WIDTH
+from sidecart.models.tables.layout import HEADS, TOKENS, VECTORS, WIDTH
 
 ORDER_LINES = 24  # An order's token is the mean of this many of its items.
+_CONTENT = VECTORS.fields["content"][1]  # type: ignore[index]
 _SPAN = WIDTH // HEADS
 
 
@@ -59,6 +60,8 @@ def add_orders(vectors: np.ndarray, past: np.ndarray, orders: int, tokens: np.nd
     at = 0
     for back in range(orders, 0, -1):
         lines = min(past[at + LENGTH], ORDER_LINES)
+        for position in range(at + HEADER, at + HEADER + lines * (back < TOKENS)):
+            prefetch(vectors, past[position], _CONTENT, 4 * WIDTH)
         for position in range(at + HEADER, at + HEADER + lines * (back < TOKENS)):
             content, share = vectors[past[position]].content, np.float32(1 / lines)
             for k in range(WIDTH):

@@ -4,16 +4,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sidecart.models.compiled import inlined, part, popcount, rough_log2
+from sidecart.models.compiled import inlined, part, popcount, prefetch, rough_log2
 from sidecart.models.counting.clock import DAY
 from sidecart.models.counting.shortlists import share
 from sidecart.models.ranking import workspace as source
 from sidecart.models.ranking.candidates import clicks_of, slot_of
-from sidecart.models.ranking.habits import habit_of, rate, usual_gap
-from sidecart.models.ranking.workspace import R
+from sidecart.models.ranking.habits import brand_key, habit_of, rate, usual_gap
+from sidecart.models.ranking.workspace import TRAIL_PARTNERS, R
 from sidecart.models.tables import layout
 from sidecart.models.tables.layout import FAST_DAYS, FEATURES, MEDIUM_DAYS, SLOW_DAYS, WIDTH, Arrays
-from sidecart.models.tables.links import decayed, fading, find, fit, is_complement, lifts
+from sidecart.models.tables.links import decayed, expect, fading, find, fit, is_complement, lifts
 
 
 class Features(NamedTuple):
@@ -45,11 +45,13 @@ class Features(NamedTuple):
     kind_chance: int
     kind_share: int
     kind_slow: int
+    kind_repeats: int
 
     trend_fast: int
     trend_medium: int
     trend_slow: int
     trend_looks: int
+    trend_glances: int
     trend_age: int
     trend_idle: int
     item_shoppers: int
@@ -76,6 +78,8 @@ class Features(NamedTuple):
     own_variety: int
     own_idle: int
     visit_since: int
+    visit_links: int  # From the items viewed just before.
+    visit_anchor_age: int
 
     complement: int
     visit_views: int
@@ -92,7 +96,10 @@ class Features(NamedTuple):
 
 
 F = Features(*range(FEATURES))
+_TARGET, _VECTOR = layout.VECTORS.fields["target"][1], layout.VECTORS["target"].itemsize  # type: ignore[index]
+_POINT, _LINK = 4 * layout.POINCARE_WIDTH, layout.LINK.itemsize
 _LONG_AGO = 1000.0  # Days.
+_RELATED_LIFT = 1.5
 _KIND_ORDERS = 30.0  # An anchor with this many orders speaks for itself as much as its kind does.
 
 
@@ -132,6 +139,7 @@ def _pairing(model: Arrays, work: Any, number: int, fade: float) -> int:
             usual = kind_chance * its_share
         trust = _KIND_ORDERS if a.kind else 3.0
         chance = (pair.recent * fade + 0.05 * pair.shoppers + 0.3 * pair.after + trust * usual) / (orders + trust)
+        chance *= work.lead_weights[lead] if work.leads else 1
         fitting = fit(broad, lift, shopper_lift)
         x[F.cart_chance] += chance
         if chance * fitting > strongest:
@@ -144,11 +152,12 @@ def _pairing(model: Arrays, work: Any, number: int, fade: float) -> int:
             x[F.pair_reverse] = (pair.recent * fade + 0.02) / (sales + 2)
             x[F.pair_lift] = (pair.orders + 0.5) / (a.pair_orders * node.pair_orders / (shop.pair_orders[0] + 1) + 0.5)
             x[F.kind_shoppers], x[F.kind_chance] = broad.shoppers + 1, kind_chance
+            work.related[number] = lift >= _RELATED_LIFT and broad.shoppers >= 2
             x[F.kind_lift], x[F.kind_shopper_lift] = lift + 0.5, shopper_lift + 0.5
             if pair.shoppers >= 2 and work.reasons[number] != source.RISING and work.reasons[number] != source.HABITS:
                 work.reasons[number] = source.PAIRS
     x[F.kind_share], x[F.kind_slow] = its_share if node.kind else 1, (_sales(shop, kind) + 1) / (shop.slow * fade + 2)
-    x[F.trend_slow] = base
+    x[F.trend_slow], x[F.kind_repeats] = base, (kind.repeats + 1) / (kind.shoppers + 1)
     return best
 
 
@@ -158,6 +167,7 @@ def _item(shop: Any, node: Any, a: Any, x: np.ndarray) -> None:
     x[F.trend_fast] = (node.fast * decayed(shop, node, FAST_DAYS) + 0.1) / sales
     x[F.trend_medium] = (node.medium * decayed(shop, node, MEDIUM_DAYS) + 0.2) / sales
     x[F.trend_looks] = node.looks * decayed(shop, node, MEDIUM_DAYS) + 1
+    x[F.trend_glances] = node.glances * decayed(shop, node, FAST_DAYS) + 0.3
     x[F.trend_age] = min(shop.clock - node.first_sold, 120.0) + 1 if node.orders else 0.5
     x[F.trend_idle] = min(shop.clock - node.last_sold, 120.0) + 0.25 if node.orders else 120.0
     x[F.item_shoppers], x[F.item_repeats] = node.shoppers + 1, (node.repeats + 0.5) / (node.orders + 3)
@@ -196,7 +206,7 @@ def _personal(model: Arrays, who: Any, habit: Any, row: int, anchor: int, idle: 
     x[F.own_lately] = popcount(habit.orders & 0xFF) + (habit.orders & 1) + 1
     x[F.own_kind_weight] = rate(shopper, of_kind) + 1e-3
     x[F.own_kind_loyalty] = (habit.weight + x[F.kind_share]) / (of_kind.weight + 1)
-    x[F.own_brand] = rate(shopper, habits[habit_of(index, habits, -np.int64(node.brand))]) + 1e-2
+    x[F.own_brand] = rate(shopper, habits[habit_of(index, habits, brand_key(node))]) + 1e-3
     x[F.own_anchor], x[F.own_refunded] = of_anchor.times + 1, habit.refunded
     x[F.own_orders], x[F.own_idle] = shopper.weight + 0.5, idle + 0.01
     x[F.own_size], x[F.own_variety] = (
@@ -224,7 +234,7 @@ def _vectors(model: Arrays, shopper: Any, anchor: int, row: int, x: np.ndarray) 
 
 
 @part
-def _visit(work: Any, request: np.ndarray) -> None:
+def _visit(model: Arrays, work: Any, request: np.ndarray) -> None:
     now, clicked = request[R.now], 0.0
     for at in range(clicks_of(request), len(request), 3):
         row, click, age = request[at], request[at + 1], max(now - request[at + 2], 0) / DAY
@@ -236,14 +246,36 @@ def _visit(work: Any, request: np.ndarray) -> None:
             x[F.visit_carts] = 1 if click == source.CART else -1 if click == source.UNCART else x[F.visit_carts]
             x[F.visit_since], x[F.visit_place] = age + 1e-4, 6 - rough_log2((len(request) - at) / 3)
             x[F.expected] += 0.02 * (click == source.VIEW) / (1 + 24 * age) * work.mask[F.visit_views]
+    for at in range(work.trail):
+        best = model.shortlists[work.trail_rows[at]]
+        for place in range(TRAIL_PARTNERS):
+            number = work.index[slot_of(work, best.rows[place])]
+            if number:
+                work.features[number - 1, F.visit_links] += best.weights[place] * work.trail_weights[at]
     for number in range(work.size):
         work.features[number, F.anchor_clicked] = clicked + 1
+
+
+@part
+def _fetch(model: Arrays, work: Any) -> None:
+    """Asks for everything that the features will read, so that the waits overlap."""
+    rows = work.rows[: work.size]
+    for lead in work.lead_rows[: work.leads]:
+        for row in rows:
+            expect(model.partners, model.nodes[lead], row)
+    for row in rows:
+        prefetch(model.vectors, row, _TARGET, _VECTOR)
+        prefetch(model.poincare, row, 0, _POINT)
+    for lead in work.lead_rows[: min(work.leads, 2)]:
+        for row in rows:
+            prefetch(model.links, find(model.partners, model.nodes[lead], row), 0, _LINK)
 
 
 @part
 def describe(model: Arrays, work: Any, request: np.ndarray, who: Any) -> None:
     shop, shopper, fade = model.shop[0], who.shopper[0], fading(model.shop[0])
     idle = min(max(request[R.now] - shopper.latest, 0) / DAY, _LONG_AGO)
+    _fetch(model, work)
     for number in range(work.size):
         x, row, habit = work.features[number], work.rows[number], who.habits[work.habits[number]]
         lead = _pairing(model, work, number, fade)
@@ -252,12 +284,13 @@ def describe(model: Arrays, work: Any, request: np.ndarray, who: Any) -> None:
         _item(shop, model.nodes[row], model.nodes[anchor], x)
         _personal(model, who, habit, row, anchor, idle, x)
         _vectors(model, shopper, anchor, row, x)
-        x[F.anchors], x[F.visit_since] = work.leads + 1, _LONG_AGO
+        x[F.anchors], x[F.visit_since], x[F.visit_links] = work.leads + 1, _LONG_AGO, 1e-3
+        x[F.visit_anchor_age] = 1 / work.lead_weights[lead] if work.leads else 1
         x[F.visit_views] = x[F.visit_carts] = x[F.visit_place] = 0
         # A habit counts for more the better it goes with the anchor, and for less while the last one should last.
         habitual = rate(shopper, habit) * min(x[F.own_due], 1.0) * min(x[F.kind_lift], 3.0) * work.mask[F.own_times]
         x[F.expected] = 0.5 * (x[F.expected] + x[F.cart_chance]) + 0.5 * habitual
-    _visit(work, request)
+    _visit(model, work, request)
     for number in range(work.size):
         for column in range(FEATURES):
             value = work.features[number, column]

@@ -1,20 +1,22 @@
 """What a shopper's past comes to: a habit for each item, kind and brand. Made once per purchase, not per click."""
 
+import math
 from typing import Any
 
 import numpy as np
 
-from sidecart.models.compiled import inlined, part, rough_exp2, rough_log2, scatter
+from sidecart.models.compiled import inlined, part, prefetch, rough_exp2, rough_log2, scatter
 from sidecart.models.counting.clock import DAY
 from sidecart.models.ranking.history import HEADER, LENGTH, TIME
 from sidecart.models.ranking.workspace import drain, pool
 from sidecart.models.tables.layout import SLOW_DAYS, WIDTH, floats, ints, record
 
 MOST_LINES = 4000  # So that habits can be numbered in 16 bits.
-FAVOURITES = 192
+FAVOURITES = 224
 _DURABLE_SHOPPERS, _DURABLE_REPEATS = 20.0, 0.02
 _KNOWN_GAP_REPEATS = 3.0
-_HELD_FOR = 0.15  # Of the usual gap between purchases.
+# An item is held back while hardly anyone would buy it again: this many deviations short of the usual log2(gap).
+_HELD_DEVIATIONS, _LEAST_DEVIATION, _DEVIATION_DOUBT = 3.0, 0.3, 4.0
 
 # Habit 0 is empty, and stands for anything never bought. Ages are days before the shopper's latest order.
 HABIT = record(
@@ -44,6 +46,12 @@ SHOPPER = record(
 
 
 @inlined
+def brand_key(node: Any) -> int:
+    """Loyalty is to a brand within a kind: a shop's own label is on everything."""
+    return -np.int64(node.brand ^ node.kind) if node.brand else 0
+
+
+@inlined
 def _place(index: np.ndarray, habits: np.ndarray, key: int) -> int:
     at = scatter(key) & (len(index) - 1)
     while index[at] and habits[index[at]].key != key:
@@ -61,6 +69,8 @@ def digest(nodes: np.ndarray, work: Any, past: np.ndarray, refunded: np.ndarray,
     """`into.index` is zeroed, and its size a power of two above the number of habits; `into.shopper` has its totals."""
     shopper, index, habits = into.shopper[0], into.index, into.habits
     at, back = 0, np.int64(shopper.orders)
+    for row in past:
+        prefetch(nodes, row * (row < len(nodes)), 0, 1)  # Times and lengths do no harm.
     while at < len(past):
         back -= 1
         age = (shopper.latest - past[at + TIME]) / DAY
@@ -70,7 +80,7 @@ def digest(nodes: np.ndarray, work: Any, past: np.ndarray, refunded: np.ndarray,
         shopper.lines += past[at + LENGTH]
         for position in range(at + HEADER, at + HEADER + past[at + LENGTH]):
             node = nodes[past[position]]
-            for key in (np.int64(past[position]), np.int64(node.kind), -np.int64(node.brand)):
+            for key in (np.int64(past[position]), np.int64(node.kind), np.int64(brand_key(node))):
                 if not key:
                     continue
                 place = _place(index, habits, key)
@@ -126,4 +136,9 @@ def usual_gap(habit: Any, node: Any, kind: Any) -> float:
 @inlined
 def is_held(habit: Any, node: Any, kind: Any, idle: float) -> bool:
     """Whether an item that the shopper has bought can't be wanted yet. `idle` is days since their latest order."""
-    return is_durable(node) or habit.last + idle < _HELD_FOR * usual_gap(habit, node, kind)
+    crowd = node if node.repeats >= _KNOWN_GAP_REPEATS else kind
+    scatter_of_gaps = max(crowd.squared_log_gaps - crowd.log_gaps**2 / max(crowd.repeats, 1), 0) + _DEVIATION_DOUBT
+    deviation = max(math.sqrt(scatter_of_gaps / (crowd.repeats + 1)), _LEAST_DEVIATION)
+    return is_durable(node) or habit.last + idle < rough_exp2(-_HELD_DEVIATIONS * deviation) * usual_gap(
+        habit, node, kind
+    )

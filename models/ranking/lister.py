@@ -30,7 +30,7 @@ _SIGNALS: dict[Signal, tuple[list[int], tuple[str, ...]]] = {
     "pairs": ([source.PAIRS, source.RISING], ("pair_",)),
     "kinds": ([source.KINDS], ("kind_",)),
     "history": ([source.HABITS], ("own_",)),
-    "visit": ([source.VIEWED], ("visit_", "anchor_clicked")),
+    "visit": ([source.VIEWED, source.TRAILED], ("visit_", "anchor_clicked")),
     "trend": ([], ("trend_", "anchor_trend")),
     "content": ([], ("content_",)),
     "poincare": ([source.POINCARE], ("poincare_",)),
@@ -104,7 +104,7 @@ class Lister:
 
     def follow(self) -> None:
         """To be called when the model's tables may have grown."""
-        self._arrays = self.model.arrays()
+        self.arrays = self.model.arrays()
 
     def configure(self) -> None:
         """To be called when the model's settings have changed."""
@@ -149,4 +149,4 @@ class Lister:
         request += keys
         for click in clicks:
             request += (row_of(click.item_id, 0), _CLICKS[click.kind], click.ts)
-        return _rank(self._arrays, self._work, np.frombuffer(array("q", request), np.int64), who, self.picks)
+        return _rank(self.arrays, self._work, np.frombuffer(array("q", request), np.int64), who, self.picks)

@@ -13,7 +13,6 @@ from sidecart.models.tables.links import find
 
 _TAKEN = np.float32(-1e30)
 _RISING_PLACES = 2  # At the end of a list.
-_USUAL_RETURNS, _RETURNS_DOUBT = 0.05, 10.0  # Of shoppers; and the shoppers' worth of doubt about a rate above that.
 
 
 @part
@@ -27,8 +26,7 @@ def score(model: Arrays, work: Any) -> None:
             total += ranker.direct[k] * work.features[number, k]
         for k in range(NARROW):
             total += ranker.last[k] * work.narrow[number, k]
-        returns = min(max(node.refunds - _USUAL_RETURNS * node.shoppers, 0) / (node.shoppers + _RETURNS_DOUBT), 1)
-        work.scores[number] = min(max(total + work.satisfaction * (node.satisfaction - 2 * returns), -80), 80)
+        work.scores[number] = min(max(total + work.satisfaction * node.satisfaction, -80), 80)
         work.kinds[number], work.groups[number] = node.kind or -node.group, node.group
 
 
@@ -36,8 +34,10 @@ def score(model: Arrays, work: Any) -> None:
 def _explain(model: Arrays, work: Any, number: int, pick: Any) -> None:
     """A shortlist mixes three kinds of link, so the reason is whichever this one has."""
     pick.row, pick.reason, pick.because = work.rows[number], work.reasons[number], work.because[number]
-    if pick.reason == source.POPULAR:
+    if pick.reason == source.POPULAR or pick.reason == source.TRAILED:
         pick.because = -1
+    elif pick.reason == source.HABITS or pick.reason == source.VIEWED:
+        pick.because = pick.because if work.related[number] else -1
     elif pick.reason == source.PAIRS:
         pick.reason, preferred = source.BROWSED, pick.because
         for lead in range(work.leads):

@@ -7,7 +7,8 @@ from sidecart.models.settings import MOST_CANDIDATES
 from sidecart.models.tables.layout import FEATURES, HIDDEN, NARROW, TOKENS, WIDTH, floats, ints, record
 
 LEADS = 8  # The newest anchors, whose evidence is weighed. The rules apply to all of them.
-CLICKS = 40
+CLICKS = 60
+TRAIL, TRAIL_PARTNERS = 6, 12  # The items viewed last, and the partners of each that are considered.
 POOL, INDEX, BARRED = 2048, 1024, 512
 _GRADES = 192
 
@@ -24,8 +25,9 @@ REASONS = (
     "graph_neighbour",
     "embedding_neighbour",
     "bought_together",
+    "goes_with_viewed",
 )
-POPULAR, PAIRS, NEXT, BROWSED, KINDS, HABITS, VIEWED, POINCARE, GRAPH, EMBEDDING, RISING = range(len(REASONS))
+POPULAR, PAIRS, NEXT, BROWSED, KINDS, HABITS, VIEWED, POINCARE, GRAPH, EMBEDDING, RISING, TRAILED = range(len(REASONS))
 VIEW, CART, UNCART = range(3)
 
 
@@ -55,6 +57,10 @@ WORK = record(
     leads="i8",
     lead_rows=ints(LEADS),
     lead_places=ints(LEADS),
+    lead_weights=floats(LEADS),  # Less for what has lain long in the cart.
+    trail="i8",
+    trail_rows=ints(TRAIL),
+    trail_weights=floats(TRAIL),
     browsed="?",  # Whether any anchor has been viewed, and so could have substitutes.
     barred=("u1", (BARRED,)),  # A Bloom filter over the groups and families that are kept out.
     # Items waiting to be offered.
@@ -70,6 +76,7 @@ WORK = record(
     habits=ints(MOST_CANDIDATES),
     reasons=ints(MOST_CANDIDATES),
     because=ints(MOST_CANDIDATES),  # A place among the query's anchors, or -1.
+    related=("u1", (MOST_CANDIDATES,)),  # Whether it is bought with that anchor well above chance.
     features=floats(MOST_CANDIDATES, FEATURES),
     hidden=floats(MOST_CANDIDATES, HIDDEN),
     narrow=floats(MOST_CANDIDATES, NARROW),

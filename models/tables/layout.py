@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-LAYOUT = 1
+LAYOUT = 2
 
 WIDTH = 32  # Of the network's vectors.
 POINCARE_WIDTH = 16
 FAST_DAYS, MEDIUM_DAYS, SLOW_DAYS = 2.0, 12.0, 60.0  # Half-lives.
 IDLE_DAYS = 400.0  # Without a sale, a view or a catalogue record, an item expires; a yearly season does not.
-BUCKET, SIZE_CLASSES = 8, 9  # A node has BUCKET << n link slots, for n below SIZE_CLASSES.
+BUCKET, SIZE_CLASSES = 8, 10  # A node has BUCKET << n link slots, for n below SIZE_CLASSES.
 POPULAR = 1024
 
 FREE, ON_SALE, SOLD_OUT, RETIRED, KIND = range(5)
@@ -54,14 +54,15 @@ NODE = record(
     pair_orders="f4",  # The margins of the pair tables, which give what chance would bring.
     pair_shoppers="f4",
     views="f4",
-    refunds="f4",
     repeats="f4",  # Purchases by a shopper who had it already,
-    log_gaps="f4",  # and the sum of log2(days since) over them.
-    stamp="f4",  # The time to which the next four have decayed.
+    log_gaps="f4",  # and the sums of log2(days since) over them, and of its square.
+    squared_log_gaps="f4",
+    stamp="f4",  # The time to which the next five have decayed.
     fast="f4",
     medium="f4",
     slow="f4",
     looks="f4",  # Views and carts, at the medium half-life.
+    glances="f4",  # The same, at the fast one.
     size="f4",  # Its orders' lengths, summed.
 )
 
@@ -100,7 +101,7 @@ SHOP = record(
 )
 
 # Each layer's last row is its bias.
-FEATURES, HIDDEN, NARROW = 64, 48, 16
+FEATURES, HIDDEN, NARROW = 68, 48, 16
 RANKER = record(
     direct=floats(FEATURES), first=floats(FEATURES + 1, HIDDEN), second=floats(HIDDEN + 1, NARROW), last=floats(NARROW)
 )

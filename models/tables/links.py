@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from sidecart.models.compiled import inlined, match_bits, part, popcount, rough_exp2, scatter
+from sidecart.models.compiled import inlined, match_bits, part, popcount, prefetch, rough_exp2, scatter
 from sidecart.models.tables.layout import BUCKET, IDLE_DAYS, KIND, ON_SALE, SIZE_CLASSES, SLOW_DAYS, Counts
 
 MOST_SLOTS = BUCKET << (SIZE_CLASSES - 1)
@@ -32,6 +32,12 @@ def find(partners: np.ndarray, node: Any, partner: int) -> int:
     first = _bucket(node, partner)
     matches = match_bits(partners, first, partner)
     return first + popcount(matches - 1) if matches and partner else 0
+
+
+@inlined
+def expect(partners: np.ndarray, node: Any, partner: int) -> None:
+    """Says that `find` will soon be asked for this."""
+    prefetch(partners, _bucket(node, partner), 0, BUCKET * 4)
 
 
 @inlined

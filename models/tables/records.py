@@ -5,6 +5,9 @@ from numpy.typing import DTypeLike
 
 Tensors = dict[str, np.ndarray]
 
+# Zero rows at the end of a whole table. Workers map it from one file, and go on sharing it until they outgrow these.
+_SPARE = 0.05
+
 
 class Records:
     """New rows are zero. Write through `rows` and set `changed`; `grow` may move both."""
@@ -45,7 +48,10 @@ class Records:
         """Every row, or those changed since the last call."""
         if whole:
             self.changed[:] = False
-            return {f"{self.name}/values": self._plain().copy()}
+            plain = self._plain()
+            values = np.zeros((len(self) + int(_SPARE * len(self)), *plain.shape[1:]), plain.dtype)
+            values[: len(self)] = plain
+            return {f"{self.name}/values": values, f"{self.name}/length": np.array([len(self)])}
         rows = np.flatnonzero(self.changed)
         self.changed[rows] = False
         if not len(rows):
@@ -61,6 +67,8 @@ class Records:
         if whole:
             values = np.require(tensors[f"{self.name}/values"], requirements=["C", "W"])
             self._adopt(values.view(self.rows.dtype).reshape(-1, *self.rows.shape[1:]))
+            length = int(tensors[f"{self.name}/length"][0])
+            self.rows, self.changed = self._store[:length], self._marks[:length]
         elif len(rows := self.written(tensors)):
             self.grow(int(rows[-1]) + 1)
             # As opaque rows, numpy copies each in one move rather than field by field.

@@ -1,0 +1,68 @@
+"""Through `Trainer` and `Recommender`: two sauces that sell alike, of which one disappoints."""
+
+import pytest
+
+from sidecart.models.recommender import Recommender
+from sidecart.models.settings import ModelSettings
+from sidecart.models.shop import Engagement, Lesson, Order, Past, Query, Refund, Visit
+from sidecart.models.trainer import Trainer
+
+HOUR = 3_600_000
+ORDERS = 160
+VERDICTS = {
+    "refund": lambda order, item: Refund(order.ts + 1, order.id, order.id, (item,)),
+    "rating": lambda order, item: Engagement(order.ts + 1, order.id, item, "rating", 1),
+}
+
+
+def sales():
+    for n in range(ORDERS):
+        items = [("pasta", "red"), ("gin", "tonic"), ("pasta", "green"), ("tea", "milk")][n % 4]
+        yield Lesson(f"u{n}", Order(n // 4 * HOUR, f"o{n}", items, (1, 1), (2, 2)), Visit(n // 4 * HOUR, Past()))
+
+
+def complaints(signal, item):
+    for sale in sales():
+        if item in sale.event.items:
+            yield Lesson(sale.user_id, VERDICTS[signal](sale.event, item), Visit(sale.event.ts, Past((sale.event,))))
+
+
+def scores(*patches):
+    recommender = Recommender()
+    for patch in patches:
+        recommender.apply(patch)
+    picks = recommender.recommend([Query(("pasta",), Visit(ORDERS // 4 * HOUR, Past(), cart=("pasta",)))])[0]
+    return {pick.item_id: pick.score for pick in picks}
+
+
+def odds_after(lessons, bad, good, **settings):
+    """The bad sauce's score over the good one's, learned by a trainer that is restarted half way."""
+    trainer = Trainer(ModelSettings(**settings))
+    trainer.learn([*sales(), *lessons[::2]])
+    trainer.refresh()
+    trainer = Trainer.restore([trainer.patch()])
+    patches = [trainer.snapshot()]
+    trainer.learn(lessons[1::2])
+    trainer.refresh()
+    listed = scores(*patches, *filter(None, [trainer.patch()]))
+    return listed[bad] / listed[good]
+
+
+@pytest.mark.parametrize("signal", VERDICTS)
+@pytest.mark.parametrize(("bad", "good"), [("red", "green"), ("green", "red")])
+def test_an_item_that_keeps_disappointing_sinks_below_its_equal(signal, bad, good):
+    assert odds_after(list(complaints(signal, bad)), bad, good) < 0.5 < odds_after([], bad, good)
+
+
+def test_the_setting_weighs_it():
+    lessons = list(complaints("rating", "red"))
+    none, usual, double = (odds_after(lessons, "red", "green", satisfaction=weight) for weight in (0, 1, 2))
+    assert none == pytest.approx(odds_after([], "red", "green"))
+    assert double < usual < none
+
+
+def test_batch_training_takes_verdicts_too():
+    trainer = Trainer()
+    trainer.fit([], sorted([*sales(), *complaints("rating", "red")], key=lambda lesson: lesson.event.ts), print)
+    listed = scores(trainer.snapshot())
+    assert listed["red"] < listed["green"] / 2
