@@ -1,5 +1,6 @@
 """From an event's scheduled send to its list's arrival, at a steady rate with the learner running."""
 
+import gc
 import json
 import time
 from collections.abc import Callable, Iterator
@@ -21,42 +22,41 @@ PAIRING_AT, PAIRING_SHOPPERS = 15, 8
 
 def drive(shop: Shop, events: Iterator[Json], on_list: Callable[[float, Json], None]) -> None:
     """Send event n at n / RATE seconds, with n as its id, and report each list with its time on that clock."""
-    producer = shop.new_producer(partitioner="murmur2_random", **{"linger.ms": 0, "socket.nagle.disable": True})
+    producer = shop.new_producer(partitioner="murmur2_random", **{"linger.ms": 1, "socket.nagle.disable": True})
     config = {"bootstrap.servers": shop.broker.address, "group.id": "unused", "isolation.level": "read_uncommitted"}
     records = [(*shop.address(e), json.dumps(e | {"event_id": str(n)})) for n, e in enumerate(events)]
     with closing(confluent_kafka.Consumer(config | {"enable.auto.commit": False})) as consumer:
         consumer.assign([TopicPartition(shop.names.output, n, OFFSET_END) for n in range(shop.settings.partitions)])
         consumer.poll(2)
-        started, sent = time.monotonic(), 0
+        gc.freeze()
+        started, sent, lists = time.monotonic(), 0, []
         while (now := time.monotonic() - started) < len(records) / RATE + 2:
             while sent < len(records) and sent <= now * RATE:
                 topic, key, value = records[sent]
                 producer.produce(topic, value, key)
                 sent += 1
             producer.poll(0)
-            if lists := consumer.consume(500, 0):
+            if first := consumer.poll(0.001):
                 arrived = time.monotonic() - started
-                for record in lists:
-                    on_list(arrived, json.loads(record.value()))
-            else:
-                time.sleep(0.0002)
+                lists += [(arrived, record.value()) for record in (first, *consumer.consume(500, 0))]
+    for arrived, value in lists:
+        on_list(arrived, json.loads(value))
 
 
 def latency(rig: Rig) -> None:
     figures = {}
-    for program in ("echo", "worker"):
-        with rig.shop() as shop:
-            rig.remember(shop)
-            if program == "echo":
-                shop.configure(group=f"{shop.settings.group}-echo")
-            with running(shop, program), running(shop, "learner", "learner"):
+    with rig.shop() as shop, running(shop, "learner", "learner"):
+        rig.remember(shop)
+        stream = rig.clicks()
+        for program in ("worker", "echo"):  # The echo takes over the worker's group, and so starts at the end.
+            with running(shop, program):
                 shop.settle(learner=True, patience=600)
-                figures[program] = _measure(rig, shop, program)
+                shop.until(lambda: shop.group().members)
+                figures[program] = _measure(rig, shop, program, list(islice(stream, RATE * SECONDS)))
     report("latency", **{f"{p}_ratio": figures["worker"][p] / figures["echo"][p] for p in ("p90", "p99")})
 
 
-def _measure(rig: Rig, shop: Shop, program: str) -> dict[str, float]:
-    events = list(islice(rig.clicks(), RATE * SECONDS))
+def _measure(rig: Rig, shop: Shop, program: str, events: list[Json]) -> dict[str, float]:
     # A product that nobody has seen is bought with a known one, which a stranger then views ten times a second.
     first, known = RATE * PAIRING_AT, rig.journey.best_seller("HOT DOGS")
     lines = [{"item_id": known}, {"item_id": "novelty"}]

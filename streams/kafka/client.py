@@ -55,4 +55,4 @@ def administer(settings: Settings) -> Iterator[KafkaAdminClient]:
         try:
             yield admin
         except KafkaError as error:
-            raise SidecartError(f"Kafka refused: {error}") from error
+            raise SidecartError(f"Kafka refused: {str(error)[:300]}") from error
