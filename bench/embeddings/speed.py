@@ -17,23 +17,27 @@ from sidecart.models.embeddings.neighbours import Neighbours
 from sidecart.models.embeddings.poincare import PoincareSettings, PoincareTrainer
 from sidecart.models.embeddings.spaces import BALL
 
-GENSIM_PAIRS = 50_000  # It is slow enough to time on part of an epoch.
+GENSIM_PAIRS = 20_000  # It is slow enough to time on part of an epoch.
+TURNS = 5  # Contenders take turns and keep their best, since a shared machine's speed drifts.
 
 
 def poincare(task: music.Task) -> None:
     pairs, table = task.pairs, []
     rows = np.unique(pairs, return_inverse=True)[1].reshape(-1, 2)
+
+    def steps_a_second(size: int, threads: int) -> float:
+        settings = PoincareSettings(dimensions=size, threads=threads, epochs=4, burn_in=1)
+        steps = 2 * len(rows) * (settings.epochs + settings.burn_in)
+        return steps / seconds(PoincareTrainer(settings).fit, np.zeros((rows.max() + 1, size), np.float32), rows)
+
     for size in (5, 50, 100):
         peer = PoincareModel(pairs[:GENSIM_PAIRS], size=size, negative=10, burn_in=0)
-        theirs = GENSIM_PAIRS / seconds(peer.train, epochs=1)
-        table.append([size, f"{theirs / 1e3:.1f}k"])
-        for threads in (1, 2):
-            settings = PoincareSettings(dimensions=size, threads=threads)
-            vectors = np.zeros((rows.max() + 1, size), np.float32)
-            PoincareTrainer(settings).fit(vectors.copy(), rows[:10])
-            steps = 2 * len(rows) * (settings.epochs + settings.burn_in)
-            ours = steps / seconds(PoincareTrainer(settings).fit, vectors, rows)
-            table[-1].append(f"{ours / 1e6:.1f}M ({ours / theirs:.0f}x)")
+        turns = [
+            (GENSIM_PAIRS / seconds(peer.train, epochs=1), steps_a_second(size, 1), steps_a_second(size, 2))
+            for _ in range(TURNS)
+        ]
+        theirs, *ours = np.max(turns, axis=0)
+        table.append([size, f"{theirs / 1e3:.0f}k", *(f"{rate / 1e6:.1f}M ({rate / theirs:.0f}x)" for rate in ours)])
     print_table(["Dimensions", "gensim, steps/s", "Sidecart, one thread", "Two threads"], table)
 
 
@@ -58,17 +62,20 @@ def shop_pairs(items: int, count: int, rng: np.random.Generator) -> np.ndarray:
 
 
 def updates(_: music.Task) -> None:
-    rng, table, items = np.random.default_rng(0), [], 100_000
-    for past in (10_000, 10_000_000):
+    rng, items, pasts = np.random.default_rng(0), 100_000, (10_000, 10_000_000)
+    models = []
+    for past in pasts:
         trainer, vectors = PoincareTrainer(PoincareSettings(epochs=1, burn_in=0)), np.zeros((items, 32), np.float32)
         trainer.fit(vectors, shop_pairs(items, past, rng))
-        saved, times = trainer.tensors(whole=True), []
-        for _ in range(21):
-            trainer, copy = PoincareTrainer(), vectors.copy()
-            trainer.apply(saved)
-            times.append(seconds(trainer.update, copy, shop_pairs(items, 1000, rng)))
-        table.append([f"{past:,}", 1000 * np.median(times)])
-    print_table(["Past pairs", "1,000 more, ms"], table, places=1)
+        models.append((trainer, vectors))
+    turns = [
+        [seconds(each.update, vectors, shop_pairs(items, 1000, rng)) for each, vectors in models] for _ in range(TURNS)
+    ]
+    print_table(
+        ["Past pairs", "1,000 more, ms"],
+        zip(map("{:,}".format, pasts), 1000 * np.min(turns, axis=0), strict=True),
+        places=1,
+    )
 
 
 def neighbours(_: music.Task) -> None:

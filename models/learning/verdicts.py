@@ -12,7 +12,9 @@ from sidecart.models.tables.model import Model
 class Verdicts:
     def __init__(self, model: Model) -> None:
         self.model, settings = model, model.settings
-        self._learner = SatisfactionLearner(SatisfactionSettings(best_rating=settings.best_rating, seed=settings.seed))
+        # Only scores are read here, and they need fewer negatives than a ranking would.
+        own = SatisfactionSettings(negatives=2, best_rating=settings.best_rating, seed=settings.seed)
+        self._learner = SatisfactionLearner(own)
         self.state = Compartment("satisfaction", self._learner)
         self._lessons: list[Lesson] = []
 
