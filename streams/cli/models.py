@@ -58,13 +58,12 @@ def rollback(
 ) -> None:
     """Pin a version from before the one in use."""
     store = _open(config, model)
-    current = store.released()
-    for version in store.sound() if current else ():
-        assert current
-        earlier = version.number < (current.provenance.same_as or current.number)
-        if earlier and version.created <= current.created - minutes * 60 and not version.provenance.held_back:
-            _pin(store, version.name)
-            return
+    if current := store.released():
+        before, until = current.provenance.same_as or current.number, current.created - minutes * 60
+        for version in store.sound(held_back=False):
+            if version.number < before and version.created <= until:
+                _pin(store, version.name)
+                return
     raise SidecartError("the model store has no earlier version to go back to")
 
 

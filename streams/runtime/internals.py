@@ -25,7 +25,8 @@ from sidecart.streams.kafka.topics import TABLE
 # After a commit, the broker refuses the next transaction for a millisecond or two. aiokafka would then wait for 20.
 aiokafka.producer.sender.BACKOFF_OVERRIDE = 0.001
 
-ROCKSDB = {"write_buffer_size": 16 << 20, "block_cache_size": 32 << 20, "max_open_files": 256, "bloom_filter_size": 10}
+# Shared out among the lanes. Faust's own default is a cache of 2 GB for each.
+WRITE_BUFFER_BYTES, BLOCK_CACHE_BYTES = 64 << 20, 128 << 20
 
 
 class AgentsOnly(BootStrategy):
@@ -44,12 +45,14 @@ class FaustProgram:
     """A Faust app whose one agent is given each parcel of records as a single event."""
 
     def __init__(
-        self, name: str, folder: Path, topics: Sequence[str], handle: Callable[[Any], Awaitable[None]]
+        self, name: str, folder: Path, topics: Sequence[str], lanes: int, handle: Callable[[Any], Awaitable[None]]
     ) -> None:
-        self.app = App(name, datadir=folder, store="rocksdb://", web_enabled=False, topic_allow_declare=False)
+        self.app = App(name, datadir=folder / name, store="rocksdb://", web_enabled=False, topic_allow_declare=False)
         self._topic = self.app.topic(*topics, key_type=bytes, value_type=bytes, value_serializer="raw", acks=False)
         self._channel: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
-        self._store: Any = self.app.Table(TABLE, key_type=bytes, value_type=bytes, options=dict(ROCKSDB)).data
+        rocksdb = {"write_buffer_size": WRITE_BUFFER_BYTES // lanes, "block_cache_size": BLOCK_CACHE_BYTES // lanes}
+        rocksdb |= {"max_open_files": 256, "bloom_filter_size": 10}
+        self._store: Any = self.app.Table(TABLE, key_type=bytes, value_type=bytes, options=rocksdb).data
         self._handled: asyncio.Future[Exception | None] | None = None
 
         async def read_events(parcels: faust.StreamT[Any]) -> None:

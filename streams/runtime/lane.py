@@ -22,8 +22,9 @@ from sidecart.streams.errors import SidecartError
 from sidecart.streams.kafka.positions import Bookmark, Positions, bookmark, resume
 from sidecart.streams.kafka.reader import read
 from sidecart.streams.kafka.topics import Layout, Names
-from sidecart.streams.runtime import rocks, table
+from sidecart.streams.runtime import rocks
 from sidecart.streams.runtime.outbox import Outbox
+from sidecart.streams.runtime.table import ShopperTable
 from sidecart.streams.settings import Settings
 
 CHECKPOINT = b"checkpoint"  # In the changelog and in RocksDB.
@@ -41,13 +42,13 @@ class Restored(Struct, array_like=True):
 
 
 class Lane:
-    def __init__(self, number: int, db: Rdict, settings: Settings, layout: Layout, erasures: table.Erasures) -> None:
+    def __init__(self, number: int, db: Rdict, settings: Settings, layout: Layout, shoppers: ShopperTable) -> None:
         names = Names.of(settings)
         self.number, self._db, self._settings, self._layout = number, db, settings, layout
         self._changelog = TopicPartition(names.changelog, number)
         self._changelog_id, self.lane_count = layout[names.changelog]
         self.outbox = Outbox(settings, f"{names.group}-lane-{number}")
-        self.shoppers = table.ShopperTable(db, settings.idle_days, erasures)
+        self.shoppers = shoppers
         self.positions: Positions = {}
         self.committed: Positions = {}
 

@@ -34,7 +34,7 @@ class Releases:
         self.head = route and route.version
         patches = route.patches if route else []
         self.trainer = Trainer.restore(patches, settings.learning.device) if route else Trainer(settings.learning)
-        self._passed = next((v for v in self._store.sound() if not v.provenance.held_back), None)
+        self._passed = next(self._store.sound(held_back=False), None)
         self._gate = Gate(self._patches_to(self._passed), self._patches_to(self.head))
         self._learned: list[Probe] = []
         self._untrained = False

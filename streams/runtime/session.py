@@ -121,7 +121,7 @@ class Session(ABC):
         stopping = asyncio.Event()
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, stopping.set)
-        self.program = FaustProgram(self.group, folder, self.subscription, self._handle)
+        self.program = FaustProgram(self.group, folder, self.subscription, self.lane_count(), self._handle)
         self.feed = Feed(self.settings, self.group, member, self.lane_count(), self._hand_back)
         await self.program.start()
         jobs = [
@@ -146,7 +146,7 @@ class Session(ABC):
             await self.unclaim()
             with suppress(TimeoutError):
                 await asyncio.wait_for(self.feed.leave(), STOP_SECONDS / 2)
-        self.watchdog.beat()
+        self.watchdog.stand_down()
         await self._scrub()
 
     async def _scrub_now_and_then(self) -> None:
@@ -234,7 +234,6 @@ class Session(ABC):
                 layout = await self.ask(topics.describe, self.needed_topics)
                 ends = await self.ask(positions.ends, committed) | self.span_ends(committed)
                 if committed != reported:
-                    self.watchdog.beat()
                     await asyncio.wait_for(self._report(), 5)
                     reported = committed
             except (*KAFKA_TROUBLE, TimeoutError) as error:
@@ -246,17 +245,12 @@ class Session(ABC):
                 log.warning("the topics have changed; joining the group again")
                 self.feed.rejoin()
                 continue
-            lags = dict.fromkeys(self.subscription, 0)
-            for tp, offset in committed.items():
-                lags[tp.topic] += max(ends[tp] - offset, 0)
-            for topic, lag in lags.items():
-                monitoring.LAG.labels(topic).set(lag)
-            lag = sum(lags.values())
-            self.watchdog.suspicion = f"{lag} records are waiting"
-            if not lag:
-                self.watchdog.beat()
+            lags = {tp: max(ends[tp] - offset, 0) for tp, offset in committed.items()}
+            self.watchdog.observe(committed, lags, self.lane_count())
+            for topic in self.subscription:
+                monitoring.LAG.labels(topic).set(sum(lag for tp, lag in lags.items() if tp.topic == topic))
             if self.span:
-                self.span.progress(lag)
+                self.span.progress(lag := sum(lags.values()))
                 if not lag and await self.drained():
                     self.finished.set()
 

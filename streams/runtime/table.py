@@ -12,7 +12,7 @@ from sidecart.streams.engine import codec
 from sidecart.streams.engine.shopper import Shopper
 from sidecart.streams.runtime.rocks import Changes, write
 
-CACHE_BYTES = 12 << 20  # As encoded; decoded shoppers take about ten times as much.
+CACHE_BYTES = 48 << 20  # For a whole process, as encoded; decoded shoppers take about ten times as much.
 SHOPPER_OVERHEAD = 200
 SWEEP_KEYS_PER_SECOND = 400
 
@@ -37,7 +37,9 @@ class ShopperTable:
     If that fails, throw this object away: RocksDB still holds the last committed state.
     """
 
-    def __init__(self, db: Rdict, idle_days: float, erasures: Erasures) -> None:
+    def __init__(self, db: Rdict, idle_days: float, erasures: Erasures, tables: int = 1) -> None:
+        """`tables` is how many of these the process has."""
+        self._budget = CACHE_BYTES // tables
         self._db, self._idle_seconds, self._erasures = db, idle_days * 86_400, erasures
         self._cache: OrderedDict[str, Cached] = OrderedDict()
         self._weight = 0
@@ -77,7 +79,7 @@ class ShopperTable:
     def write(self, changes: Changes) -> None:
         write(self._db, changes, erasing=self._erased)
         self._erased = False
-        while self._weight > CACHE_BYTES:
+        while self._weight > self._budget:
             self._weight -= self._cache.popitem(last=False)[1].weight
 
     def expire(self) -> list[str]:

@@ -23,6 +23,7 @@ from sidecart.streams.runtime.session import Session, Span
 from sidecart.streams.runtime.shopfront import Shopfront
 from sidecart.streams.runtime.shown import Shown, recent_output
 from sidecart.streams.runtime.sorter import Sorter
+from sidecart.streams.runtime.table import ShopperTable
 from sidecart.streams.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -61,7 +62,8 @@ class Worker(Session):
             raise SidecartError(f"the partition count of {self.names.changelog} has changed under a running worker")
         for number in self.feed.assignor.held:
             db = self.program.partition(number)
-            self._lanes[number] = Lane(number, db, self.settings, self.layout, erasures)
+            shoppers = ShopperTable(db, self.settings.idle_days, erasures, len(self.feed.assignor.held))
+            self._lanes[number] = Lane(number, db, self.settings, self.layout, shoppers)
         for number, db in self.program.partitions(lanes).items():
             if number not in self._lanes and db.get(RESTORED):  # Erasures would no longer reach this copy.
                 await asyncio.to_thread(rocks.clear, db)

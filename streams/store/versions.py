@@ -126,12 +126,12 @@ class ModelStore:
             raise DamagedVersion(f"model version {version.name} rests on v{chain[-1].parent}, which is lost")
         return chain[::-1]
 
-    def sound(self) -> Iterator[Version]:
+    def sound(self, held_back: bool = True) -> Iterator[Version]:
         """Versions with no known damage in their chain, newest first."""
         for version in reversed(list(self.versions.values())):
             with suppress(DamagedVersion):
-                self.chain(version)
-                yield version
+                if (held_back or not version.provenance.held_back) and self.chain(version):
+                    yield version
 
     def named(self, name: str) -> Version:
         number = name.lower().removeprefix("v")
@@ -168,7 +168,7 @@ class ModelStore:
 
     def released(self) -> Version | None:
         """The version that workers should be on."""
-        return self.pinned() or next((v for v in self.sound() if not v.provenance.held_back), None)
+        return self.pinned() or next(self.sound(held_back=False), None)
 
     def read(self, version: Version, learning: bool = False) -> Patch:
         tensors = {}

@@ -20,7 +20,7 @@ def test_the_agent_gets_parcels_in_order_passes_on_its_errors_and_has_a_rocksdb_
         handled.append(1 / parcel)
 
     async def main():
-        program = FaustProgram("test", tmp_path, ["topic"], handle)
+        program = FaustProgram("test", tmp_path, ["topic"], 4, handle)
         await program.start()
         await program.deliver(1)
         with pytest.raises(ZeroDivisionError):
