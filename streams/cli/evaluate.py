@@ -26,6 +26,7 @@ def evaluate(
     count: options.Count = None,
     json: options.Json = False,
     plot: Annotated[Path | None, Option(metavar="FILE", help="Also draw the result: .png, .svg or .pdf.")] = None,
+    embedding: options.Embedding = None,
     device: Annotated[str | None, Option(help="Where torch trains: cpu, cuda, mps, ... [cpu]")] = None,
     config: options.Config = None,
 ) -> None:
@@ -47,6 +48,7 @@ def evaluate(
     learning = settings.learning
     try:
         learning = replace(learning, without=(*learning.without, *(without or ())), device=device or learning.device)
+        learning = replace(learning, embedding=embedding or learning.embedding)
     except ValueError as error:
         raise SidecartError(str(error)) from error
     products, lessons = lessons_from(read_events(files, settings.input.describing()))

@@ -19,6 +19,7 @@ def train(
     files: options.Files,
     reading: Reading,
     model: options.Model = None,
+    embedding: options.Embedding = None,
     device: Annotated[str | None, Option(help="Where torch trains: cpu, cuda, mps, ... [cpu]")] = None,
     config: options.Config = None,
 ) -> None:
@@ -31,7 +32,8 @@ def train(
 
     settings = options.settings(config, model=model, input=reading)
     store = ModelStore(settings.model)
-    learning = replace(settings.learning, device=device) if device else settings.learning
+    chosen = {"device": device, "embedding": embedding}
+    learning = replace(settings.learning, **{name: value for name, value in chosen.items() if value})
     trainer = training.train(
         read_events(files, settings.input.describing()), learning, lambda step: echo(step, err=True)
     )

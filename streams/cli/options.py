@@ -15,6 +15,13 @@ Broker = Annotated[str | None, Option(metavar="HOST:PORT", help="Kafka; commas b
 Model = Annotated[str | None, Option(metavar="DIR", help="The model store: a folder or an fsspec URL. [model]")]
 State = Annotated[str | None, Option(metavar="DIR", help="This process's own RocksDB folder. [state]")]
 Run = Annotated[str | None, Option(metavar="NAME", help="Use the state and topics of the replay with this name.")]
+Embedding = Annotated[
+    str | None,
+    Option(
+        metavar="NAME",
+        help="Add an item embedding: item2vec, deepwalk, node2vec, eges, bert4rec, poincare, lorentz or euclidean.",
+    ),
+]
 Repeats = Annotated[str | None, Option(metavar="auto|never", help="never: only items the shopper has not bought.")]
 Frozen = Annotated[bool | None, Option("--frozen", help="Stay on the model version that it starts with.")]
 Version = Annotated[str | None, Option(metavar="vN", help="Use this model version, frozen.")]
