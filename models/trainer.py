@@ -21,7 +21,7 @@ from sidecart.models.learning.verdicts import Verdicts
 from sidecart.models.patch import Patch
 from sidecart.models.ranking.history import pack
 from sidecart.models.ranking.lister import prior, profile_buckets
-from sidecart.models.settings import ModelSettings
+from sidecart.models.settings import ModelSettings, Signal
 from sidecart.models.shop import Click, Lesson, Order, Product, Refund
 from sidecart.models.tables.layout import TOKENS
 from sidecart.models.tables.model import Model, settings_of
@@ -60,7 +60,7 @@ class Trainer:
         self._verdicts = Verdicts(model)
         self._sampler = Sampler(model, self._rng)
         model.tables += [*self._catalogue.tables, self._intake.ledger.ring]
-        model.ranker.rows["direct"] = prior()
+        model.ranker.rows["direct"] = prior(model.settings.without)
         self._described: list[Product] = []
         self._sampler.allowance, self._sampler.per_order = _LIVE_SAMPLES, _LIVE_EACH
         self._published = False
@@ -206,6 +206,14 @@ class Trainer:
     def _train_ranker(self, schedule: Schedule) -> None:
         if self.settings.uses("ranker"):
             train_ranker(self._model, self._sampler.samples, schedule, self._device, self._rng)
+
+    def leave_out(self, signals: tuple[Signal, ...]) -> None:
+        """Trains a fresh ranker on the samples held, to serve without these signals: an ablation for a few seconds."""
+        model = self._model
+        model.settings = replace(model.settings, without=signals)
+        model.ranker.put(0, 0)
+        model.ranker.rows["direct"], self._sampler.samples.trained = prior(signals), 0
+        self._train_ranker(_FIT)
 
     def forget(self, user_id: str) -> None:
         """Drops a shopper's samples. What they added to shared counts and weights stays."""

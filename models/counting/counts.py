@@ -14,7 +14,7 @@ _REACH = 128  # A line is paired with this many on either side, and longer order
 _MOST_REPEATS = 24  # Of one item or pair by one shopper. Beyond it, a habit tells no more about other shoppers.
 _CART_LOOKS = 3
 _WORDS = 4  # Of 64 bits, one bit for each past order.
-_SAME_NEED_DAYS = 0.5  # Buying again this soon is a correction, not a replenishment.
+_SAME_NEED_DAYS = 0.5  # Buying again this soon is neither a replenishment nor fresh demand.
 _LEAD_DAYS, _LEADS, _FOLLOWERS = 14, 4, 4  # An order of few lines leads to the next, if that is of few lines too.
 
 # A node of the order being counted, and what its shopper did with it before.
@@ -52,20 +52,26 @@ def _recall(counts: Counts, past: np.ndarray, lines: np.ndarray, line_of: np.nda
 
 
 @inlined
+def _is_again(line: Any, ts: int) -> bool:
+    return line.times > 0 and ts - line.last <= _SAME_NEED_DAYS * DAY
+
+
+@inlined
 def _count_sale(counts: Counts, line: Any, ts: int, weight: float, size: int) -> None:
     node = _wake(counts, line.row)
     if not node.orders:
         node.first_sold = node.stamp
     node.last_sold = node.stamp
     node.orders += weight
-    node.fast += weight
-    node.medium += weight
-    node.slow += weight
+    if not _is_again(line, ts):
+        node.fast += weight
+        node.medium += weight
+        node.slow += weight
     node.size += weight * size
     gap = (ts - line.last) / DAY
     if not line.times:
         node.shoppers += weight
-    elif gap > _SAME_NEED_DAYS:
+    elif not _is_again(line, ts):
         node.repeats += weight
         node.log_gaps += weight * np.log2(gap)
         node.squared_log_gaps += weight * np.log2(gap) ** 2
@@ -89,10 +95,11 @@ def _count_level(counts: Counts, lines: np.ndarray, first: int, end: int, ts: in
                 before += popcount(line.orders[word] & lines[j].orders[word])
             if i != j and before < min(most, 2 * _MOST_REPEATS):
                 link = link_to(counts, line.row, lines[j].row, fade)
+                again = before > 0 and _is_again(line, ts) and _is_again(lines[j], ts)
                 link.orders += weight
-                link.recent += weight / fade
+                link.recent += weight / fade * (not again)
                 link.shoppers += weight * (not before)
-                link.close += weight / abs(i - j)
+                link.close += weight / abs(i - j) * (not again)
                 orders, shoppers = orders + weight, shoppers + weight * (not before)
         node.pair_orders += orders
         node.pair_shoppers += shoppers

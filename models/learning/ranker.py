@@ -8,12 +8,14 @@ import torch
 from torch import Tensor, nn
 
 from sidecart.models.learning.samples import Samples
+from sidecart.models.ranking.lister import feature_mask
 from sidecart.models.tables.layout import FEATURES, HIDDEN, NARROW, RANKER
 from sidecart.models.tables.model import Model
 
 _BATCH = 128
 _LEAST_SAMPLES = 200  # With fewer, the prior is the better guess.
 _HELD_OUT, _CHECKS = 2048, 6
+_FEW_PASSES, _FEW_STEPS = 24, 240  # A few samples are gone over more often, or the weights would hardly move.
 _DECAY = 0.5
 
 
@@ -46,7 +48,7 @@ class Ranker(nn.Module):
                 self.first.weight.mul_(features.std(0) > 1e-3)
 
     def forward(self, features: Tensor) -> Tensor:
-        standard = (features.float() - self.mean) / self.spread
+        standard = (features - self.mean) / self.spread
         return standard @ self.direct + self.second(self.first(standard).relu_()).relu_() @ self.last
 
     @torch.no_grad()
@@ -72,11 +74,12 @@ def train_ranker(
     if len(places) < _LEAST_SAMPLES or new <= held:
         return
     samples.trained = int(records["serial"][places[-held - 1]])
-    gains = samples.gains(model, places)
+    gains, mask = samples.gains(model, places), torch.tensor(feature_mask(model.settings.without), device=device)
 
     def tensors(numbers: np.ndarray) -> list[Tensor]:
         fields = samples.features[places[numbers]], records["log_weights"][places[numbers]], gains[numbers]
-        return [torch.from_numpy(field).to(device) for field in fields]
+        features, *rest = (torch.from_numpy(field).to(device) for field in fields)
+        return [features * mask, *rest]
 
     def loss(features: Tensor, log_weights: Tensor, gain: Tensor) -> Tensor:
         scores = ranker(features)
@@ -87,8 +90,10 @@ def train_ranker(
     features, log_weights, _ = tensors(rng.integers(usable, size=4 * _BATCH))
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(int(rng.integers(1 << 31)))
-        ranker = Ranker(model.ranker.rows[0], features[log_weights.isfinite()].float())
-    steps = min(max(math.ceil(schedule.passes * (new - held) / _BATCH), 2 * _CHECKS), schedule.most_steps)
+        ranker = Ranker(model.ranker.rows[0], features[log_weights.isfinite()])
+    batches = (new - held) / _BATCH
+    steps = max(schedule.passes * batches, min(_FEW_PASSES * batches, _FEW_STEPS), 2 * _CHECKS)
+    steps = min(math.ceil(steps), schedule.most_steps)
     groups = [
         {"params": [ranker.direct], "weight_decay": 0},
         {"params": [p for p in ranker.parameters() if p is not ranker.direct]},

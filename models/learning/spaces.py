@@ -82,7 +82,7 @@ class Spaces:
         # What a new item goes with may well go with it, and has to be looked at again to find it.
         self._search(np.unique(model.neighbours.rows["graph"][new])[: len(new) + _REFRESH_SEARCHES])
 
-    def fit(self) -> None:
+    def fit(self, most_steps: int = _FIT_STEPS) -> None:
         """Trains both from the baskets held, on a full schedule, and finds every item's neighbours."""
         model, baskets = self.model, list(self.baskets.kept)
         self.baskets.unpaired = self.baskets.untrained = 0
@@ -91,7 +91,7 @@ class Spaces:
         model.poincare.changed[self._poincare.fit(model.poincare.rows, self._pairs(baskets))] = True
         self.vectors.read_titles()
         sold = by_demand(model.nodes.rows, self._items(np.flatnonzero(model.nodes.rows["orders"])))
-        steps = min(_FIT_PASSES * len(baskets) // BATCH + _FIT_PASSES, _FIT_STEPS) * bool(
+        steps = min(_FIT_PASSES * len(baskets) // BATCH + _FIT_PASSES, most_steps) * bool(
             baskets and self._uses_network
         )
         for done in range(0, steps, length := min(_FIT_ROUND, steps // 4 + 1)):

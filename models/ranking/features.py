@@ -21,7 +21,7 @@ class Features(NamedTuple):
 
     # Up to `complement`, the ranker sees the logarithm.
     expected: int  # A plain estimate of the chance that it is bought,
-    fit: int  # and of how far it is a complement: with no trained ranker, the score is their product.
+    fit: int  # and of how far it is a complement: with no trained ranker, the score is made of these.
     cart_chance: int  # Summed over the anchors.
     anchors: int
     anchor_orders: int
@@ -245,7 +245,7 @@ def _visit(model: Arrays, work: Any, request: np.ndarray) -> None:
             x[F.visit_views] += click == source.VIEW and x[F.visit_views] < 4
             x[F.visit_carts] = 1 if click == source.CART else -1 if click == source.UNCART else x[F.visit_carts]
             x[F.visit_since], x[F.visit_place] = age + 1e-4, 6 - rough_log2((len(request) - at) / 3)
-            x[F.expected] += 0.02 * (click == source.VIEW) / (1 + 24 * age) * work.mask[F.visit_views]
+            x[F.expected] += 0.02 * (click == source.VIEW) / (1 + 24 * age)
     for at in range(work.trail):
         best = model.shortlists[work.trail_rows[at]]
         for place in range(TRAIL_PARTNERS):
@@ -288,7 +288,7 @@ def describe(model: Arrays, work: Any, request: np.ndarray, who: Any) -> None:
         x[F.visit_anchor_age] = 1 / work.lead_weights[lead] if work.leads else 1
         x[F.visit_views] = x[F.visit_carts] = x[F.visit_place] = 0
         # A habit counts for more the better it goes with the anchor, and for less while the last one should last.
-        habitual = rate(shopper, habit) * min(x[F.own_due], 1.0) * min(x[F.kind_lift], 3.0) * work.mask[F.own_times]
+        habitual = rate(shopper, habit) * min(x[F.own_due], 1.0) * min(x[F.kind_lift], 3.0)
         x[F.expected] = 0.5 * (x[F.expected] + x[F.cart_chance]) + 0.5 * habitual
     _visit(model, work, request)
     for number in range(work.size):

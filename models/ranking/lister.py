@@ -3,6 +3,7 @@
 import math
 from array import array
 from collections.abc import Callable, Mapping
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -29,13 +30,14 @@ _CLICKS = {"view": source.VIEW, "cart": source.CART, "uncart": source.UNCART}
 _SIGNALS: dict[Signal, tuple[list[int], tuple[str, ...]]] = {
     "pairs": ([source.PAIRS, source.RISING], ("pair_",)),
     "kinds": ([source.KINDS], ("kind_",)),
-    "history": ([source.HABITS], ("own_",)),
-    "visit": ([source.VIEWED, source.TRAILED], ("visit_", "anchor_clicked")),
+    "history": ([source.HABITS], ("own_", "expected")),
+    "visit": ([source.VIEWED, source.TRAILED], ("visit_", "anchor_clicked", "expected")),
     "trend": ([], ("trend_", "anchor_trend")),
     "content": ([], ("content_",)),
     "poincare": ([source.POINCARE], ("poincare_",)),
     "graph": ([source.GRAPH], ("graph_",)),
     "encoder": ([], ("encoder_",)),
+    "ranker": ([], ()),
 }
 
 
@@ -83,10 +85,19 @@ def profile_buckets(profile: Mapping[str, Scalar]) -> list[int]:
     return [key(name, str(band(profile[name]))) % PROFILE_BUCKETS for name in fields]
 
 
-def prior() -> np.ndarray:
-    """The ranker's direct weights before any training: chance times fit, in natural logarithms."""
+@cache
+def feature_mask(without: tuple[Signal, ...]) -> np.ndarray:
+    """1 for each feature that is in use."""
+    prefixes = tuple(prefix for signal in without for prefix in _SIGNALS[signal][1])
+    return np.array([not name.startswith(prefixes) for name in Features._fields], np.float32)
+
+
+def prior(without: tuple[Signal, ...]) -> np.ndarray:
+    """The ranker's direct weights before any training: about chance times fit, in natural logarithms."""
     weights = np.zeros(len(F), np.float32)
-    weights[[F.expected, F.fit]] = math.log(2)
+    weights[F.expected if feature_mask(without)[F.expected] else F.cart_chance] = math.log(2)
+    weights[F.fit] = 1.5 * math.log(2)
+    weights[F.graph_distance] = -1.5  # All that an anchor with no sales and no category has to go by.
     weights[F.content_price_ratio] = -0.1  # A phone suggests a case more than a case suggests a phone.
     weights[F.own_refunded] = -2
     return weights
@@ -111,11 +122,9 @@ class Lister:
         settings, work = self.model.settings, self.work
         self.follow()
         work["candidates"], work["variety"] = settings.candidates, settings.variety
-        work["satisfaction"], work["uses"], work["mask"] = settings.satisfaction, True, 1
+        work["satisfaction"], work["uses"], work["mask"] = settings.satisfaction, True, feature_mask(settings.without)
         for signal in settings.without:
-            sources, prefixes = _SIGNALS.get(signal, ([], ()))
-            work["uses"][sources] = False
-            work["mask"][[name.startswith(prefixes) for name in Features._fields]] = 0
+            work["uses"][_SIGNALS[signal][0]] = False
 
     def digest(self, past: Past, history: History) -> Who:
         packed, model = history.packed, self.model

@@ -59,7 +59,8 @@ def select(model: Arrays, work: Any, count: int, picks: np.ndarray) -> int:
     length, rising, ceiling = min(count, work.size), 0, np.float32(80)
     while rising < min(work.size, _RISING_PLACES, length // 5) and work.reasons[rising] == source.RISING:
         rising += 1
-    owed = rising
+    # The more there is in the cart, the more kinds deserve a place.
+    owed, variety = rising, np.float32(work.variety * min(max(work.leads, 1), 4))
     for place in range(length):
         contenders = rising if length - place <= owed else work.size
         best = 0
@@ -72,7 +73,7 @@ def select(model: Arrays, work: Any, count: int, picks: np.ndarray) -> int:
         picks[place].score = ceiling
         kind, group = work.kinds[best], work.groups[best]
         for number in range(work.size):
-            work.scores[number] -= work.variety * (
+            work.scores[number] -= variety * (
                 np.float32(work.kinds[number] == kind) + np.float32(4) * (work.groups[number] == group)
             )
         work.scores[best] = _TAKEN

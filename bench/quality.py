@@ -1,0 +1,111 @@
+"""NDCG@10 on a prepared folder, with the model learning, frozen, and with each signal left out.
+
+    python -m bench.quality FOLDER [--signals] [--item2vec] [--lists 30]
+
+FOLDER holds history.jsonl, live.jsonl and answers.jsonl. Each answer names a cart event of live.jsonl as its `trigger`,
+and lists the items bought with it under `any` and, where there are such, `complement` and `new`.
+"""
+
+import argparse
+import gc
+import json
+import random
+import resource
+import time
+from copy import deepcopy
+from pathlib import Path
+from typing import get_args
+
+import numpy as np
+
+from sidecart.models.recommender import Recommender
+from sidecart.models.settings import Signal
+from sidecart.models.shop import Click, Order
+from sidecart.models.trainer import Trainer
+from sidecart.streams.evaluation.metrics import estimate, ndcg
+from sidecart.streams.evaluation.probes import Probe, carting
+from sidecart.streams.evaluation.replay import replay
+from sidecart.streams.events.files import read_events
+from sidecart.streams.offline.lessons import lessons_from
+from sidecart.streams.settings import Settings
+
+TARGETS = {"complement": "auto", "new": "never", "any": "auto"}
+
+
+class Board:
+    def __init__(self, folder):
+        history, live = (list(read_events([folder / f"{n}.jsonl"], Settings().input)) for n in ("history", "live"))
+        self.products, lessons = lessons_from(history + live)
+        facts = {id(event.fact) for event in live}
+        self.history = [lesson for lesson in lessons if id(lesson.event) not in facts]
+        self.live = [lesson for lesson in lessons if id(lesson.event) in facts]
+        answers = {a["trigger"]: a for a in map(json.loads, (folder / "answers.jsonl").read_text().splitlines())}
+        self.probes, self.answers = [], []
+        for position, lesson in enumerate(self.live):
+            if isinstance(lesson.event, Click) and (answer := answers.get(lesson.event.event_id)):
+                self.probes.append(Probe(position, lesson.user_id, carting(lesson.event, lesson.before), frozenset()))
+                self.answers.append(answer)
+
+    def score(self, label, model, trainer=None, against=None):
+        """Prints a row, with its paired difference from `against`, and returns each probe's NDCG by target."""
+        lists = list(replay(model, trainer, enumerate(self.live), self.probes, 10))
+        gains, cells = {}, []
+        for target, mode in TARGETS.items():
+            asked = [n for n, answer in enumerate(self.answers) if answer.get(target)]
+            if asked:
+                gains[target] = np.array([ndcg(lists[n][mode], set(self.answers[n][target]), 10) for n in asked])
+                change = estimate(
+                    gains[target] - (against[target] if against else 0), [self.probes[n].user_id for n in asked]
+                )
+                shown = f"{gains[target].mean():.4f} " * bool(against)
+                cells.append(f"{target} {shown}{change.mean:+.4f} ± {change.margin:.4f}")
+        print(f"{label:18}", " | ".join(cells), flush=True)
+        return gains
+
+    def read_lists(self, model, count):
+        titles = {p.item_id: p.title or p.item_id for p in self.products}
+        recommender = Recommender()
+        recommender.apply(model)
+        for probe in random.Random(0).sample(self.probes, min(count, len(self.probes))):
+            print(titles.get(anchor := probe.query.anchors[-1], anchor), "->")
+            picks = recommender.recommend([probe.query])[0]
+            print("   ", "; ".join(f"{titles.get(p.item_id, p.item_id)} ({p.reason})".lower() for p in picks))
+
+
+def item2vec_seconds(lessons):
+    from gensim.models import Word2Vec
+
+    baskets = [list(lesson.event.items) for lesson in lessons if isinstance(lesson.event, Order)]
+    start = time.process_time()
+    Word2Vec(baskets, vector_size=64, sg=1, window=20, min_count=3, epochs=5, workers=1)
+    return time.process_time() - start
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--signals", action="store_true", help="leave each signal out in turn, frozen")
+    parser.add_argument("--item2vec", action="store_true", help="time gensim on the same baskets")
+    parser.add_argument("--lists", type=int, default=0, help="print this many lists")
+    arguments = parser.parse_args()
+    board = Board(arguments.folder)
+    gc.freeze()
+    trainer, start = Trainer(), time.process_time()
+    trainer.fit(board.products, board.history, lambda step: None)
+    model = trainer.snapshot()
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    print(
+        f"read in {start:.0f} s of CPU, trained in {time.process_time() - start:.0f} s; peak {peak:.1f} GB", flush=True
+    )
+    board.read_lists(model, arguments.lists)
+    frozen = board.score("frozen", model)
+    board.score("learning", model, Trainer.restore([deepcopy(model)]), frozen)
+    for signal in get_args(Signal) if arguments.signals else ():
+        trainer.leave_out((signal,))
+        board.score(f"without {signal}", trainer.snapshot(), against=frozen)
+    if arguments.item2vec:
+        print(f"gensim item2vec: {item2vec_seconds(board.history):.0f} s of CPU")
+
+
+if __name__ == "__main__":
+    main()
