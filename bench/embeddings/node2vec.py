@@ -1,7 +1,7 @@
 """Node2Vec beside its peers on the 30Music graph: python -m bench.embeddings.node2vec 30MUSIC.parquet PEER_PYTHON
 
 PecanPy needs numpy 1, so the peers run in an environment of their own: `pip install pecanpy fastnode2vec 'numpy<2'`.
-Each gets one thread and a warm-up for its compiler. The time runs from the edges to the vectors.
+Each gets one thread and a warm-up for its compiler. CPU time runs from the edges to the vectors.
 """
 
 import json
@@ -15,7 +15,7 @@ from tempfile import TemporaryDirectory
 from gensim.models import KeyedVectors
 
 from bench.embeddings import music
-from bench.embeddings.report import print_table, seconds
+from bench.embeddings.report import cpu_seconds, print_table
 from sidecart.models.embeddings.embedding import Embedding
 
 SETTINGS = {"dimensions": 128, "epochs": 4, "length": 40, "window": 5, "p": 1.0, "q": 2.0}
@@ -34,13 +34,18 @@ def run_peer(python: str, name: str, task: music.Task) -> tuple[float, float]:
     return took, task.ask(lambda song: index.most_similar(song, topn=music.TOP))
 
 
-def main(path: str, python: str) -> None:
-    task, model = music.read(path), Embedding("node2vec", **SETTINGS)
+def run_ours(task: music.Task, walks: int) -> tuple[float, float]:
     Embedding("node2vec", **SETTINGS).fit(task.sessions[:10])
-    results = {"Sidecart": (seconds(model.fit, task.sessions), task.ask_model(model))}
+    model = Embedding("node2vec", **SETTINGS | {"epochs": walks})
+    return cpu_seconds(model.fit, task.sessions), task.ask_model(model)
+
+
+def main(path: str, python: str) -> None:
+    task = music.read(path)
+    results = {f"Sidecart, {walks} walks": run_ours(task, walks) for walks in (SETTINGS["epochs"], 6)}
     results |= {name: run_peer(python, name, task) for name in ("fastnode2vec", "pecanpy")}
     print_table(
-        ["Node2Vec", "Seconds", "HR@10"], ([name, f"{took:.1f}", hits] for name, (took, hits) in results.items())
+        ["Node2Vec", "CPU seconds", "HR@10"], ([name, f"{took:.1f}", hits] for name, (took, hits) in results.items())
     )
 
 

@@ -3,7 +3,7 @@
 import json
 import sys
 from pathlib import Path
-from time import perf_counter
+from time import process_time
 
 from fastnode2vec import Graph, Node2Vec
 from gensim.models import Word2Vec
@@ -19,27 +19,27 @@ def fastnode2vec(path: str, settings: dict) -> tuple:
 
     edges = [(a, b, float(count)) for a, b, count in map(str.split, Path(path).read_text().splitlines())]
     train(edges[:10])
-    start = perf_counter()
+    start = process_time()
     model = train(edges)
-    return perf_counter() - start, model.wv
+    return process_time() - start, model.wv
 
 
 def pecanpy(path: str, settings: dict) -> tuple:
     """It compiles on every call, so the time of a call that walks nowhere is taken off."""
-    start = perf_counter()
+    start = process_time()
     graph = SparseOTF(settings["p"], settings["q"])
     graph.read_edg(path, weighted=True, directed=False)
-    reading = perf_counter() - start
+    reading = process_time() - start
     for _ in range(2):
-        start = perf_counter()
+        start = process_time()
         graph.simulate_walks(1, 1)
-        compiling = perf_counter() - start
-    start = perf_counter()
+        compiling = process_time() - start
+    start = process_time()
     walks = graph.simulate_walks(settings["epochs"], settings["length"] - 1)
     model = Word2Vec(
         walks, vector_size=settings["dimensions"], window=settings["window"], sg=1, min_count=0, workers=1, epochs=1
     )
-    return reading + perf_counter() - start - compiling, model.wv
+    return reading + process_time() - start - compiling, model.wv
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """Timing, and tables as the docs hold them."""
 
 from collections.abc import Callable, Iterable, Sequence
-from time import perf_counter
+from time import perf_counter, process_time
 from typing import Any
 
 
@@ -9,6 +9,13 @@ def seconds(call: Callable[..., Any], *arguments: Any, **options: Any) -> float:
     start = perf_counter()
     call(*arguments, **options)
     return perf_counter() - start
+
+
+def cpu_seconds(call: Callable[..., Any], *arguments: Any, **options: Any) -> float:
+    """For work on one thread: other programs disturb it less."""
+    start = process_time()
+    call(*arguments, **options)
+    return process_time() - start
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]], places: int = 3) -> None:

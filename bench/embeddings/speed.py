@@ -1,6 +1,6 @@
 """Training speed beside gensim's, and the cost of updates: python -m bench.embeddings.speed 30MUSIC.parquet [PART...]
 
-Times are by the clock, after compilation, so run it on an idle machine. A step is one pair, one way, with 10 negatives.
+Training is timed by the clock, after compilation, so run it on an idle machine. A step is one pair, one way, with 10 negatives.
 """
 
 import sys
@@ -11,7 +11,7 @@ from gensim.models.poincare import PoincareModel
 from threadpoolctl import threadpool_limits
 
 from bench.embeddings import music
-from bench.embeddings.report import print_table, seconds
+from bench.embeddings.report import cpu_seconds, print_table, seconds
 from sidecart.models.embeddings.embedding import Embedding
 from sidecart.models.embeddings.neighbours import Neighbours
 from sidecart.models.embeddings.poincare import PoincareSettings, PoincareTrainer
@@ -82,11 +82,11 @@ def neighbours(_: music.Task) -> None:
     rng, table, k = np.random.default_rng(0), [], 50
     for items in (10_000, 1_000_000):
         vectors, index = np.zeros((items, 32), np.float32), Neighbours(32)
-        trainer = PoincareTrainer(PoincareSettings(epochs=6, burn_in=1, rate=0.6, threads=2))
+        trainer = PoincareTrainer(PoincareSettings(epochs=6, burn_in=1, rate=0.6))
         rows = trainer.fit(vectors, shop_pairs(items, 4 * items, rng))
         asked = rng.choice(rows, 1000)
-        build, move = seconds(index.update, vectors, rows), seconds(index.update, vectors, asked)
-        rate = len(asked) / seconds(index.search, vectors, vectors[asked], k)
+        build, move = cpu_seconds(index.update, vectors, rows), cpu_seconds(index.update, vectors, asked)
+        rate = len(asked) / cpu_seconds(index.search, vectors, vectors[asked], k)
         keys, found = BALL.keys(vectors[rows]), index.search(vectors, vectors[asked[:100]], k).rows
         exact = (rows[np.argpartition(keys @ -probe, k)[:k]] for probe in BALL.probes(vectors[asked[:100]]))
         recall = np.mean([np.isin(row, best) for row, best in zip(found, exact, strict=True)])
