@@ -3,7 +3,7 @@
     python -m bench.article [--days 45] [--steps 400]
 
 The last 15% of the orders are held out. Each gives pairs of an anchor and an item bought with it, drawn as in training.
-The K items nearest the anchor in the whole catalogue are re-ranked for the shopper, and a hit is that item in the top 10.
+The K items nearest the anchor in the whole catalogue are re-ranked for the shopper, and a hit is one in the top 10.
 """
 
 import argparse

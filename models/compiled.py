@@ -10,9 +10,10 @@ from numba.extending import intrinsic
 
 # Kernels allocate nothing, so numba's reference counting, which would cost more than they do, is left out.
 _OPTIONS: dict[str, Any] = {"fastmath": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_INNER: dict[str, Any] = {"no_cpython_wrapper": True}
 kernel: Any = njit(cache=True, **_OPTIONS)  # Called from Python.
-part: Any = njit(no_cpython_wrapper=True, **_OPTIONS)  # Called from kernels only.
-inlined: Any = njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
+part: Any = njit(**_OPTIONS, **_INNER)  # Called from kernels only.
+inlined: Any = njit(forceinline=True, **_OPTIONS, **_INNER)
 
 _intrinsic: Any = intrinsic  # Callers pass no typing context.
 

@@ -90,9 +90,11 @@ class Catalogue:
         for at in np.flatnonzero(described["title"] != titles) if model.settings.titles else ():
             self.titles[int(rows[at])] = products[at].title or ""
         levels = {path: _padded(_levels(path), _LEVELS) for path in {p.category for p in products}}
-        described["id"], described["title"], described["encoded"] = [key("id", p.item_id) for p in products], titles, 0
+        described["id"], described["title"] = [key("id", p.item_id) for p in products], titles
         described["category"] = np.reshape([levels[p.category] for p in products], (-1, _LEVELS))
         described["words"] = np.reshape([_padded(title, _TITLE_WORDS) for title in words], (-1, _TITLE_WORDS))
+        # A record that only changes the stock, or a catalogue that is sent again, needs no new vector.
+        described["encoded"] *= described == self.descriptions.rows[rows]
         self.descriptions.put(rows, described)
         self.stale.rows[rows] = self.stale.rows[kinds] = True
 

@@ -1,7 +1,7 @@
 """Trains the ranker: a small network over a candidate's features, on top of a linear prior, with a listwise loss."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -69,7 +69,7 @@ def train_ranker(
     """
     places, records = samples.places(), samples.records
     held = min(len(places) // 6, _HELD_OUT)
-    new = np.count_nonzero(records["serial"][places] > samples.trained)
+    new = int(np.count_nonzero(records["serial"][places] > samples.trained))
     held = min(held, max(new // 3, _LEAST_SAMPLES // 6))
     if len(places) < _LEAST_SAMPLES or new <= held:
         return
@@ -94,7 +94,7 @@ def train_ranker(
     batches = (new - held) / _BATCH
     steps = max(schedule.passes * batches, min(_FEW_PASSES * batches, _FEW_STEPS), 2 * _CHECKS)
     steps = min(math.ceil(steps), schedule.most_steps)
-    groups = [
+    groups: list[dict[str, Any]] = [
         {"params": [ranker.direct], "weight_decay": 0},
         {"params": [p for p in ranker.parameters() if p is not ranker.direct]},
     ]

@@ -54,7 +54,7 @@ class Samples:
         Returns the sample's serial number, by which it can be written again when more is bought.
         """
         hits = (shown.rows[:, None] == bought).any(axis=1)
-        if not (found := np.count_nonzero(hits)):
+        if not (found := int(np.count_nonzero(hits))):
             return serial
         order = np.argsort(-shown.scores - 1000 * hits, kind="stable")
         certain = min(found + _HARD, _CANDIDATES - _LEAST_RANDOM, len(order))
@@ -122,7 +122,7 @@ def _gains(model: Arrays, samples: np.ndarray, places: np.ndarray, any_purchase:
             for at in range(_CANDIDATES):
                 if sample.rows[at] == row:
                     gains[number, at] = any_purchase * (1.0 if related else _COINCIDENCE)
-                    complement_places |= np.int64(fits) << at
+                    complement_places |= int(fits) << at
         best_of_any, best = _IDEAL[min(lines, len(_IDEAL) - 1)], _IDEAL[min(complements, len(_IDEAL) - 1)]
         for at in range(_CANDIDATES):
             gains[number, at] = sample.weight * (gains[number, at] / best_of_any + (complement_places >> at & 1) / best)

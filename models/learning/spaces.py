@@ -1,5 +1,6 @@
 """Keeps the learned vectors, Poincare and the network's, and their neighbour lists up with the orders."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -23,6 +24,7 @@ _RETRAIN_STEPS, _RETRAIN_ITEMS, _RETRAIN_SEARCHES = 200, 30_000, 4000
 _RETRAIN_PASSES, _RETRAIN_RATE, _HELD_OUT = 4, 1.5e-3, 512
 _FIT_PASSES, _FIT_STEPS, _FIT_RATE, _FIT_ROUND = 8, 1200, 5e-3, 100
 _FIT_PAIRS, _PAIRS_EACH = 400_000, 8
+_FEW_PASSES, _FEW_STEPS = 30, 60  # A short log is gone over more often.
 _FIT_ITEMS = 100_000  # The rest of a large catalogue gets its turn in retrainings.
 
 
@@ -77,8 +79,8 @@ class Spaces:
             self.chosen.refresh()
         self.vectors.read_titles()
         new = rows[self.catalogue.descriptions.rows["encoded"][rows] == 0] if self._trained else rows[:0]
-        self._encode(new)
-        self._search(np.union1d(new, self._some(rows, _REFRESH_SEARCHES)))
+        self._encode(new := self._some(new, _RETRAIN_ITEMS))  # Retrainings get round to any more.
+        self._search(np.union1d(new := new[:_RETRAIN_SEARCHES], self._some(rows, _REFRESH_SEARCHES)))
         # What a new item goes with may well go with it, and has to be looked at again to find it.
         self._search(np.unique(model.neighbours.rows["graph"][new])[: len(new) + _REFRESH_SEARCHES])
 
@@ -91,9 +93,8 @@ class Spaces:
         model.poincare.changed[self._poincare.fit(model.poincare.rows, self._pairs(baskets))] = True
         self.vectors.read_titles()
         sold = by_demand(model.nodes.rows, self._items(np.flatnonzero(model.nodes.rows["orders"])))
-        steps = min(_FIT_PASSES * len(baskets) // BATCH + _FIT_PASSES, most_steps) * bool(
-            baskets and self._uses_network
-        )
+        batches = len(baskets) / BATCH * self._uses_network
+        steps = min(math.ceil(max(_FIT_PASSES * batches, min(_FEW_PASSES * batches, _FEW_STEPS))), most_steps)
         for done in range(0, steps, length := min(_FIT_ROUND, steps // 4 + 1)):
             self.vectors.encode(sold[:_FIT_ITEMS])
             drawn = [baskets[at] for at in self._rng.integers(len(baskets), size=length * BATCH)]

@@ -98,7 +98,7 @@ class VectorLearner:
 
     def dump(self, whole: bool) -> Tensors:
         """Only rows that differ from those last sent, or from zero: most of a token table is never trained."""
-        tensors = {}
+        tensors: Tensors = {}
         for name, tensor in self.network.state_dict().items() if whole or self._moved else ():
             weights = np.atleast_2d(tensor.cpu().numpy())
             if whole or name not in self._published:

@@ -121,10 +121,10 @@ def _offer(model: Arrays, work: Any, request: np.ndarray, who: Any, rows: np.nda
         suspect = work.barred[node.group % BARRED] or (node.family and work.barred[node.family % BARRED])
         if suspect and _is_barred(nodes, request, node):
             continue
-        habit, kind = habit_of(who.index, who.habits, row), nodes[node.kind]
+        habit, kind = habit_of(who.places, who.habits, row), nodes[node.kind]
         if habit and (request[R.only_new] or is_held(who.habits[habit], node, kind, idle)):
             continue
-        if is_durable(kind) and habit_of(who.index, who.habits, node.kind):
+        if is_durable(kind) and habit_of(who.places, who.habits, node.kind):
             continue
         substitute = False
         for at in range(max(REQUEST_HEADER, anchors - _SUBSTITUTE_ANCHORS), anchors * work.browsed):
@@ -181,7 +181,7 @@ def _pool_kinds(model: Arrays, work: Any, who: Any) -> None:
         for at in range(len(kinds)):
             if not best.rows[at]:
                 break
-            kind, habit = model.nodes[best.rows[at]], who.habits[habit_of(who.index, who.habits, best.rows[at])]
+            kind, habit = model.nodes[best.rows[at]], who.habits[habit_of(who.places, who.habits, best.rows[at])]
             usual = shopper.weight * kind.slow * decayed(shop, kind, SLOW_DAYS) / orders
             weight, members = best.weights[at] * (habit.weight + 1) / (usual + 1), model.members[kind.shelf]
             for place in range(len(members.rows)):
@@ -194,7 +194,7 @@ def _pool_kinds(model: Arrays, work: Any, who: Any) -> None:
 def gather(model: Arrays, work: Any, request: np.ndarray, who: Any) -> None:
     _begin(model.nodes, work, request)
     _read_clicks(work, request)
-    budget = max(work.candidates, min(request[R.count] * 5 // 4, MOST_CANDIDATES))
+    budget = max(work.candidates, min(request[R.length] * 5 // 4, MOST_CANDIDATES))
     leads = work.lead_rows[: work.leads]
     for lead in leads:
         _offer(model, work, request, who, model.shortlists[lead].rising[:], np.int64(source.RISING), np.int64(2))
@@ -241,5 +241,5 @@ def gather(model: Arrays, work: Any, request: np.ndarray, who: Any) -> None:
         _offer(model, work, request, who, near.graph[:], np.int64(source.GRAPH), each)
         _offer(model, work, request, who, near.poincare[:], np.int64(source.POINCARE), each)
         _offer(model, work, request, who, near.embedding[:], np.int64(source.EMBEDDING), each)
-    room = max(min(budget - work.size, budget / 4), 2 * request[R.count] - work.size)
+    room = max(min(budget - work.size, budget / 4), 2 * request[R.length] - work.size)
     _offer(model, work, request, who, model.shop[0].popular[:], np.int64(source.POPULAR), int(room))

@@ -73,7 +73,7 @@ def add_orders(vectors: np.ndarray, past: np.ndarray, orders: int, tokens: np.nd
 @part
 def encode(weights: Any, vectors: np.ndarray, work: Any, past: np.ndarray, profile: np.ndarray, shopper: Any) -> None:
     """Fills in the shopper's `emphasis` and `taste`."""
-    orders = np.int64(shopper.orders)
+    orders = int(shopper.orders)
     length = min(orders + 1, TOKENS) if weights.reads_orders else 1
     for token in range(TOKENS):
         for k in range(WIDTH):

@@ -187,7 +187,7 @@ def _item(shop: Any, node: Any, a: Any, x: np.ndarray) -> None:
 
 @inlined
 def _personal(model: Arrays, who: Any, habit: Any, row: int, anchor: int, idle: float, x: np.ndarray) -> None:
-    shopper, node, habits, index = who.shopper[0], model.nodes[row], who.habits, who.index
+    shopper, node, habits, index = who.shopper[0], model.nodes[row], who.habits, who.places
     kind, of_kind = model.nodes[node.kind], habits[habit_of(index, habits, node.kind)]
     of_anchor = habits[habit_of(index, habits, anchor)]
     of_anchor_kind = habits[habit_of(index, habits, model.nodes[anchor].kind)]
@@ -230,7 +230,7 @@ def _vectors(model: Arrays, shopper: Any, anchor: int, row: int, x: np.ndarray) 
         p, q = model.poincare[anchor, k], model.poincare[row, k]
         gap, a_room, b_room = gap + (p - q) * (p - q), a_room - p * p, b_room - q * q
     # The logarithm of cosh d, which is nearly d. 0 means that one of the two has no vector.
-    x[F.poincare_distance] = rough_log2(1 + 2 * gap / max(a_room * b_room, 1e-12)) * (a_room < 1 and b_room < 1)
+    x[F.poincare_distance] = rough_log2(1 + 2 * gap / (abs(a_room * b_room) + 1e-12)) * (a_room < 1 and b_room < 1)
 
 
 @part

@@ -48,7 +48,7 @@ SHOPPER = record(
 @inlined
 def brand_key(node: Any) -> int:
     """Loyalty is to a brand within a kind: a shop's own label is on everything."""
-    return -np.int64(node.brand ^ node.kind) if node.brand else 0
+    return -int(node.brand ^ node.kind) if node.brand else 0
 
 
 @inlined
@@ -66,8 +66,8 @@ def habit_of(index: np.ndarray, habits: np.ndarray, key: int) -> int:
 
 @part
 def digest(nodes: np.ndarray, work: Any, past: np.ndarray, refunded: np.ndarray, into: Any) -> None:
-    """`into.index` is zeroed, and its size a power of two above the number of habits; `into.shopper` has its totals."""
-    shopper, index, habits = into.shopper[0], into.index, into.habits
+    """`into.places` is zeroed, and its size a power of two above the number of habits; `into.shopper` has its totals."""
+    shopper, index, habits = into.shopper[0], into.places, into.habits
     at, back = 0, np.int64(shopper.orders)
     for row in past:
         prefetch(nodes, row * (row < len(nodes)), 0, 1)  # Times and lengths do no harm.

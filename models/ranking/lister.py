@@ -45,7 +45,7 @@ class Who(NamedTuple):
     """A shopper's digested past."""
 
     shopper: np.ndarray
-    index: np.ndarray
+    places: np.ndarray  # By hash of key: a habit's number.
     habits: np.ndarray
 
 
@@ -70,7 +70,7 @@ def _rank(model: Arrays, work: np.ndarray, request: np.ndarray, who: Who, picks:
     gather(model, work[0], request, who)
     describe(model, work[0], request, who)
     score(model, work[0])
-    return select(model, work[0], request[R.count], picks)
+    return select(model, work[0], request[R.length], picks)
 
 
 def profile_buckets(profile: Mapping[str, Scalar]) -> list[int]:
@@ -97,7 +97,7 @@ def prior(without: tuple[Signal, ...]) -> np.ndarray:
     weights = np.zeros(len(F), np.float32)
     weights[F.expected if feature_mask(without)[F.expected] else F.cart_chance] = math.log(2)
     weights[F.fit] = 1.5 * math.log(2)
-    weights[F.graph_distance] = -1.5  # All that an anchor with no sales and no category has to go by.
+    weights[F.graph_distance] = -1.5
     weights[F.content_price_ratio] = -0.1  # A phone suggests a case more than a case suggests a phone.
     weights[F.own_refunded] = -2
     return weights

@@ -8,10 +8,14 @@ from numba import njit
 
 from sidecart.models.compiled import dense, inlined, part
 from sidecart.models.ranking import workspace as source
+from sidecart.models.ranking.features import F
 from sidecart.models.tables.layout import FEATURES, NARROW, Arrays
 from sidecart.models.tables.links import find
 
+# For anchors that have only a title. The ranker's samples hold too few of them to teach it to trust the graph there.
+_COLD_GRAPH = np.float32(6)
 _TAKEN = np.float32(-1e30)
+_KIND_PLACES, _CROWDED, _VARIANT = 3, 6.0, np.float32(4)  # The last two are multiples of `variety`.
 _RISING_PLACES = 2  # At the end of a list.
 
 
@@ -20,14 +24,19 @@ def score(model: Arrays, work: Any) -> None:
     ranker = model.ranker[0]
     dense(work.features, ranker.first, work.hidden, work.size, True)
     dense(work.hidden, ranker.second, work.narrow, work.size, True)
+    cold = work.leads > 0
+    for lead in work.lead_rows[: work.leads]:
+        anchor = model.nodes[lead]
+        cold &= not anchor.orders and not anchor.kind and (anchor.words[0] | anchor.words[1]) != 0
     for number in range(work.size):
-        total, node = np.float32(0), model.nodes[work.rows[number]]
+        total, node = -_COLD_GRAPH * cold * work.features[number, F.graph_distance], model.nodes[work.rows[number]]
         for k in range(FEATURES):
             total += ranker.direct[k] * work.features[number, k]
         for k in range(NARROW):
             total += ranker.last[k] * work.narrow[number, k]
         work.scores[number] = min(max(total + work.satisfaction * node.satisfaction, -80), 80)
-        work.kinds[number], work.groups[number] = node.kind or -node.group, node.group
+        # An item that has never sold is not marked down for its kind, or it would never get its chance.
+        work.kinds[number], work.groups[number] = node.kind if node.kind and node.orders else -node.group, node.group
 
 
 @inlined
@@ -55,7 +64,7 @@ def _rounded(share: float) -> float:
 
 @part
 def select(model: Arrays, work: Any, count: int, picks: np.ndarray) -> int:
-    """Greedily, marking down each kind once it is in the list, and variants further. Returns the list's length."""
+    """Greedily, marking a kind down each time that it is listed, most at its third. Returns the list's length."""
     length, rising, ceiling = min(count, work.size), 0, np.float32(80)
     while rising < min(work.size, _RISING_PLACES, length // 5) and work.reasons[rising] == source.RISING:
         rising += 1
@@ -71,11 +80,13 @@ def select(model: Arrays, work: Any, count: int, picks: np.ndarray) -> int:
         _explain(model, work, best, picks[place])
         ceiling = min(ceiling, work.scores[best])
         picks[place].score = ceiling
-        kind, group = work.kinds[best], work.groups[best]
+        kind, group, listed = work.kinds[best], work.groups[best], 0
+        for earlier in range(place + 1):
+            listed += model.nodes[picks[earlier].row].kind == kind
+        crowding = variety * np.float32(_CROWDED if listed == _KIND_PLACES else 1)
         for number in range(work.size):
-            work.scores[number] -= variety * (
-                np.float32(work.kinds[number] == kind) + np.float32(4) * (work.groups[number] == group)
-            )
+            work.scores[number] -= crowding * (work.kinds[number] == kind)
+            work.scores[number] -= _VARIANT * variety * (work.groups[number] == group)
         work.scores[best] = _TAKEN
     total = 0.0
     for place in range(length - 1, -1, -1):

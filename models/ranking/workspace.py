@@ -35,7 +35,7 @@ class Request(NamedTuple):
     """Positions in the int64 array that carries a query. The four lists follow the header, in this order."""
 
     now: int
-    count: int
+    length: int
     only_new: int
     anchors: int  # How many rows there are of each: anchors,
     cart: int  # cart items,

@@ -29,7 +29,7 @@ COLD_ORDERS = 5  # An item with fewer, at the time, is cold.
 
 class Plan(NamedTuple):
     test_share: float
-    count: int
+    length: int
     frozen: bool
     most_probes: int
 
@@ -84,9 +84,9 @@ def study(
     trainer.fit(products, lessons[:split], progress)
     progress(f"answering {len(probes):,} probes")
     baskets = Baskets(products, lessons)
-    baselines, complements = Baselines(baskets, plan.count), Complements(baskets)
+    baselines, complements = Baselines(baskets, plan.length), Complements(baskets)
     answers = replay(
-        trainer.snapshot(), None if plan.frozen else trainer, enumerate(lessons[split:], split), probes, plan.count
+        trainer.snapshot(), None if plan.frozen else trainer, enumerate(lessons[split:], split), probes, plan.length
     )
 
     users: dict[str, list[str]] = defaultdict(list)
@@ -104,7 +104,7 @@ def study(
             if wanted:
                 users[label].append(probe.user_id)
                 for name, items in zip(METHODS, only_new if label == NEW_ITEMS else usual, strict=True):
-                    gains[label, name].append(ndcg(items, wanted, plan.count))
+                    gains[label, name].append(ndcg(items, wanted, plan.length))
     slices = {
         label: Slice(len(users[label]), {name: scores(gains[label, name], users[label]) for name in METHODS})
         for label in SLICES
@@ -113,4 +113,4 @@ def study(
     coverage = {
         name: round(len(items & baskets.columns.keys()) / len(baskets.items), 4) for name, items in shown.items()
     }
-    return Study(FORMAT, method, plan.count, split, len(lessons) - split, lessons[split].event.ts, slices, coverage)
+    return Study(FORMAT, method, plan.length, split, len(lessons) - split, lessons[split].event.ts, slices, coverage)

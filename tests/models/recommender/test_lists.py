@@ -71,14 +71,15 @@ def test_items_viewed_together_but_not_bought_together_are_substitutes(empty):
 
 
 def test_a_phone_suggests_a_case_more_than_a_case_suggests_a_phone(empty):
+    """All three are always bought together, but chosen in this order."""
     for n in range(40):
-        first, second = [("phone", "case"), ("tea", "cup")][n % 2]
-        empty.click(f"u{n}", "cart", first)
-        empty.click(f"u{n}", "cart", second, cart=[first])
-        empty.buy(f"u{n}", first, second)
-    (forward, *_), (back, *_) = empty.refresh().picks("phone"), empty.picks("case")
-    assert (forward.item_id, back.item_id) == ("case", "phone")
-    assert forward.score > back.score
+        chosen = [("phone", "case", "strap"), ("teapot", "tea", "cup")][n % 2]
+        for place, item in enumerate(chosen):
+            empty.click(f"u{n}", "cart", item, cart=chosen[:place])
+        empty.buy(f"u{n}", *chosen)
+    assert empty.refresh().shown("case")[:2] == ["strap", "phone"]
+    forward, back = ({pick.item_id: pick.score for pick in empty.picks(anchor)} for anchor in ("phone", "case"))
+    assert forward["case"] > back["phone"]
 
 
 def test_what_was_just_bought_is_held_back_until_it_is_due(empty):
