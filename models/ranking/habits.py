@@ -66,7 +66,7 @@ def habit_of(index: np.ndarray, habits: np.ndarray, key: int) -> int:
 
 @part
 def digest(nodes: np.ndarray, work: Any, past: np.ndarray, refunded: np.ndarray, into: Any) -> None:
-    """`into.places` is zeroed, and its size a power of two above the number of habits; `into.shopper` has its totals."""
+    """`into.places` is zeroed, its size a power of two above the number of habits. `into.shopper` has its totals."""
     shopper, index, habits = into.shopper[0], into.places, into.habits
     at, back = 0, np.int64(shopper.orders)
     for row in past:
