@@ -1,6 +1,7 @@
 """Training speed beside gensim's, and the cost of updates: python -m bench.embeddings.speed 30MUSIC.parquet [PART...]
 
-Training is timed by the clock, after compilation, so run it on an idle machine. A step is one pair, one way, with 10 negatives.
+Training is timed by the clock, after compilation, so run it on an idle machine.
+A step is one pair, one way, with 10 negatives.
 """
 
 import sys
