@@ -41,7 +41,11 @@ def test_the_setting_offers_the_whole_family():
 
 @pytest.mark.parametrize("name", family.NAMES)
 def test_the_learner_refreshes_it_across_a_restart_and_workers_offer_its_neighbours(name):
-    trainer = Trainer(ModelSettings(embedding=name, embedding_settings={"dimensions": 16}, without=OTHER_SOURCES))
+    # Neighbours get a small share of the candidates, and a whole aisle has to fit in it.
+    settings = ModelSettings(
+        embedding=name, embedding_settings={"dimensions": 16}, without=OTHER_SOURCES, candidates=128
+    )
+    trainer = Trainer(settings)
     lessons = history(600)
     for start in range(0, len(lessons), 40):
         trainer.learn(lessons[start : start + 40])
