@@ -59,6 +59,7 @@ class Feed(ConsumerRebalanceListener):
             max_poll_interval_ms=2**31 - 1,  # The watchdog sees to a process that is stuck.
             max_partition_fetch_bytes=FETCH_BYTES,
             fetch_max_wait_ms=100,
+            metadata_max_age_ms=10_000,
         )
 
     async def join(self, topics: Iterable[str]) -> None:

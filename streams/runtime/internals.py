@@ -101,6 +101,8 @@ def progress(consumer: AIOKafkaConsumer) -> tuple[Positions, Positions]:
 
 
 def request_rejoin(consumer: AIOKafkaConsumer) -> None:
+    """Partitions are shared out by the leader's metadata, which may be minutes old."""
+    consumer._client.force_metadata_update()
     consumer._coordinator.request_rejoin()
 
 

@@ -28,7 +28,7 @@ def test_published_events_come_back_as_personal_lists_that_follow_the_catalogue(
     first, second = shop.list_for("regular0", "a"), shop.list_for("regular1", "b")
     assert (first["anchors"], first["ts"], first["model"]) == (["pasta-0"], events.T0, "v1")
     assert (len(first["items"]), shown(first)[0], first["items"][0]["because"]) == (10, "sauce-0", "pasta-0")
-    assert shown(second).index("sauce-1") < [*shown(first), "sauce-1"].index("sauce-1")
+    assert shown(second)[0] == "sauce-1"
     assert not any(item_id.startswith("pasta") for item_id in shown(first))
     assert json.loads(shop.run("tail", "--user", "regular0", "--no-follow").stdout.splitlines()[-1]) == first
 

@@ -36,8 +36,11 @@ def item(item_id, **more):
 
 
 def basket(rng, taste):
-    """One or two pairs; a shopper keeps to one of each kind's four items."""
-    return [f"{kind}-{taste}" for first in rng.sample(list(PAIRS), rng.randint(1, 2)) for kind in (first, PAIRS[first])]
+    """One or two pairs. A shopper mostly has their own pasta, and always their own sauce; so with the other pairs."""
+    firsts = {
+        first: rng.choice((taste, taste, rng.randrange(4))) for first in rng.sample(list(PAIRS), rng.randint(1, 2))
+    }
+    return [item_id for first, n in firsts.items() for item_id in (f"{first}-{n}", f"{PAIRS[first]}-{taste}")]
 
 
 def history(orders=600):
