@@ -8,7 +8,7 @@ from typing import IO, TYPE_CHECKING
 import msgspec
 
 from sidecart.models.shop import Lesson, Product
-from sidecart.streams.engine.intake import Intake, Request, Shoppers
+from sidecart.streams.engine.intake import Intake, Request
 from sidecart.streams.engine.lists import ListMaker, Recommendation, tombstone_line
 from sidecart.streams.errors import SidecartError
 from sidecart.streams.events.facts import Event
@@ -16,6 +16,7 @@ from sidecart.streams.events.files import Report, to_stderr
 from sidecart.streams.merchandising.rules import read_rules
 from sidecart.streams.offline.lessons import take_in
 from sidecart.streams.offline.pace import Pace
+from sidecart.streams.offline.spill import StoredShoppers
 from sidecart.streams.settings import Settings
 from sidecart.streams.store.loading import route_to_released, routes_for_arms
 from sidecart.streams.store.versions import ModelStore
@@ -31,10 +32,10 @@ class Simulation:
 
     def __init__(self, lists: ListMaker, trainer: "Trainer | None", report: Report = to_stderr) -> None:
         self.lists, self.trainer, self.report = lists, trainer, report
-        self.shoppers = Shoppers()
+        self._shoppers = StoredShoppers()
         self._requests: list[Request] = []
         self._lessons: list[Lesson] = []
-        self._intake = Intake(self.shoppers.__getitem__, self._requests, self._lessons if trainer else None)
+        self._intake = Intake(self._shoppers.find, self._requests, self._lessons if trainer else None)
         self._first_version = lists.version
         self._refreshes = 0
         self._pace = Pace()
@@ -61,12 +62,12 @@ class Simulation:
 
     def recall(self, history: Iterable[Event | Product]) -> None:
         """Load shoppers and the catalogue, learning and recommending nothing."""
-        intake = Intake(self.shoppers.__getitem__)
+        intake = Intake(self._shoppers.find)
         for entry in history:
             if isinstance(entry, Product):
                 self.lists.stock(entry.item_id, entry)
             else:
-                take_in(intake, entry, self.report)
+                take_in(intake, self._shoppers, entry, self.report)
 
     def run(self, log: Iterable[Event | Product]) -> Iterator[Answer]:
         for entry in log:
@@ -76,7 +77,7 @@ class Simulation:
                 if self.trainer:
                     self.trainer.describe(entry)
             else:
-                take_in(self._intake, entry, self.report)
+                take_in(self._intake, self._shoppers, entry, self.report)
             if self._pace.due(None if isinstance(entry, Product) else entry.fact.ts):
                 yield from self._answer()
                 self._learn()

@@ -2,23 +2,35 @@
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from itertools import islice
 
 from sidecart.models.settings import ModelSettings
-from sidecart.models.shop import Product
+from sidecart.models.shop import Lesson, Product
 from sidecart.models.trainer import Trainer
 from sidecart.streams.errors import SidecartError
 from sidecart.streams.events.facts import Event
-from sidecart.streams.offline.lessons import lessons_from
+from sidecart.streams.offline.lessons import MOST_LESSONS, stream_lessons
 from sidecart.streams.store.versions import ModelStore, Provenance, Superseded, Version
 
 
 def train(log: Iterable[Event | Product], settings: ModelSettings, progress: Callable[[str], None]) -> Trainer:
     progress("reading events")
-    products, lessons = lessons_from(log)
-    if not products and not lessons:
-        raise SidecartError("there is nothing to learn from: the files hold no events")
     trainer = Trainer(settings)
-    trainer.fit(products, lessons, progress)
+    products, lessons = stream_lessons(log)
+    undescribed = iter(products)
+    # The networks are fitted on the latest events. Those before are only counted, as they go by.
+    latest: list[Lesson] = []
+    while chunk := list(islice(lessons, MOST_LESSONS // 10)):
+        latest += chunk
+        if (excess := len(latest) - MOST_LESSONS) > 0:
+            progress(f"counting {excess:,} older events")
+            for product in undescribed:
+                trainer.describe(product)
+            trainer.learn(latest[:excess])
+            del latest[:excess]
+    if not products and not latest:
+        raise SidecartError("there is nothing to learn from: the files hold no events")
+    trainer.fit(products, latest, progress)
     return trainer
 
 

@@ -6,6 +6,7 @@ import time
 import msgspec
 
 from sidecart.streams.engine import codec
+from sidecart.streams.engine.intake import Intake, Shoppers
 from sidecart.streams.events.parse import parse
 from sidecart.streams.events.settings import InputSettings
 from sidecart.streams.offline.simulate import Simulation
@@ -33,4 +34,8 @@ def clean_run(model, events):
     simulation = Simulation.from_store(Settings(model=str(model), frozen=True))
     lists = dict(simulation.run(parsed(events)))
     as_json = {user: json.loads(msgspec.json.encode(rec)) for user, rec in lists.items() if rec}
-    return states_of(simulation.shoppers), as_json
+    shoppers = Shoppers()
+    intake = Intake(shoppers.__getitem__)
+    for event in parsed(events):
+        intake.apply(event)
+    return states_of(shoppers), as_json
