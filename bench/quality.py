@@ -62,6 +62,15 @@ class Board:
         print(f"{label:18}", " | ".join(cells), flush=True)
         return gains
 
+    def time_lists(self, model):
+        recommender, queries = Recommender(), [probe.query for probe in self.probes[:2000]]
+        recommender.apply(model)
+        recommender.recommend(queries)
+        start = time.process_time()
+        for query in queries:
+            recommender.recommend([query] * 10)
+        return (time.process_time() - start) / (10 * len(queries)) * 1e6
+
     def read_lists(self, model, count):
         titles = {p.item_id: p.title or p.item_id for p in self.products}
         recommender = Recommender()
@@ -97,6 +106,7 @@ def main():
     print(
         f"read in {start:.0f} s of CPU, trained in {time.process_time() - start:.0f} s; peak {peak:.1f} GB", flush=True
     )
+    print(f"{board.time_lists(model):.0f} microseconds a list, asking ten times for each shopper", flush=True)
     board.read_lists(model, arguments.lists)
     frozen = board.score("frozen", model)
     board.score("learning", model, Trainer.restore([deepcopy(model)]), frozen)
