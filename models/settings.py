@@ -51,7 +51,7 @@ class ModelSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
             ("personal", (self.personal,), Personal),
         ):
             if unknown := sorted(set(chosen) - set(get_args(known))):
-                raise ValueError(f"{name} takes {', '.join(get_args(known))}, not {unknown[0]!r}")
+                raise ValueError(f"{name} takes {', '.join(filter(None, get_args(known)))}, not {unknown[0]!r}")
 
     def uses(self, signal: Signal) -> bool:
         return signal not in self.without
