@@ -71,9 +71,8 @@ def learner(
     config: options.Config = None,
 ) -> None:
     """Run the learner, which keeps the model fresh from the live topics."""
-    # Where it shares cores with a worker, lists come first.
+    # One core, so that a worker beside it keeps the other.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
-    os.nice(10)
     from sidecart.streams.runtime.learner import Learner
 
     settings = options.settings(config, broker=broker, model=model, state=state, run=run, metrics_port=metrics_port)
