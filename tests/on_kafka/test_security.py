@@ -1,6 +1,9 @@
 """TLS and SASL, as a user with no administrator's rights."""
 
+import json
 import shutil
+from contextlib import suppress
+from urllib.request import urlopen
 
 import pytest
 import trustme
@@ -68,6 +71,12 @@ def guarded(tmp_path, trained):
         broker.child.kill()
 
 
+def served(port, user):
+    with suppress(OSError), urlopen(f"http://127.0.0.1:{port}/v1/users/{user}/recommendations") as answer:
+        return json.load(answer)
+    return None
+
+
 def test_every_command_works_on_pre_created_topics_and_none_prints_the_password(guarded):
     shop, secure = guarded
     said = [shop.run("worker", ok=False, state=shop.folder / "early", **secure)]
@@ -77,10 +86,12 @@ def test_every_command_works_on_pre_created_topics_and_none_prints_the_password(
     shop.create_topics()
     shop.start("worker", **secure | {"sasl_mechanism": "PLAIN"})
     shop.start("learner", **secure | {"sasl_mechanism": "SCRAM-SHA-256"})
+    shop.start("gateway", "--port", port := free_port(), **secure)
     file = events.write(shop.folder / "events.jsonl", [events.purchase("u", "o", ["gin-0", "tonic-0"], event_id="e")])
     said.append(shop.run("publish", file, **secure))
     shop.list_for("u", "e")
     shop.settle(learner=True)
+    assert shop.until(lambda: served(port, "u"))["trigger"] == "e"
     (rules := shop.folder / "rules.toml").write_text('[[rules]]\nid = "r"\ntype = "block"\nitems = ["nothing"]')
     replay = "replay", "--name", "r", "--state", shop.folder / "r"
     shop.configure(run="r")

@@ -131,3 +131,16 @@ def test_a_backlog_is_answered_in_the_order_in_which_things_happened(shop):
     assert [json.loads(record.value())["trigger"] for record in shop.records(shop.names.output)] == [
         e["event_id"] for e in log
     ]
+
+
+def test_a_segment_batch_and_a_ga4_request_reach_each_of_their_shoppers(shop):
+    def added(user):
+        return {"type": "track", "event": "Product Added", "userId": user, "properties": {"product_id": "gin-0"}}
+
+    users = [f"s{n}" for n in range(8)]
+    ga4 = {"client_id": "g", "events": [{"name": "add_to_cart", "params": {"items": [{"item_id": "pasta-0"}]}}]}
+    shop.send_raw([(shop.names.clicks, None, json.dumps(body)) for body in ({"batch": [*map(added, users)]}, ga4)])
+    shop.start("worker")
+    shop.settle()
+    anchors = [(r.key().decode(), json.loads(r.value())["anchors"]) for r in shop.records(shop.names.output)]
+    assert sorted(anchors) == [("g", ["pasta-0"]), *((user, ["gin-0"]) for user in users)]
