@@ -6,8 +6,8 @@ or repeats data, and where most of its time goes, so they are replaced: see `fee
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ import aiokafka.producer.sender
 import faust
 import mode
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
+from aiokafka.errors import IllegalOperation
 from faust.app.base import BootStrategy
 from faust.types import TP, Message
 from rocksdict import Rdict
@@ -118,11 +119,16 @@ async def leave_group(consumer: AIOKafkaConsumer) -> None:
     await consumer.stop()
 
 
-def raise_if_failed(producer: AIOKafkaProducer) -> None:
-    """Raise the error that ended the transaction; aiokafka's next call would fail an assertion in its place."""
-    ended = producer._txn_manager.wait_for_transaction_end()
-    if ended is not None and ended.done():
-        ended.result()
+@contextmanager
+def true_cause(producer: AIOKafkaProducer) -> Iterator[None]:
+    """Once an error has ended the transaction, aiokafka blames the caller for going on. Raise that error instead."""
+    try:
+        yield
+    except (AssertionError, IllegalOperation):
+        ended = producer._txn_manager.wait_for_transaction_end()
+        if ended is not None and ended.done():
+            ended.result()
+        raise
 
 
 async def drop(producer: AIOKafkaProducer) -> None:

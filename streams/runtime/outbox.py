@@ -33,21 +33,21 @@ class Outbox:
     async def send(self) -> None:
         """Start the waiting records on their way, in the open transaction or a new one."""
         waiting, self._waiting = self._waiting, defaultdict(list)
-        if waiting and not self._deliveries:
-            await self._producer.begin_transaction()
-        for (topic, partition), records in waiting.items():
-            for batch in batches(self._producer, records):
-                internals.raise_if_failed(self._producer)
-                delivery = await self._producer.send_batch(batch, topic, partition=partition)
-                self._deliveries.append((delivery, batch.record_count()))
+        with internals.true_cause(self._producer):
+            if waiting and not self._deliveries:
+                await self._producer.begin_transaction()
+            for (topic, partition), records in waiting.items():
+                for batch in batches(self._producer, records):
+                    delivery = await self._producer.send_batch(batch, topic, partition=partition)
+                    self._deliveries.append((delivery, batch.record_count()))
 
     async def commit(self) -> int:
         """Commit, and give the offset after the last record sent."""
         await self.send()
         # aiokafka would commit a transaction from which the broker has rejected a batch.
         receipts = await asyncio.gather(*(delivery for delivery, _ in self._deliveries))
-        internals.raise_if_failed(self._producer)
-        await self._producer.commit_transaction()
+        with internals.true_cause(self._producer):
+            await self._producer.commit_transaction()
         end = receipts[-1].offset + self._deliveries[-1][1]
         self._deliveries = []
         return end

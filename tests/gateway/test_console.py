@@ -28,7 +28,9 @@ def test_the_disk_keeps_a_plane_that_is_hidden_among_many_dimensions():
 @pytest.mark.skipif(not CHROMIUM, reason="chromium is not on PATH: apt install chromium")
 def test_an_operator_fills_a_cart_as_a_shopper_and_titles_stay_text(gateway):
     shop, errors = gateway.shop, []
-    shop.send(item("cereal-3", title=MARKUP, category=[MARKUP]), item("milk-3", title=f"Milk {MARKUP}"))
+    shop.send(
+        item("cereal-3", title=MARKUP, category=["food", "cereal", MARKUP]), item("milk-3", title=f"Milk {MARKUP}")
+    )
     shop.send(cart("regular3", "gin-3", event_id="e"))
     shop.send_raw([(shop.names.clicks, "u", '{"type": "<b>click</b>"}')])
     shop.until(lambda: gateway.call("/console/shopper", {"user_id": "regular3"}).body["cart"])

@@ -5,11 +5,12 @@ import asyncio
 import pytest
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
 from aiokafka.consumer.group_coordinator import GroupCoordinator
+from aiokafka.errors import ProducerFenced
 from hypothesis import given
 from hypothesis import strategies as st
 
 from sidecart.streams.runtime.assignor import share
-from sidecart.streams.runtime.internals import FaustProgram, drop, raise_if_failed
+from sidecart.streams.runtime.internals import FaustProgram, drop, true_cause
 from sidecart.streams.runtime.loop import run_to_completion
 
 
@@ -38,7 +39,11 @@ def test_the_agent_gets_parcels_in_order_passes_on_its_errors_and_has_a_rocksdb_
 def test_the_clients_private_parts_are_where_they_were():
     async def main():
         producer, consumer = AIOKafkaProducer(transactional_id="unused"), AIOKafkaConsumer()
-        raise_if_failed(producer)
+        producer._txn_manager.set_pid_and_epoch(1, 0)
+        await producer.begin_transaction()
+        producer._txn_manager.fatal_error(ProducerFenced())
+        with pytest.raises(ProducerFenced), true_cause(producer):
+            await producer.commit_transaction()
         await drop(producer)
         assert (consumer._coordinator, consumer._subscription.subscription) == (None, None)
         await consumer.stop()
