@@ -57,7 +57,7 @@ def traffic(seed, count, users):
 
     Those who will be erased buy and return nothing: whether the learner meets those first is a matter of timing.
     """
-    rng, events, orders, merged = random.Random(seed), [], {}, set()
+    rng, events, orders, baskets, merged = random.Random(seed), [], {}, {}, set()
     for n in range(count):
         who = rng.randrange(users)
         user, ts, roll = f"u{who}", n * 10 - rng.choice((0, 0, 0, 0, 5000)), rng.random()
@@ -68,7 +68,8 @@ def traffic(seed, count, users):
             event = rng.choice(events[-500:])
         elif roll < 0.12 and who % 20 != 2:
             event = purchase(user, orders.setdefault(user, f"first{n}") if roll < 0.03 else f"o{n}", [], ts, **ids)
-            event["items"] = [{"item_id": item_id, "quantity": 1} for item_id in basket(rng, who % 4)]
+            lines = [{"item_id": item_id, "quantity": 1} for item_id in basket(rng, who % 4)]
+            event["items"] = baskets.setdefault(event["order_id"], lines)  # A retry has a new time, but the same lines.
         elif roll < 0.13 and who % 20 != 2:
             event = other("refund", user, ts, order_id=orders.get(user, "unknown"), **ids)
         elif roll < 0.14:
