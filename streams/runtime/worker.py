@@ -131,11 +131,9 @@ class Worker(Session):
 
     async def _answer(self, batch: list[tuple[Lane, list[ConsumerRecord]]]) -> None:
         requests: list[Request] = []
-        senders: list[Lane] = []
         for lane, records in batch:
             Sorter(lane, self.settings, self.names, requests).take_in(records)
-            senders += [lane] * (len(requests) - len(senders))
-        await self._send_lists(senders, requests, time.time())
+        await self._send_lists(requests, time.time())
 
     async def _replace_sold_out(self) -> None:
         self._shown.trim()
@@ -143,16 +141,15 @@ class Worker(Session):
         users = self._shown.who_saw(sold_out) if sold_out and not self.span else []
         for start in range(0, len(users), SLICE):
             requests: list[Request] = []
-            senders: list[Lane] = []
             for user_id in users[start : start + SLICE]:
                 lane = self._lanes[partition_of(user_id, self.lane_count())]
                 Intake(lane.shoppers.find, requests).remake(lane.shoppers.find(user_id))
-                senders += [lane] * (len(requests) - len(senders))
-            await self._send_lists(senders, requests, None)
+            await self._send_lists(requests, None)
 
-    async def _send_lists(self, senders: list[Lane], requests: list[Request], active: float | None) -> None:
-        for lane, request, answer in zip(senders, requests, self._lists.answer(requests), strict=True):
-            self._publish(lane, request.user_id, answer, active)
+    async def _send_lists(self, requests: list[Request], active: float | None) -> None:
+        lanes = self.lane_count()
+        for request, answer in zip(requests, self._lists.answer(requests), strict=True):
+            self._publish(self._lanes[partition_of(request.user_id, lanes)], request.user_id, answer, active)
         monitoring.LISTS.inc(len(requests))
         for lane in self._lanes.values():
             await lane.outbox.send()
