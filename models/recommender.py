@@ -1,30 +1,22 @@
 """What a worker runs: answers queries from one model version and the live catalogue."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from itertools import pairwise
 
 import numpy as np
 
 from sidecart.models.counting.shortlists import by_demand
 from sidecart.models.patch import Patch
-from sidecart.models.ranking.history import NO_HISTORY, History, history
-from sidecart.models.ranking.lister import Lister, Who
+from sidecart.models.ranking.lister import Lister
 from sidecart.models.ranking.workspace import REASONS
 from sidecart.models.settings import ModelSettings
-from sidecart.models.shop import Past, Pick, Product, Query, Repeats
+from sidecart.models.shop import Pick, Product, Query, Repeats
 from sidecart.models.tables.layout import IDLE_DAYS, ON_SALE
 from sidecart.models.tables.model import Model
 from sidecart.models.tables.stock import Stock
 
 MOST_PICKS = 200
-
-
-class _Memo(NamedTuple):
-    """Parked on a Past. It is checked before use, so it may be carried over to the shopper's next Past."""
-
-    history: History
-    who: Who
-    sources: tuple[object, ...]  # What `who` was made from, beside the history.
+_REASONS = np.array(REASONS, object)
 
 
 class Recommender:
@@ -34,7 +26,6 @@ class Recommender:
         self._model = Model(ModelSettings())
         self._stock = Stock(self._model)
         self._lister = Lister(self._model, self._stock.stranger)
-        self._epoch = object()  # Replaced when digests that were made earlier no longer hold.
         self._best_sellers: np.ndarray | None = None
 
     def apply(self, patch: Patch) -> None:
@@ -50,7 +41,7 @@ class Recommender:
             or (model.vectors.written(tensors) < size).any()
             or any((before[field] != after[field]).any() for field in ("kind", "brand"))
         ):
-            self._epoch = object()
+            self._lister.forget_digests()
         self._best_sellers = None
         self._lister.configure()
         self._stock.impose(None if patch.whole else rows)
@@ -59,29 +50,15 @@ class Recommender:
         """Takes the live catalogue's word over the model's, from the next list on. None means deleted."""
         self._stock.note(item_id, product)
 
-    def _who(self, past: Past) -> Who:
-        memo, sources = past.memo, (self._epoch, past.refunds, past.profile)
-        looked_up = history(past.orders, self._model.names, memo.history if memo else NO_HISTORY)
-        if not memo or memo.history is not looked_up or memo.sources != sources:
-            past.memo = memo = _Memo(looked_up, self._lister.digest(past, looked_up), sources)
-        return memo.who
-
     def recommend(self, queries: Sequence[Query], count: int = 10, repeats: Repeats = "auto") -> list[list[Pick]]:
         """A list for each query, best first. Scores are shares of their list, so they add up to about 1."""
         if not 1 <= count <= MOST_PICKS:
             raise ValueError(f"a list has from 1 to {MOST_PICKS} items, not {count}")
-        lister, only_new, lists = self._lister, repeats == "never", []
-        names: list[str] = self._model.names.names  # type: ignore[assignment]
-        for query in queries:
-            length = lister.rank(query, self._who(query.visit.past), count, only_new)
-            anchors = (*query.anchors, None)
-            lists.append(
-                [
-                    Pick(names[row], score, REASONS[reason], anchors[because])
-                    for row, reason, because, score in lister.picks[:length].tolist()
-                ]
-            )
-        return lists
+        ranked, ends, items = self._lister.rank(queries, count, repeats == "never")
+        names: Iterator[str] = map(self._model.names.names.__getitem__, ranked["row"].tolist())  # type: ignore[arg-type]
+        anchors = map([*items, None].__getitem__, ranked["because"].tolist())
+        picks = list(map(Pick, names, ranked["score"].tolist(), _REASONS[ranked["reason"]].tolist(), anchors))
+        return [picks[start:end] for start, end in pairwise([0, *ends.tolist()])]
 
     def best_sellers(self) -> Iterator[str]:
         """Every item that may be recommended, those in most demand first."""

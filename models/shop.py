@@ -4,6 +4,7 @@ Everything here is immutable, so a query or a lesson keeps describing its own mo
 `Order`, `Refund` and `Click` are stored in shopper state by position: add fields at the end only, with defaults.
 """
 
+from operator import attrgetter
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -56,28 +57,40 @@ class Engagement(Struct, frozen=True, array_like=True, order=True, gc=False):
     value: float
 
 
-class Past(Struct):
-    """The slow-moving part of a shopper, oldest first. It is replaced when it changes, never edited.
+class Past(Struct, frozen=True):
+    """The slow-moving part of a shopper, oldest first.
 
-    `memo` is the one exception: a recommender parks there whatever it derived from the other fields.
+    In `memos`, each model keeps what it has derived from the shopper, and checks that before using it again. So one
+    dictionary serves every `Past` of one shopper.
     """
 
     orders: tuple[Order, ...] = ()
     refunds: tuple[Refund, ...] = ()
     profile: dict[str, Scalar] = {}
-    memo: Any = None
+    memos: dict[object, Any] = {}
 
 
-class Visit(Struct, frozen=True):
-    """A shopper at one moment."""
+class Visit(Struct, frozen=True, gc=False):
+    """A shopper at one moment. Each tuple is oldest first."""
 
     now: int
     past: Past
-    clicks: tuple[Click, ...] = ()  # Oldest first.
-    cart: tuple[str, ...] = ()  # Oldest first.
+    views: tuple[Click, ...] = ()
+    moves: tuple[Click, ...] = ()  # Into the cart and out of it.
+    cart: tuple[str, ...] = ()
+
+    def latest(self, count: int) -> list[Click]:
+        return sorted(self.views[-count:] + self.moves[-count:], key=attrgetter("ts"))[-count:]
+
+    def after(self, click: Click) -> "Query":
+        """The query that a view or a cart would bring, if it came next."""
+        if click.kind == "view":
+            return Query((click.item_id,), Visit(click.ts, self.past, (*self.views, click), self.moves, self.cart))
+        cart = (*(item for item in self.cart if item != click.item_id), click.item_id)
+        return Query(cart, Visit(click.ts, self.past, self.views, (*self.moves, click), cart))
 
 
-class Query(Struct, frozen=True):
+class Query(Struct, frozen=True, gc=False):
     """What goes with `anchors` for this shopper?"""
 
     anchors: tuple[str, ...]  # Empty once the last item has left the cart.
@@ -93,7 +106,7 @@ class Pick(Struct, gc=False):
     because: str | None  # The anchor that it goes with; None for a filler.
 
 
-class Lesson(Struct, frozen=True):
+class Lesson(Struct, frozen=True, gc=False):
     """An event that was new to its shopper, with the shopper as they stood just before it."""
 
     user_id: str

@@ -20,7 +20,8 @@ from sidecart.models.learning.spaces import Spaces
 from sidecart.models.learning.verdicts import Verdicts
 from sidecart.models.patch import Patch
 from sidecart.models.ranking.history import pack
-from sidecart.models.ranking.lister import prior, profile_buckets
+from sidecart.models.ranking.lister import profile_buckets
+from sidecart.models.ranking.signals import prior
 from sidecart.models.settings import ModelSettings, Signal
 from sidecart.models.shop import Click, Lesson, Order, Product, Refund
 from sidecart.models.tables.layout import TOKENS
@@ -152,7 +153,7 @@ class Trainer:
                 if not self._intake.heeds(event, before):
                     continue
                 if self._sampler.wants(event):
-                    self._sampler.click(user_id, event, before, self._intake.history(user_id, before.past))
+                    self._sampler.click(user_id, event, before, self._intake.history(before.past))
                 self._intake.click(event, before)
             elif isinstance(event, Order):
                 if not self._intake.admit(user_id, event, before):
@@ -167,7 +168,7 @@ class Trainer:
     def _learn_order(self, lesson: Lesson, order: Order) -> None:
         user_id, before = lesson.user_id, lesson.before
         rows = self._catalogue.rows(order.items)
-        history = self._intake.history(user_id, before.past)
+        history = self._intake.history(before.past)
         self._sampler.order(user_id, order, rows, before, history)
         packed = pack(order.ts, rows)
         self._intake.order(packed, rows, order.prices, history)
@@ -217,7 +218,6 @@ class Trainer:
 
     def forget(self, user_id: str) -> None:
         """Drops a shopper's samples. What they added to shared counts and weights stays."""
-        self._intake.forget(user_id)
         self._sampler.forget(user_id)
         self._spaces.baskets.forget(user_id)
         self._verdicts.forget(user_id)

@@ -97,7 +97,7 @@ def _populate(shop: Shop, world: World) -> None:
         for event in islice(events, 10):
             for entry in parse(json.dumps(event).encode(), shop.settings.input, LIVE_MS):
                 Intake(lambda _: shopper).apply(entry)  # noqa: B023
-        pasts.append((shopper, codec.pack_history(shopper)))
+        pasts.append((shopper, codec.restate(shopper, 0)[1]))
     producer, now = shop.new_producer(**{"linger.ms": 50, "compression.type": "lz4"}), int(time.time())
     for n in range(world.shoppers):
         shopper, history = pasts[n % len(pasts)]

@@ -82,7 +82,8 @@ class Catalogue:
         nodes["brand"][rows] = [key("brand", p.brand) if p.brand else 0 for p in products]
         nodes["price"][rows] = [_sane(p.price) for p in products]
         nodes["rating"][rows] = [_sane(p.rating) for p in products]
-        nodes["words"][rows] = np.array([_signature(title) for title in words], np.int64).reshape(-1, 2)
+        signatures = np.array([_signature(title) for title in words], np.int64).reshape(-1, 2)
+        nodes["even_words"][rows], nodes["odd_words"][rows] = signatures.T
         nodes["seen"][rows] = model.clock
 
         described = self.descriptions.rows[rows]

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from sidecart.models.compiled import inlined, kernel, part, popcount
+from sidecart.models.compiled import inlined, kernel, part
 from sidecart.models.counting.clock import DAY, tick
 from sidecart.models.ranking.history import HEADER, LENGTH, TIME
+from sidecart.models.simd.lanes import popcount
 from sidecart.models.tables.layout import FAST_DAYS, KIND, MEDIUM_DAYS, SLOW_DAYS, Counts, record
 from sidecart.models.tables.links import fading, link_to
 

@@ -1,6 +1,7 @@
 """Decides what each event adds to the counts, so that no shopper and no order can outweigh the rest."""
 
-from collections import OrderedDict
+from bisect import bisect_right
+from operator import attrgetter
 
 import numpy as np
 from xxhash import xxh32_intdigest
@@ -15,19 +16,19 @@ from sidecart.models.tables.layout import SLOW_DAYS, Counts
 from sidecart.models.tables.links import MOST_SLOTS
 from sidecart.models.tables.model import Model
 
-_SHOPPERS = 50_000  # Whose histories are kept looked up.
 _BOT_ORDERS = 50  # In a day.
 _BOT_CLICKS, _BOT_CLICKS_MS = 90, 180_000
 _VISIT_MS, _VIEWS_PAIRED, _CARTS_PAIRED = 1_800_000, 3, 4
 _REBASE_HALF_LIVES = 40  # Long before float32 would overflow.
 _CHECKSUM = 1 << 52  # Exact as a float.
+_time = attrgetter("ts")
 
 
 class Intake:
     def __init__(self, model: Model, catalogue: Catalogue) -> None:
         self.model, self.catalogue = model, catalogue
         self.ledger = Ledger()
-        self._histories: OrderedDict[str, History] = OrderedDict()
+        self._memo_key = object()
         self._line_of = np.zeros(0, np.int32)
 
     def counts(self, nodes: int = 0) -> Counts:
@@ -37,15 +38,11 @@ class Intake:
         (partners, _), (links, changed) = model.partners.reserve(room), model.links.reserve(room)
         return Counts(model.shop.rows, model.nodes.rows, partners, links, self.catalogue.stale.rows, changed)
 
-    def history(self, user_id: str, past: Past) -> History:
-        found = history(past.orders, self.model.names, self._histories.pop(user_id, NO_HISTORY))
-        self._histories[user_id] = found
-        if len(self._histories) > _SHOPPERS:
-            self._histories.popitem(last=False)
+    def history(self, past: Past) -> History:
+        found = past.memos[self._memo_key] = history(
+            past.orders, self.model.names, past.memos.get(self._memo_key, NO_HISTORY)
+        )
         return found
-
-    def forget(self, user_id: str) -> None:
-        self._histories.pop(user_id, None)
 
     def admit(self, user_id: str, order: Order, before: Visit) -> bool:
         """Tallies the order if it is new, and says whether to learn from it."""
@@ -75,18 +72,20 @@ class Intake:
 
     def heeds(self, click: Click, before: Visit) -> bool:
         """Only a shopper's first view and first cart of an item count, and none that come faster than a person's."""
-        clicks, item = before.clicks, click.item_id
-        hurried = len(clicks) >= _BOT_CLICKS and click.ts - clicks[-_BOT_CLICKS].ts < _BOT_CLICKS_MS
-        return not (
-            hurried or click.kind == "uncart" or [c for c in clicks if c.item_id == item and c.kind == click.kind]
-        )
+        views, moves, kind, item = before.views, before.moves, click.kind, click.item_id
+        if kind == "uncart" or [
+            c for c in (views if kind == "view" else moves) if c.item_id == item and c.kind == kind
+        ]:
+            return False
+        since = click.ts - _BOT_CLICKS_MS
+        hurried = (len(log) - bisect_right(log, since, key=_time) for log in (views, moves))
+        return len(views) + len(moves) < _BOT_CLICKS or sum(hurried) < _BOT_CLICKS
 
     def click(self, click: Click, before: Visit) -> None:
-        clicks, item = before.clicks, click.item_id
-        viewing = click.kind == "view"
+        item, viewing = click.item_id, click.kind == "view"
         if viewing:
             since = click.ts - _VISIT_MS
-            earlier = [old.item_id for old in clicks[-_VIEWS_PAIRED:] if old.kind == "view" and old.ts > since]
+            earlier = [old.item_id for old in before.latest(_VIEWS_PAIRED) if old.kind == "view" and old.ts > since]
         else:
             earlier = list(before.cart[-_CARTS_PAIRED:])
         row, *others = self.catalogue.rows(list(dict.fromkeys([item, *earlier])))

@@ -6,7 +6,7 @@ import numpy as np
 
 from sidecart.models.compiled import inlined, kernel, part
 from sidecart.models.tables.layout import KIND, MEDIUM_DAYS, ON_SALE, POPULAR, SLOW_DAYS, SOLD_OUT, Arrays
-from sidecart.models.tables.links import decayed, fading, find, fit, is_substitute, lifts, on_sale
+from sidecart.models.tables.links import decayed, fading, fit, is_substitute, kinship, on_sale
 from sidecart.models.tables.model import Model
 
 # A new item that several shoppers bought, most of them with this anchor, is shown before the ranker would dare.
@@ -28,7 +28,7 @@ def _insert(best: Any, row: int, weight: float) -> None:
 @part
 def _list_partners(model: Arrays, row: int) -> None:
     shop, node, best = model.shop[0], model.nodes[row], model.shortlists[row]
-    kind, fade, rising = model.nodes[node.kind], fading(shop), 0
+    fade, rising = fading(shop), 0
     for at in range(len(best.rows)):
         best.rows[at] = best.weights[at] = best.rising[at % len(best.rising)] = 0
     scale = 1 / (node.slow * decayed(shop, node, SLOW_DAYS) + 0.1 * node.shoppers + 1)
@@ -53,11 +53,8 @@ def _list_partners(model: Arrays, row: int) -> None:
             else:
                 oldest = np.int64(best.rising[1] < best.rising[0])
                 best.rising[oldest] = max(best.rising[oldest], partner)
-        a, b = node, other
-        if node.kind and other.kind:
-            link, a, b = model.links[find(model.partners, kind, other.kind)], kind, model.nodes[other.kind]
-        lift, shopper_lift = lifts(shop, link, a, b)
-        _insert(best, partner, weight * fit(link, lift, shopper_lift))
+        broad, lift, shopper_lift = kinship(model, row, partner, other.kind)
+        _insert(best, partner, weight * fit(model.links[broad], lift, shopper_lift))
 
 
 @inlined

@@ -9,23 +9,11 @@ In all three, the gradient of d(x, c) at c is a combination of c and x, so a ste
 import numpy as np
 from numba import njit
 
-from sidecart.models.embeddings.lanes import (
-    WIDTH,
-    Lanes,
-    at_least,
-    at_most,
-    dot,
-    exp,
-    inlined,
-    load,
-    mix,
-    spread,
-    sqrt,
-    store,
-    total,
-)
+from sidecart.models.compiled import inlined
 from sidecart.models.embeddings.negatives import Negatives, line_up, look_ahead
 from sidecart.models.embeddings.spaces import BALL_RADIUS, LORENTZ_RADIUS
+from sidecart.models.simd.lanes import LANES, Lanes, exp, spread, sqrt, total
+from sidecart.models.simd.memory import dot, load, mix, store
 
 POINCARE, LORENTZ, EUCLIDEAN = range(3)
 
@@ -40,12 +28,12 @@ _TOUCHING = 1e-2
 def _separation(geometry: int, xx: Lanes, cc: Lanes, gap: Lanes) -> tuple[Lanes, Lanes, Lanes]:
     """cosh d, sinh d and exp(-d). In flat space the first two are 1 and d."""
     if geometry == EUCLIDEAN:
-        return spread(1), sqrt(gap), exp(0 - at_most(sqrt(gap), 60))
+        return spread(1), sqrt(gap), exp(0 - min(sqrt(gap), 60))
     if geometry == POINCARE:
         excess = 2 * gap / ((1 - xx) * (1 - cc))
     else:
         rise = (xx - cc) / (sqrt(1 + xx) + sqrt(1 + cc))
-        excess = at_least(0.5 * (gap - rise * rise), 0)
+        excess = max(0.5 * (gap - rise * rise), 0)
     sinh = sqrt(excess * (excess + 2))
     return 1 + excess, sinh, 1 / (1 + excess + sinh)
 
@@ -62,7 +50,7 @@ def _heading(geometry: int, own: Lanes, other: Lanes, gap: Lanes, cosh: Lanes) -
 @inlined
 def _geodesic(squared_length: Lanes) -> tuple[Lanes, Lanes]:
     """cosh |v| and sinh |v| / |v|: on the hyperboloid, the shares of p and v in the point that tangent v leads to."""
-    n2 = at_most(at_least(squared_length, 0), 1)  # Up to 1, these series are within 0.1%.
+    n2 = min(max(squared_length, 0), 1)  # Up to 1, these series are within 0.1%.
     return 1 + n2 * (1 / 2 + n2 * (1 / 24)), 1 + n2 * (1 / 6 + n2 * (1 / 120))
 
 
@@ -70,7 +58,7 @@ def _geodesic(squared_length: Lanes) -> tuple[Lanes, Lanes]:
 def _measure(vectors: np.ndarray, anchor: int, rows: np.ndarray, count: int, work: np.ndarray) -> None:
     for k in range(count):
         norm = gap = spread(0)
-        for column in range(0, vectors.shape[1], WIDTH):
+        for column in range(0, vectors.shape[1], LANES):
             c = load(vectors, rows[k], column)
             apart = c - load(vectors, anchor, column)
             norm, gap = norm + c * c, gap + apart * apart
@@ -81,18 +69,18 @@ def _measure(vectors: np.ndarray, anchor: int, rows: np.ndarray, count: int, wor
 def _weigh(work: np.ndarray, count: int, geometry: int, xx: Lanes, limit: float, rate: float) -> float:
     """Fills in KEEP, TAKE and GIVE. Returns how much of the anchor itself its tangent loses."""
     all_odds = lost = spread(0)
-    for k in range(0, count, WIDTH):
-        cosh, sinh, odds = _separation(geometry, xx, at_most(load(work, _NORM, k), limit), load(work, _GAP, k))
-        odds = odds * at_most(at_least(count - load(work, _RANKS, k), 0), 1)
+    for k in range(0, count, LANES):
+        cosh, sinh, odds = _separation(geometry, xx, min(load(work, _NORM, k), limit), load(work, _GAP, k))
+        odds = odds * min(max(count - load(work, _RANKS, k), 0), 1)
         store(work, _COSH, k, cosh)
         store(work, _SINH, k, sinh)
         store(work, _ODDS, k, odds)
         all_odds += odds
-    for k in range(0, count, WIDTH):
+    for k in range(0, count, LANES):
         norm, gap, cosh, sinh = load(work, _NORM, k), load(work, _GAP, k), load(work, _COSH, k), load(work, _SINH, k)
-        cc = at_most(norm, limit)
+        cc = min(norm, limit)
         stride = rate * (load(work, _FIRST, k) - load(work, _ODDS, k) / total(all_odds))  # Towards each other.
-        pull = stride / at_least(sinh, _TOUCHING)
+        pull = stride / max(sinh, _TOUCHING)
         a, b = _heading(geometry, xx, cc, gap, cosh)
         lost += pull * a
         store(work, _GIVE, k, pull * b)
@@ -100,7 +88,7 @@ def _weigh(work: np.ndarray, count: int, geometry: int, xx: Lanes, limit: float,
         keep = go = spread(1)
         if geometry == LORENTZ:
             keep, go = _geodesic(pull * sinh * pull * sinh)
-        store(work, _KEEP, k, (keep - go * pull * a) * sqrt(limit / at_least(norm, limit)))
+        store(work, _KEEP, k, (keep - go * pull * a) * sqrt(limit / max(norm, limit)))
         store(work, _TAKE, k, go * pull * b)
     return total(lost)
 
@@ -116,7 +104,7 @@ def descend(
     """
     limit = np.float32(BALL_RADIUS**2 if geometry == POINCARE else LORENTZ_RADIUS**2)
     rows = np.empty(1 + negatives.each, np.intp)
-    work = np.zeros((_FIELDS, len(rows) + -len(rows) % WIDTH), np.float32)
+    work = np.zeros((_FIELDS, len(rows) + -len(rows) % LANES), np.float32)
     work[_FIRST, 0] = 1
     for k in range(work.shape[1]):
         work[_RANKS, k] = k
@@ -132,7 +120,7 @@ def descend(
         lost = _weigh(work, count, geometry, spread(xx), limit, rate)
 
         radial = length = spread(0)
-        for column in range(0, vectors.shape[1], WIDTH):
+        for column in range(0, vectors.shape[1], LANES):
             x = load(vectors, anchor, column)
             v = -lost * x
             for k in range(count):

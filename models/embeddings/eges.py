@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from sidecart.models.embeddings.lanes import dot, inlined, mix
+from sidecart.models.compiled import inlined
 from sidecart.models.embeddings.memory import Names
 from sidecart.models.embeddings.negatives import Negatives, line_up, look_ahead
 from sidecart.models.embeddings.sampling import distinct
@@ -22,6 +22,7 @@ from sidecart.models.embeddings.trails import Trails
 from sidecart.models.embeddings.walks import Node2VecSettings, Walker
 from sidecart.models.patch import LEARNER_ONLY
 from sidecart.models.shop import Product
+from sidecart.models.simd.memory import dot, mix
 
 _SIDES = 4  # As many as `_sides` gives.
 _ABSENT = 0  # The row of the side that an item has where it has none.

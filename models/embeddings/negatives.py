@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from sidecart.models.embeddings.lanes import WIDTH, inlined, prefetch
+from sidecart.models.compiled import inlined
+from sidecart.models.simd.memory import prefetch
 
 _AHEAD = 4  # Rows are asked for this many pairs early, which hides memory and the other thread's cache.
 
@@ -80,8 +81,6 @@ def line_up(rows: np.ndarray, pairs: np.ndarray, negatives: Negatives, n: int) -
 @inlined
 def look_ahead(anchors: np.ndarray, others: np.ndarray, pairs: np.ndarray, negatives: Negatives, n: int) -> None:
     n = min(n + _AHEAD, len(pairs) - 1)
-    for column in range(0, anchors.shape[1] + WIDTH - 1, WIDTH):
-        column = min(column, anchors.shape[1] - 1)
-        prefetch(anchors, pairs[n, 0], column)
-        prefetch(others, pairs[n, 1], column)
-        prefetch(others, negatives.rows[n * negatives.stride + negatives.each - 1], column)
+    prefetch(anchors, pairs[n, 0], 0, anchors.strides[0])
+    prefetch(others, pairs[n, 1], 0, others.strides[0])
+    prefetch(others, negatives.rows[n * negatives.stride + negatives.each - 1], 0, others.strides[0])

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 from numba import njit
 
-from sidecart.models.embeddings.lanes import WIDTH, dot, inlined, load, mix, spread, store
+from sidecart.models.compiled import inlined
 from sidecart.models.embeddings.model import ItemModel
 from sidecart.models.embeddings.negatives import Negatives, line_up, look_ahead
 from sidecart.models.embeddings.sampling import CHUNK, PairTrainer, Schedule, both_ways, chunks, shuffled
@@ -16,6 +16,8 @@ from sidecart.models.embeddings.spaces import SPHERE
 from sidecart.models.embeddings.table import Table
 from sidecart.models.embeddings.trails import Trails
 from sidecart.models.patch import LEARNER_ONLY
+from sidecart.models.simd.lanes import LANES, spread
+from sidecart.models.simd.memory import dot, load, mix, store
 
 _EDGE, _STEPS = 8, 64  # The sigmoid is tabulated this far each way, at this many points a unit.
 _SIGMOID = (1 / (1 + np.exp(np.linspace(_EDGE, -_EDGE, int(2 * _EDGE * _STEPS) + 1)))).astype(np.float32)
@@ -45,7 +47,7 @@ def contrast(
         logit = min(max(dot(inputs, row, contexts, rows[k]), -_EDGE), _EDGE)
         errors[k] = -_SIGMOID[min(np.uint32((logit + _EDGE) * _STEPS), len(_SIGMOID) - 1)]
     errors[0] += 1
-    for column in range(0, inputs.shape[1], WIDTH):
+    for column in range(0, inputs.shape[1], LANES):
         x, gradient = rate * load(inputs, row, column), spread(0)
         for k in range(count):
             context = load(contexts, rows[k], column)

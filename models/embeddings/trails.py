@@ -40,7 +40,7 @@ class Trails(NamedTuple):
                 context = [item for order in before.past.orders[-1:] for item in order.items[-_CONTEXT:]]
                 items = event.items
             elif isinstance(event, Click) and event.kind != "uncart":
-                recent = (click for click in before.clicks[-_CONTEXT:] if abs(event.ts - click.ts) < _VISIT_MS)
+                recent = (click for click in before.latest(_CONTEXT) if abs(event.ts - click.ts) < _VISIT_MS)
                 context, items = [click.item_id for click in recent if click.kind != "uncart"], (event.item_id,)
             else:
                 continue

@@ -8,10 +8,9 @@ import numpy as np
 
 from sidecart.models.compiled import kernel
 from sidecart.models.ranking.encoder import add_orders
-from sidecart.models.ranking.features import evidence
 from sidecart.models.ranking.history import HEADER, LENGTH
 from sidecart.models.tables.layout import TOKENS, WIDTH, Arrays
-from sidecart.models.tables.links import fit, is_substitute
+from sidecart.models.tables.links import find, fit, is_substitute, kinship
 
 _KEPT = 200_000
 _WEIGHED = 24  # Lines considered as an anchor's partner.
@@ -68,11 +67,11 @@ def _draw(model: Arrays, stream: np.ndarray, luck: np.ndarray, pairs: np.ndarray
             )
             for line in range(first, first + min(size, _WEIGHED)):
                 other = stream[order + HEADER + line % size]
-                pair, broad, lift, shopper_lift = evidence(model, anchor, other)
+                broad, lift, shopper_lift = kinship(model, row, other, model.nodes[other].kind)
                 alike = model.nodes[other].group == anchor.group or (
                     anchor.family and model.nodes[other].family == anchor.family
                 )
-                if row and not alike and not is_substitute(model.links[pair]):
+                if row and not alike and not is_substitute(model.links[find(model.partners, anchor, other)]):
                     # A reservoir of one. What is left of the random number serves for the next line.
                     weight = fit(model.links[broad], lift, shopper_lift) + 0.05
                     total += weight

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from sidecart.models.learning.samples import Samples
-from sidecart.models.ranking.lister import feature_mask
+from sidecart.models.ranking.signals import feature_mask
 from sidecart.models.tables.layout import FEATURES, HIDDEN, NARROW, RANKER
 from sidecart.models.tables.model import Model
 

@@ -7,16 +7,18 @@ from collections import OrderedDict
 from dataclasses import dataclass
 
 import numpy as np
+from msgspec.structs import replace
 
 from sidecart.models.compiled import kernel
 from sidecart.models.counting.clock import DAY
 from sidecart.models.learning.samples import Samples, Shown, judge
 from sidecart.models.ranking.history import History
-from sidecart.models.ranking.lister import Lister, Who
+from sidecart.models.ranking.lister import Lister
 from sidecart.models.ranking.workspace import LEADS
 from sidecart.models.shop import Click, Order, Query, Visit
+from sidecart.models.simd.lanes import LANES
 from sidecart.models.tables.facts import key
-from sidecart.models.tables.layout import Arrays
+from sidecart.models.tables.layout import FEATURES, Arrays
 from sidecart.models.tables.model import Model
 
 _OPEN_SHOPPERS, _OPEN_EACH = 1000, 16
@@ -45,11 +47,13 @@ class Sampler:
         self._lister = Lister(model, lambda item: (0, key("group", item), 0))
         self._open: OrderedDict[str, list[_Open]] = OrderedDict()
 
-    def _show(self, user_id: str, query: Query, who: Who, only_new: bool, weight: float) -> Shown:
+    def _show(self, user_id: str, query: Query, only_new: bool, weight: float) -> Shown:
         self.allowance -= 1
-        self._lister.rank(query, who, 0, only_new)
+        self._lister.rank([query], 0, only_new)
         work = self._lister.work
-        features, scores, rows = (work[field][: work["size"]].copy() for field in ("features", "scores", "rows"))
+        size = int(work["size"])
+        features = work["features"][: size // LANES + 1].swapaxes(1, 2).copy().reshape(-1, FEATURES)[:size]
+        scores, rows = work["scores"][:size].copy(), work["rows"][:size].copy()
         return Shown(features, scores, rows, work["lead_rows"][: work["leads"]].copy(), hash(user_id), weight)
 
     def wants(self, click: Click) -> bool:
@@ -57,15 +61,10 @@ class Sampler:
 
     def click(self, user_id: str, click: Click, before: Visit, history: History) -> None:
         """Notes the list that this click drew."""
-        cart, anchors, weight = before.cart, (click.item_id,), _VIEW_WEIGHT
-        if click.kind == "cart":
-            cart = anchors = (*(item for item in cart if item != click.item_id), click.item_id)  # type: ignore[assignment]
-            weight = 1.0
-        query = Query(anchors, Visit(click.ts, before.past, (*before.clicks, click), cart))
-        self._lister.follow()
-        shown = self._show(user_id, query, self._lister.digest(before.past, history), False, weight)
+        query = replace(before, past=self._lister.acquaint(before.past, history)).after(click)
+        shown = self._show(user_id, query, False, _VIEW_WEIGHT if click.kind == "view" else 1.0)
         waiting = [old for old in self._open.pop(user_id, ()) if click.ts - old.ts <= DAY][1 - _OPEN_EACH :]
-        self._open[user_id] = [*waiting, _Open(click.ts, shown, frozenset(cart + anchors), [])]
+        self._open[user_id] = [*waiting, _Open(click.ts, shown, frozenset(query.visit.cart + query.anchors), [])]
         if len(self._open) > _OPEN_SHOPPERS:
             self._open.popitem(last=False)
 
@@ -75,15 +74,14 @@ class Sampler:
             if 0 <= order.ts - old.ts <= DAY:
                 old.bought += [row for item, row in zip(order.items, rows, strict=True) if item not in old.held]
                 old.serial = self.samples.keep(old.shown, np.array(old.bought, np.int32), old.serial)
-        if self.allowance > 0 and len(rows) > 1:
-            browsed = any(click.kind == "view" and order.ts - click.ts <= DAY for click in before.clicks)
-            if not browsed:
-                self._imagine(user_id, order, np.array(rows, np.int32), before, history)
+        browsed = before.views and order.ts - before.views[-1].ts <= DAY
+        if self.allowance > 0 and len(rows) > 1 and not browsed:
+            self._imagine(user_id, order, np.array(rows, np.int32), before, history)
 
     def _imagine(self, user_id: str, order: Order, rows: np.ndarray, before: Visit, history: History) -> None:
         """Puts some of the order in a cart, with the rest as the answer. Every order weighs the same in all."""
-        self._lister.follow()
-        lines, turns, who = self._rng.permutation(len(rows)).tolist(), min(self.per_order, len(rows)), None
+        past = self._lister.acquaint(before.past, history)
+        lines, turns = self._rng.permutation(len(rows)).tolist(), min(self.per_order, len(rows))
         for luck, mode, draw in self._rng.random((turns, 3)).tolist():
             lines, weight = [*lines[1:], lines[0]], (self.per_order / turns) ** 0.5
             carted = min(2 + int(luck / _CART_SHARE * (LEADS - 1)), len(rows) - 1) if luck < _CART_SHARE else 1
@@ -91,10 +89,9 @@ class Sampler:
                 if draw > _BARREN_SHARE:
                     continue
                 weight /= _BARREN_SHARE
-            who = who or self._lister.digest(before.past, history)
             cart = tuple(order.items[line] for line in lines[:carted])
-            query = Query(cart, Visit(order.ts, before.past, (), cart))
-            self.samples.keep(self._show(user_id, query, who, mode < _ONLY_NEW_SHARE, weight), rows[lines[carted:]])
+            query = Query(cart, Visit(order.ts, past, cart=cart))
+            self.samples.keep(self._show(user_id, query, mode < _ONLY_NEW_SHARE, weight), rows[lines[carted:]])
 
     def forget(self, user_id: str) -> None:
         self._open.pop(user_id, None)

@@ -5,10 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from sidecart.models.compiled import kernel, part
-from sidecart.models.ranking.features import evidence
 from sidecart.models.ranking.workspace import LEADS
 from sidecart.models.tables.layout import FEATURES, Arrays, floats, ints, record
-from sidecart.models.tables.links import COMPLEMENT_LIFT, is_complement
+from sidecart.models.tables.links import COMPLEMENT_LIFT, is_complement, kinship
 from sidecart.models.tables.model import Model
 
 KEPT = 100_000
@@ -100,7 +99,7 @@ class Samples:
 def judge(model: Arrays, lead: int, row: int) -> tuple[bool, bool]:
     """Whether an item is a complement of an anchor; and whether it is at least bought with it well above chance."""
     anchor = model.nodes[lead]
-    _, broad, lift, shopper_lift = evidence(model, anchor, row)
+    broad, lift, shopper_lift = kinship(model, lead, row, model.nodes[row].kind)
     apart = not anchor.family or anchor.family != model.nodes[row].family
     return apart and is_complement(model.links[broad], lift, shopper_lift), apart and lift >= COMPLEMENT_LIFT
 

@@ -5,53 +5,51 @@ from typing import Any
 
 import numpy as np
 
-from sidecart.models.compiled import dense, part, prefetch
+from sidecart.models.compiled import part
 from sidecart.models.ranking.history import HEADER, LENGTH
+from sidecart.models.simd.dense import dense_rows
+from sidecart.models.simd.lanes import LANES, exp, highest, ranks, spread, total, where
+from sidecart.models.simd.memory import dot, load, mix, prefetch, store, take
 from sidecart.models.tables.layout import HEADS, TOKENS, VECTORS, WIDTH
 
 ORDER_LINES = 24  # An order's token is the mean of this many of its items.
 _CONTENT = VECTORS.fields["content"][1]  # type: ignore[index]
 _SPAN = WIDTH // HEADS
+assert TOKENS == _SPAN == LANES
 
 
 @part
 def _norm(work: Any, length: int) -> None:
     for token in range(length):
-        squares = np.float32(0)
-        for k in range(WIDTH):
-            squares += work.tokens[token, k] * work.tokens[token, k]
-        scale = np.float32(1 / math.sqrt(squares / WIDTH + 1e-5))
-        for k in range(WIDTH):
-            work.normed[token, k] = scale * work.tokens[token, k]
+        scale = 1 / math.sqrt(dot(work.tokens, token, work.tokens, token) / WIDTH + 1e-5)
+        for k in range(0, WIDTH, LANES):
+            store(work.normed, token, k, scale * load(work.tokens, token, k))
 
 
 @part
 def _attend(work: Any, length: int) -> None:
-    for token in range(length):
-        for query in range(0, WIDTH, _SPAN):
-            top = np.float32(-1e30)
+    for token in range(TOKENS):
+        for k in range(WIDTH):
+            work.keys[k, token] = work.projected[token, WIDTH + k] if token < length else 0
+    for head in range(0, WIDTH, _SPAN):
+        for token in range(length):
+            matches = spread(0)
+            for k in range(head, head + _SPAN):
+                matches += work.projected[token, k] * load(work.keys, k, 0)
+            matches = where(ranks() < length, matches * _SPAN**-0.5, -1e30)
+            odds = exp(matches - highest(matches))
+            work.attention[token] = odds / total(odds)
+        for token in range(length):
+            mixed = spread(0)
             for other in range(length):
-                match = np.float32(0)
-                for k in range(_SPAN):
-                    match += work.projected[token, query + k] * work.projected[other, WIDTH + query + k]
-                work.attention[other], top = match, max(top, match)
-            total = np.float32(0)
-            for other in range(length):
-                work.attention[other] = math.exp((work.attention[other] - top) * np.float32(_SPAN**-0.5))
-                total += work.attention[other]
-            for k in range(_SPAN):
-                work.mixed[token, query + k] = 0
-            for other in range(length):
-                weight = work.attention[other] / total
-                for k in range(_SPAN):
-                    work.mixed[token, query + k] += weight * work.projected[other, 2 * WIDTH + query + k]
+                mixed += work.attention[token, other] * load(work.projected, other, 2 * WIDTH + head)
+            store(work.mixed, token, head, mixed)
 
 
 @part
 def _add(work: Any, length: int) -> None:
     for token in range(length):
-        for k in range(WIDTH):
-            work.tokens[token, k] += work.normed[token, k]
+        mix(work.tokens, token, work.normed, token, 1, 1)
 
 
 @part
@@ -63,9 +61,8 @@ def add_orders(vectors: np.ndarray, past: np.ndarray, orders: int, tokens: np.nd
         for position in range(at + HEADER, at + HEADER + lines * (back < TOKENS)):
             prefetch(vectors, past[position], _CONTENT, 4 * WIDTH)
         for position in range(at + HEADER, at + HEADER + lines * (back < TOKENS)):
-            content, share = vectors[past[position]].content, np.float32(1 / lines)
-            for k in range(WIDTH):
-                tokens[back, k] += share * content[k]
+            for k in range(0, WIDTH, LANES):
+                store(tokens, back, k, load(tokens, back, k) + take(vectors[past[position]].content, k) * (1 / lines))
         at += HEADER + past[at + LENGTH]
     return at
 
@@ -86,18 +83,18 @@ def encode(weights: Any, vectors: np.ndarray, work: Any, past: np.ndarray, profi
 
     if weights.attends:
         _norm(work, length)
-        dense(work.normed, weights.attention, work.projected, length, False)
+        dense_rows(work.normed, weights.attention, work.projected, length, False)
         _attend(work, length)
-        dense(work.mixed, weights.merge, work.normed, length, False)
+        dense_rows(work.mixed, weights.merge, work.normed, length, False)
         _add(work, length)
         _norm(work, length)
-        dense(work.normed, weights.widen, work.wide, length, True)
-        dense(work.wide, weights.narrow, work.normed, length, False)
+        dense_rows(work.normed, weights.widen, work.wide, length, True)
+        dense_rows(work.wide, weights.narrow, work.normed, length, False)
         _add(work, length)
     for token in range(1, length):
         for k in range(WIDTH):
             work.tokens[0, k] += work.tokens[token, k]
     _norm(work, np.int64(1))
-    dense(work.normed, weights.head, work.wide, 1, False)
+    dense_rows(work.normed, weights.head, work.wide, 1, False)
     for k in range(WIDTH):
         shopper.emphasis[k], shopper.taste[k] = (1 + work.wide[0, k]) ** 2, work.wide[0, WIDTH + k]

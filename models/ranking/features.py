@@ -4,20 +4,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sidecart.models.compiled import inlined, part, popcount, prefetch, rough_log2
-from sidecart.models.counting.clock import DAY
+from sidecart.models.compiled import inlined, part
 from sidecart.models.counting.shortlists import share
 from sidecart.models.ranking import workspace as source
-from sidecart.models.ranking.candidates import clicks_of, slot_of
-from sidecart.models.ranking.habits import brand_key, habit_of, rate, usual_gap
-from sidecart.models.ranking.workspace import TRAIL_PARTNERS, R
+from sidecart.models.ranking.candidates import slot_of
+from sidecart.models.ranking.habits import Who, brand_key, crowd_of, habit_of, rate, usual_gap
+from sidecart.models.ranking.workspace import TRAIL_PARTNERS
+from sidecart.models.simd.lanes import LANES, Lanes, popcount, rough_log2, single, spread, total, where
+from sidecart.models.simd.memory import load, prefetch, put, take
 from sidecart.models.tables import layout
 from sidecart.models.tables.layout import FAST_DAYS, FEATURES, MEDIUM_DAYS, SLOW_DAYS, WIDTH, Arrays
-from sidecart.models.tables.links import decayed, expect, fading, find, fit, is_complement, lifts
+from sidecart.models.tables.links import decayed, expect, expect_link, fading, find, fit, is_complement, kin, kinship
 
 
 class Features(NamedTuple):
-    """Column numbers. "The anchor" is the one that the candidate goes with best."""
+    """Rows of a block that has a lane for each candidate. "The anchor" is the one that it goes with best."""
 
     # Up to `complement`, the ranker sees the logarithm.
     expected: int  # A plain estimate of the chance that it is bought,
@@ -97,201 +98,210 @@ class Features(NamedTuple):
 
 F = Features(*range(FEATURES))
 _TARGET, _VECTOR = layout.VECTORS.fields["target"][1], layout.VECTORS["target"].itemsize  # type: ignore[index]
-_POINT, _LINK = 4 * layout.POINCARE_WIDTH, layout.LINK.itemsize
-_LONG_AGO = 1000.0  # Days.
+_POINT, _NODE = 4 * layout.POINCARE_WIDTH, layout.NODE.itemsize
+_LONG_AGO, _UNKNOWN_GAP = 1000.0, 30.0  # Days.
 _RELATED_LIFT = 1.5
 _KIND_ORDERS = 30.0  # An anchor with this many orders speaks for itself as much as its kind does.
 
 
 @inlined
-def _sales(shop: Any, node: Any) -> float:
+def _sales(shop: Any, node: Any) -> Lanes:
     return node.slow * decayed(shop, node, SLOW_DAYS)
 
 
 @inlined
-def evidence(model: Arrays, a: Any, row: int) -> tuple[int, int, float, float]:
-    """The slot of the two items' link; that of their kinds, or the same again if either has none; and its lifts."""
-    b = model.nodes[row]
-    broad = pair = find(model.partners, a, row)
-    if a.kind and b.kind:
-        a = model.nodes[a.kind]
-        broad, b = find(model.partners, a, b.kind), model.nodes[b.kind]
-    lift, shopper_lift = lifts(model.shop[0], model.links[broad], a, b)
-    return pair, broad, lift, shopper_lift
-
-
-@inlined
-def _pairing(model: Arrays, work: Any, number: int, fade: float) -> int:
-    """Weighs a candidate against the whole cart, and returns the lead that it goes with best."""
-    shop, x, row = model.shop[0], work.features[number], work.rows[number]
-    node = model.nodes[row]
-    kind, sales = model.nodes[node.kind], _sales(shop, node)
-    its_share, base = share(shop, node, kind), (sales + 0.1) / (shop.slow * fade + 2)
-    best, strongest = 0, -1.0
-    x[F.cart_chance] = 1e-7
+def _pairing(model: Arrays, work: Any, first: int, fade: float, x: np.ndarray) -> Lanes:
+    """Weighs candidates against the whole cart, and returns the lead that each goes with best."""
+    shop, rows, reasons = model.shop[0], take(work.rows, first), take(work.reasons, first)
+    node, all_orders = model.nodes[rows], shop.slow * fade + 2
+    kinds = node.kind
+    kind, sales = model.nodes[kinds], _sales(shop, node)
+    its_share, base = share(shop, node, kind), (sales + 0.1) / all_orders
+    x[F.kind_slow], x[F.kind_repeats] = (_sales(shop, kind) + 1) / all_orders, (kind.repeats + 1) / (kind.shoppers + 1)
+    x[F.kind_share], x[F.trend_slow] = where(kinds != 0, its_share, 1), base
+    best = pair_slot = broad_slot = rows * 0
+    strongest = chance = kind_chance = lift = shopper_lift = spread(-1)
+    cart_chance = spread(1e-7)
     for lead in range(max(work.leads, 1)):
-        a = model.nodes[work.lead_rows[lead] if work.leads else 0]
-        pair_slot, broad_slot, lift, shopper_lift = evidence(model, a, row)
-        pair, broad = model.links[pair_slot], model.links[broad_slot]
-        kind_chance, usual, orders = base, 0.3 * base, _sales(shop, a)
-        if a.kind and node.kind:
-            kind_chance = broad.recent * fade / (_sales(shop, model.nodes[a.kind]) + 2) + 1e-5
-            usual = kind_chance * its_share
-        trust = _KIND_ORDERS if a.kind else 3.0
-        chance = (pair.recent * fade + 0.05 * pair.shoppers + 0.3 * pair.after + trust * usual) / (orders + trust)
-        chance *= work.lead_weights[lead] if work.leads else 1
-        fitting = fit(broad, lift, shopper_lift)
-        x[F.cart_chance] += chance
-        if chance * fitting > strongest:
-            best, strongest = lead, chance * fitting
-            x[F.expected], x[F.fit], x[F.complement] = chance, fitting, is_complement(broad, lift, shopper_lift)
-            x[F.pair_shoppers], x[F.pair_orders] = pair.shoppers + 0.5, pair.orders + 0.5
-            x[F.pair_recent], x[F.pair_close] = pair.recent * fade + 0.2, (pair.close + 0.02) / (a.orders + 2)
-            x[F.pair_viewed], x[F.pair_after] = pair.viewed + 1, pair.after + 1
-            x[F.pair_chance] = (pair.recent * fade + 0.02) / (orders + 2)
-            x[F.pair_reverse] = (pair.recent * fade + 0.02) / (sales + 2)
-            x[F.pair_lift] = (pair.orders + 0.5) / (a.pair_orders * node.pair_orders / (shop.pair_orders[0] + 1) + 0.5)
-            x[F.kind_shoppers], x[F.kind_chance] = broad.shoppers + 1, kind_chance
-            work.related[number] = lift >= _RELATED_LIFT and broad.shoppers >= 2
-            x[F.kind_lift], x[F.kind_shopper_lift] = lift + 0.5, shopper_lift + 0.5
-            if pair.shoppers >= 2 and work.reasons[number] != source.RISING and work.reasons[number] != source.HABITS:
-                work.reasons[number] = source.PAIRS
-    x[F.kind_share], x[F.kind_slow] = its_share if node.kind else 1, (_sales(shop, kind) + 1) / (shop.slow * fade + 2)
-    x[F.trend_slow], x[F.kind_repeats] = base, (kind.repeats + 1) / (kind.shoppers + 1)
+        anchor = work.lead_rows[lead]
+        a, slot = model.nodes[anchor], find(model.partners, model.nodes[anchor], rows)
+        broad, lifted, shopper_lifted = kinship(model, anchor, rows, kinds)
+        pair, by_kind, trust = model.links[slot], (kinds != 0) & (a.kind != 0), _KIND_ORDERS if a.kind else 3.0
+        of_kind = model.links[broad].recent * (fade / (_sales(shop, model.nodes[a.kind]) + 2)) + 1e-5
+        usual = where(by_kind, of_kind * its_share, 0.3 * base)
+        evidence = pair.recent * fade + 0.05 * pair.shoppers + 0.3 * pair.after + trust * usual
+        likely = evidence * (work.lead_weights[lead] / (_sales(shop, a) + trust))
+        cart_chance += likely
+        strength = likely * fit(model.links[broad], lifted, shopper_lifted)
+        better, strongest = strength > strongest, max(strength, strongest)
+        best, chance = where(better, lead, best), where(better, likely, chance)
+        pair_slot, broad_slot = where(better, slot, pair_slot), where(better, broad, broad_slot)
+        lift, shopper_lift = where(better, lifted, lift), where(better, shopper_lifted, shopper_lift)
+        kind_chance = where(better, where(by_kind, of_kind, base), kind_chance)
+        paired = better & (pair.shoppers >= 2) & (reasons != source.RISING) & (reasons != source.HABITS)
+        reasons = where(paired, source.PAIRS, reasons)
+    a, pair, link = model.nodes[work.lead_rows[best]], model.links[pair_slot], model.links[broad_slot]
+    recent, orders, anchor_sales = pair.recent * fade, pair.orders + 0.5, _sales(shop, a)
+    x[F.fit], x[F.complement], x[F.kind_shoppers], related = (
+        fit(link, lift, shopper_lift),
+        is_complement(link, lift, shopper_lift),
+        link.shoppers + 1,
+        (lift >= _RELATED_LIFT) & (link.shoppers >= 2),
+    )
+    x[F.expected], x[F.cart_chance], x[F.kind_chance] = chance, cart_chance, kind_chance
+    x[F.pair_shoppers], x[F.pair_orders] = pair.shoppers + 0.5, orders
+    x[F.pair_recent], x[F.pair_close] = recent + 0.2, (pair.close + 0.02) / (a.orders + 2)
+    x[F.pair_viewed], x[F.pair_after] = pair.viewed + 1, pair.after + 1
+    x[F.pair_chance], x[F.pair_reverse] = (recent + 0.02) / (anchor_sales + 2), (recent + 0.02) / (sales + 2)
+    x[F.pair_lift] = orders / (a.pair_orders * node.pair_orders / (shop.pair_orders[0] + 1) + 0.5)
+    x[F.kind_lift], x[F.kind_shopper_lift] = lift + 0.5, shopper_lift + 0.5
+    put(work.related, first, related)
+    put(work.reasons, first, reasons)
     return best
 
 
 @inlined
 def _item(shop: Any, node: Any, a: Any, x: np.ndarray) -> None:
-    sales = _sales(shop, node) + 0.5
-    x[F.trend_fast] = (node.fast * decayed(shop, node, FAST_DAYS) + 0.1) / sales
-    x[F.trend_medium] = (node.medium * decayed(shop, node, MEDIUM_DAYS) + 0.2) / sales
-    x[F.trend_looks] = node.looks * decayed(shop, node, MEDIUM_DAYS) + 1
-    x[F.trend_glances] = node.glances * decayed(shop, node, FAST_DAYS) + 0.3
-    x[F.trend_age] = min(shop.clock - node.first_sold, 120.0) + 1 if node.orders else 0.5
-    x[F.trend_idle] = min(shop.clock - node.last_sold, 120.0) + 0.25 if node.orders else 120.0
-    x[F.item_shoppers], x[F.item_repeats] = node.shoppers + 1, (node.repeats + 0.5) / (node.orders + 3)
-    x[F.item_size], x[F.anchor_size] = (node.size + 1) / (node.orders + 0.2), (a.size + 1) / (a.orders + 0.2)
-    x[F.anchor_orders] = _sales(shop, a) + 1
-    x[F.anchor_trend] = (a.medium * decayed(shop, a, MEDIUM_DAYS) + 0.2) / (_sales(shop, a) + 0.5)
-    x[F.content_price] = node.price if node.price else 1
-    x[F.content_price_ratio] = min(max(node.price / a.price, 1 / 64), 64) if node.price and a.price else 1
-    shared = either = 0
-    for half in range(len(a.words)):
-        shared += popcount(a.words[half] & node.words[half])
-        either += popcount(a.words[half] | node.words[half])
+    fast, medium = decayed(shop, node, FAST_DAYS), decayed(shop, node, MEDIUM_DAYS)
+    sales, anchor_sales, orders = _sales(shop, node) + 0.5, _sales(shop, a), node.orders
+    price, anchor_price, brand = node.price, a.price, node.brand
+    shared = popcount(a.even_words & node.even_words) + popcount(a.odd_words & node.odd_words)
+    either = popcount(a.even_words | node.even_words) + popcount(a.odd_words | node.odd_words)
+    x[F.trend_fast], x[F.trend_medium] = (node.fast * fast + 0.1) / sales, (node.medium * medium + 0.2) / sales
+    x[F.trend_looks], x[F.trend_glances] = node.looks * medium + 1, node.glances * fast + 0.3
+    x[F.trend_age] = where(orders != 0, min(shop.clock - node.first_sold, 120.0) + 1, 0.5)
+    x[F.trend_idle] = where(orders != 0, min(shop.clock - node.last_sold, 120.0) + 0.25, 120.0)
+    x[F.item_shoppers], x[F.item_repeats] = node.shoppers + 1, (node.repeats + 0.5) / (orders + 3)
+    x[F.item_size], x[F.anchor_size] = (node.size + 1) / (orders + 0.2), (a.size + 1) / (a.orders + 0.2)
+    x[F.anchor_orders] = anchor_sales + 1
+    x[F.anchor_trend] = (a.medium * decayed(shop, a, MEDIUM_DAYS) + 0.2) / (anchor_sales + 0.5)
+    x[F.content_price] = where(price != 0, price, 1)
+    ratio = min(max(price / max(anchor_price, 1e-20), 1 / 64), 64)
+    x[F.content_price_ratio] = where((price != 0) & (anchor_price != 0), ratio, 1)
     x[F.content_words] = 4 * shared / (either + 0.5)
-    x[F.content_brand] = node.brand != 0 and node.brand == a.brand
+    x[F.content_brand] = (brand != 0) & (brand == a.brand)
     x[F.content_rating] = rough_log2(node.rating + 1)
 
 
 @inlined
-def _personal(model: Arrays, who: Any, habit: Any, row: int, anchor: int, idle: float, x: np.ndarray) -> None:
-    shopper, node, habits, index = who.shopper[0], model.nodes[row], who.habits, who.places
-    kind, of_kind = model.nodes[node.kind], habits[habit_of(index, habits, node.kind)]
-    of_anchor = habits[habit_of(index, habits, anchor)]
-    of_anchor_kind = habits[habit_of(index, habits, model.nodes[anchor].kind)]
-    x[F.own_times], x[F.own_weight] = habit.times + 0.5, rate(shopper, habit) + 1e-3
-    x[F.own_since], x[F.own_due], x[F.own_kind_since], x[F.own_kind_due] = _LONG_AGO, 1, _LONG_AGO, 1
-    if habit.times:
-        x[F.own_since] = habit.last + idle + 0.1
-        x[F.own_due] = x[F.own_since] / (usual_gap(habit, node, kind) or 30.0)
-    if of_kind.times:
-        x[F.own_kind_since] = of_kind.last + idle + 0.1
-        x[F.own_kind_due] = x[F.own_kind_since] / (usual_gap(of_kind, kind, kind) or 30.0)
-    together = popcount(habit.orders & of_anchor.orders)
-    x[F.own_with_anchor] = (together + 0.1) / (popcount(of_anchor.orders) + 1)
-    together = popcount(of_kind.orders & of_anchor_kind.orders)
-    x[F.own_kind_with_anchor] = (together + 0.1) / (popcount(of_anchor_kind.orders) + 1)
-    x[F.own_lately] = popcount(habit.orders & 0xFF) + (habit.orders & 1) + 1
-    x[F.own_kind_weight] = rate(shopper, of_kind) + 1e-3
-    x[F.own_kind_loyalty] = (habit.weight + x[F.kind_share]) / (of_kind.weight + 1)
-    x[F.own_brand] = rate(shopper, habits[habit_of(index, habits, brand_key(node))]) + 1e-3
+def _personal(model: Arrays, work: Any, who: Who, first: int, x: np.ndarray) -> None:
+    rows, leads, idle = take(work.rows, first), take(work.because, first), min(work.idle, _LONG_AGO)
+    habit = who.habits[take(work.habits, first)]
+    shopper, node, habits = who.shopper[0], model.nodes[rows], who.habits
+    kinds, times, orders = node.kind, habit.times, habit.orders
+    of_kind, of_brand = habits[habit_of(who, kinds)], habits[habit_of(who, brand_key(node))]
+    of_anchor, of_anchor_kind = habits[work.lead_habits[leads]], habits[work.lead_kind_habits[leads]]
+    since, kind_since = habit.last + idle + 0.1, of_kind.last + idle + 0.1
+    due = where(times != 0, since / usual_gap(habit, crowd_of(model.nodes, rows, kinds), _UNKNOWN_GAP), 1)
+    had_kind, kind_due = of_kind.times != 0, kind_since / usual_gap(of_kind, model.nodes[kinds], _UNKNOWN_GAP)
+    own_rate, kind_rate = rate(shopper, habit), rate(shopper, of_kind)
+    x[F.own_kind_loyalty] = (habit.weight + load(x, F.kind_share, 0)) / (of_kind.weight + 1)
+    x[F.own_times], x[F.own_weight], x[F.own_kind_weight] = times + 0.5, own_rate + 1e-3, kind_rate + 1e-3
+    x[F.own_since], x[F.own_due] = where(times != 0, since, _LONG_AGO), due
+    x[F.own_kind_since], x[F.own_kind_due] = where(had_kind, kind_since, _LONG_AGO), where(had_kind, kind_due, 1)
+    x[F.own_with_anchor] = _share_of(orders, of_anchor.orders)
+    x[F.own_kind_with_anchor] = _share_of(of_kind.orders, of_anchor_kind.orders)
+    x[F.own_lately] = popcount(orders & 0xFF) + (orders & 1) + 1
+    x[F.own_brand] = rate(shopper, of_brand) + 1e-3
     x[F.own_anchor], x[F.own_refunded] = of_anchor.times + 1, habit.refunded
-    x[F.own_orders], x[F.own_idle] = shopper.weight + 0.5, idle + 0.01
-    x[F.own_size], x[F.own_variety] = (
-        (shopper.lines + 1) / (shopper.orders + 1),
-        (shopper.items + 1) / (shopper.lines + 1),
-    )
+    x[F.own_orders], x[F.own_idle] = spread(shopper.weight + 0.5), spread(idle + 0.01)
+    x[F.own_size] = spread((shopper.lines + 1) / (shopper.orders + 1))
+    x[F.own_variety] = spread((shopper.items + 1) / (shopper.lines + 1))
+    # A habit counts for more the better it goes with the anchor, and for less while the last one should last.
+    habitual = own_rate * min(due, 1.0) * min(load(x, F.kind_lift, 0), 3.0)
+    x[F.expected] = 0.5 * (load(x, F.expected, 0) + load(x, F.cart_chance, 0) + habitual)
 
 
 @inlined
-def _vectors(model: Arrays, shopper: Any, anchor: int, row: int, x: np.ndarray) -> None:
-    a, b = model.vectors[anchor], model.vectors[row]
-    plain = weighted = taste = gap = np.float32(0)
-    for k in range(WIDTH):
-        square = (a.source[k] - b.target[k]) * (a.source[k] - b.target[k])
-        plain += square
-        weighted += square * shopper.emphasis[k]
-        taste += shopper.taste[k] * b.target[k]
-    x[F.graph_distance], x[F.encoder_distance], x[F.encoder_taste] = plain, weighted - plain, taste
-    a_room = b_room = np.float32(1)
-    for k in range(layout.POINCARE_WIDTH):
-        p, q = model.poincare[anchor, k], model.poincare[row, k]
-        gap, a_room, b_room = gap + (p - q) * (p - q), a_room - p * p, b_room - q * q
-    # The logarithm of cosh d, which is nearly d. 0 means that one of the two has no vector.
-    x[F.poincare_distance] = rough_log2(1 + 2 * gap / (abs(a_room * b_room) + 1e-12)) * (a_room < 1 and b_room < 1)
+def _share_of(orders: Lanes, anchor_orders: Lanes) -> Lanes:
+    return (popcount(orders & anchor_orders) + 0.1) / (popcount(anchor_orders) + 1)
 
 
 @part
-def _visit(model: Arrays, work: Any, request: np.ndarray) -> None:
-    now, clicked = request[R.now], 0.0
-    for at in range(clicks_of(request), len(request), 3):
-        row, click, age = request[at], request[at + 1], max(now - request[at + 2], 0) / DAY
-        clicked += age < 1 and click == source.VIEW
-        number = work.index[slot_of(work, row)]
-        if number:
-            x = work.features[number - 1]
+def _vectors(model: Arrays, work: Any, shopper: Any) -> None:
+    for number in range(work.size):
+        anchor, row = work.lead_rows[work.because[number]], work.rows[number]
+        a, b, x, lane = model.vectors[anchor], model.vectors[row], work.features[number // LANES], number % LANES
+        plain = extra = taste = spread(0)
+        for k in range(0, WIDTH, LANES):
+            apart = take(a.source, k) - take(b.target, k)
+            plain += apart * apart
+            extra += apart * apart * (take(shopper.emphasis, k) - 1)
+            taste += take(shopper.taste, k) * take(b.target, k)
+        p, q = load(model.poincare, anchor, 0), load(model.poincare, row, 0)
+        a_room, b_room, gap = single(1) - total(p * p), single(1) - total(q * q), total((p - q) * (p - q))
+        x[F.graph_distance, lane], x[F.encoder_distance, lane] = total(plain), total(extra)
+        x[F.encoder_taste, lane] = total(taste)
+        # The logarithm of cosh d, which is nearly d. 0 means that one of the two has no vector.
+        cosh = single(1) + single(2) * gap / (abs(a_room * b_room) + single(1e-12))
+        x[F.poincare_distance, lane] = where((a_room < 1) & (b_room < 1), rough_log2(cosh), single(0))
+
+
+@part
+def _visit(model: Arrays, work: Any) -> None:
+    clicked = 0
+    for at in range(work.clicks - 1, -1, -1):
+        click, age = work.click_kinds[at], work.click_ages[at]
+        clicked += (age < 1) & (click == source.VIEW)
+        number = work.index[slot_of(work, work.click_rows[at])] - 1
+        if number >= 0:
+            x = work.features[number // LANES, :, number % LANES]
             x[F.visit_views] += click == source.VIEW and x[F.visit_views] < 4
             x[F.visit_carts] = 1 if click == source.CART else -1 if click == source.UNCART else x[F.visit_carts]
-            x[F.visit_since], x[F.visit_place] = age + 1e-4, 6 - rough_log2((len(request) - at) / 3)
+            x[F.visit_since], x[F.visit_place] = age + 1e-4, 6 - rough_log2(at + 1)
             x[F.expected] += 0.02 * (click == source.VIEW) / (1 + 24 * age)
     for at in range(work.trail):
         best = model.shortlists[work.trail_rows[at]]
         for place in range(TRAIL_PARTNERS):
-            number = work.index[slot_of(work, best.rows[place])]
-            if number:
-                work.features[number - 1, F.visit_links] += best.weights[place] * work.trail_weights[at]
-    for number in range(work.size):
-        work.features[number, F.anchor_clicked] = clicked + 1
+            number = work.index[slot_of(work, best.rows[place])] - 1
+            if number >= 0:
+                weight = best.weights[place] * work.trail_weights[at]
+                work.features[number // LANES, F.visit_links, number % LANES] += weight
+    for first in range(0, work.size, LANES):
+        work.features[first // LANES][F.anchor_clicked] = spread(clicked + 1)
 
 
 @part
 def _fetch(model: Arrays, work: Any) -> None:
     """Asks for everything that the features will read, so that the waits overlap."""
-    rows = work.rows[: work.size]
-    for lead in work.lead_rows[: work.leads]:
-        for row in rows:
-            expect(model.partners, model.nodes[lead], row)
-    for row in rows:
-        prefetch(model.vectors, row, _TARGET, _VECTOR)
-        prefetch(model.poincare, row, 0, _POINT)
-    for lead in work.lead_rows[: min(work.leads, 2)]:
-        for row in rows:
-            prefetch(model.links, find(model.partners, model.nodes[lead], row), 0, _LINK)
+    for first in range(0, work.size, LANES):
+        rows = take(work.rows, first)
+        kinds = model.nodes[rows].kind
+        for lead in work.lead_rows[: work.leads]:
+            expect(model, lead, rows)
+            expect(model, *kin(model.nodes, lead, rows, kinds))
+        prefetch(model.nodes, kinds, 0, _NODE)
+    for first in range(0, work.size, LANES):
+        rows = take(work.rows, first)
+        kinds = model.nodes[rows].kind
+        for lead in work.lead_rows[: work.leads]:
+            expect_link(model, lead, rows)
+            expect_link(model, *kin(model.nodes, lead, rows, kinds))
 
 
 @part
-def describe(model: Arrays, work: Any, request: np.ndarray, who: Any) -> None:
-    shop, shopper, fade = model.shop[0], who.shopper[0], fading(model.shop[0])
-    idle = min(max(request[R.now] - shopper.latest, 0) / DAY, _LONG_AGO)
+def describe(model: Arrays, work: Any, who: Who) -> None:
+    shop, fade = model.shop[0], fading(model.shop[0])
     _fetch(model, work)
-    for number in range(work.size):
-        x, row, habit = work.features[number], work.rows[number], who.habits[work.habits[number]]
-        lead = _pairing(model, work, number, fade)
-        anchor = work.lead_rows[lead] if work.leads else 0
-        work.because[number] = work.lead_places[lead] if work.leads else -1
-        _item(shop, model.nodes[row], model.nodes[anchor], x)
-        _personal(model, who, habit, row, anchor, idle, x)
-        _vectors(model, shopper, anchor, row, x)
-        x[F.anchors], x[F.visit_since], x[F.visit_links] = work.leads + 1, _LONG_AGO, 1e-3
-        x[F.visit_anchor_age] = 1 / work.lead_weights[lead] if work.leads else 1
-        x[F.visit_views] = x[F.visit_carts] = x[F.visit_place] = 0
-        # A habit counts for more the better it goes with the anchor, and for less while the last one should last.
-        habitual = rate(shopper, habit) * min(x[F.own_due], 1.0) * min(x[F.kind_lift], 3.0)
-        x[F.expected] = 0.5 * (x[F.expected] + x[F.cart_chance]) + 0.5 * habitual
-    _visit(model, work, request)
-    for number in range(work.size):
-        for column in range(FEATURES):
-            value = work.features[number, column]
-            work.features[number, column] = work.mask[column] * (rough_log2(value) if column < F.complement else value)
+    for lead in range(max(work.leads, 1)):
+        row = work.lead_rows[lead]
+        work.lead_habits[lead], work.lead_kind_habits[lead] = habit_of(who, row), habit_of(who, model.nodes[row].kind)
+    for first in range(0, work.size, LANES):
+        x, rows = work.features[first // LANES], take(work.rows, first)
+        prefetch(model.vectors, rows, _TARGET, _VECTOR)
+        prefetch(model.poincare, rows, 0, _POINT)
+        leads = _pairing(model, work, first, fade, x)
+        put(work.because, first, leads)
+        _item(shop, model.nodes[rows], model.nodes[work.lead_rows[leads]], x)
+        _personal(model, work, who, first, x)
+        x[F.anchors], x[F.visit_since], x[F.visit_links] = spread(work.leads + 1), spread(_LONG_AGO), spread(1e-3)
+        x[F.visit_anchor_age] = 1 / work.lead_weights[leads]
+        x[F.visit_views] = x[F.visit_carts] = x[F.visit_place] = spread(0)
+    _vectors(model, work, who.shopper[0])
+    _visit(model, work)
+    for first in range(0, work.size, LANES):
+        x = work.features[first // LANES]
+        for row in range(F.complement):
+            x[row] = work.mask[row] * rough_log2(load(x, row, 0))
+        for row in range(F.complement, FEATURES):
+            x[row] = work.mask[row] * load(x, row, 0)

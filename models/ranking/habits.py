@@ -1,17 +1,17 @@
 """What a shopper's past comes to: a habit for each item, kind and brand. Made once per purchase, not per click."""
 
-import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from sidecart.models.compiled import inlined, part, prefetch, rough_exp2, rough_log2, scatter
+from sidecart.models.compiled import inlined, part, scatter
 from sidecart.models.counting.clock import DAY
 from sidecart.models.ranking.history import HEADER, LENGTH, TIME
-from sidecart.models.ranking.workspace import drain, pool
+from sidecart.models.ranking.workspace import MOST_HABITS, MOST_LINES, POOL, drain
+from sidecart.models.simd.lanes import LANES, Lanes, ranks, rough_exp2, rough_log2, single, sqrt, where
+from sidecart.models.simd.memory import array_at, locator, prefetch, put, take
 from sidecart.models.tables.layout import SLOW_DAYS, WIDTH, floats, ints, record
 
-MOST_LINES = 4000  # So that habits can be numbered in 16 bits.
 FAVOURITES = 224
 _DURABLE_SHOPPERS, _DURABLE_REPEATS = 20.0, 0.02
 _KNOWN_GAP_REPEATS = 3.0
@@ -20,92 +20,162 @@ _HELD_DEVIATIONS, _LEAST_DEVIATION, _DEVIATION_DOUBT = 3.0, 0.3, 4.0
 
 # Habit 0 is empty, and stands for anything never bought. Ages are days before the shopper's latest order.
 HABIT = record(
-    key="i4",  # A node's row, or a brand's hash negated.
-    kind="i4",
     orders="i8",  # Bit n: it was in the nth latest order.
     times="f4",
     weight="f4",  # `times` at the slow half-life.
     first="f4",
     last="f4",
     refunded="f4",
+    kind="i4",  # Of an item; -1 for a kind or a brand.
 )
 
 SHOPPER = record(
     latest="i8",
     orders="f4",
+    slots="i4",  # A power of two, above the number of habits.
     weight="f4",
     lines="f4",
     items="f4",
-    span="f4",
+    reach="i4",  # How many buckets past its own a key may lie.
     habits="i4",
     liked="i4",
-    favourites=ints(FAVOURITES),  # Habits of items, strongest first.
+    padding=ints(6),  # What follows starts on a cache line.
+    favourites=ints(FAVOURITES),  # Items, strongest habit first.
+    favourite_kinds=ints(FAVOURITES),
+    favourite_rates=floats(FAVOURITES),
     emphasis=floats(WIDTH),  # The user vector, squared.
     taste=floats(WIDTH),
 )
 
+_SHOPPER, _HABIT = SHOPPER.itemsize, HABIT.itemsize
+_BUCKET, _NO_KEY = 16, -(1 << 31)
+_locate = locator(_BUCKET)
+
+
+def slots_for(lines: int) -> int:
+    """A line makes three habits at most."""
+    return max(1 << (3 * lines + 1).bit_length(), _BUCKET)
+
+
+MOST_BYTES = _SHOPPER + slots_for(MOST_LINES) * 8 + (MOST_HABITS + 1) * _HABIT
+
+
+class Who(NamedTuple):
+    """A shopper's digested past. The four lie end to end in memory, so that one address stands for them."""
+
+    shopper: np.ndarray
+    keys: np.ndarray  # A hash table of nodes' rows, and of brands' hashes negated. Slot 0 is never used.
+    numbers: np.ndarray  # By slot: the key's habit.
+    habits: np.ndarray
+
 
 @inlined
-def brand_key(node: Any) -> int:
+def who_at(address: int) -> Who:
+    shopper = array_at(address, 1, SHOPPER)
+    slots, keys = np.int64(shopper[0].slots), address + _SHOPPER
+    habits = array_at(keys + 8 * slots, MOST_HABITS + 1, HABIT)
+    return Who(shopper, array_at(keys, slots, np.int32), array_at(keys + 4 * slots, slots, np.int32), habits)
+
+
+@inlined
+def size_of(who: Who) -> int:
+    return _SHOPPER + 8 * len(who.keys) + (who.shopper[0].habits + 1) * _HABIT
+
+
+@inlined
+def brand_key(node: Any) -> Lanes:
     """Loyalty is to a brand within a kind: a shop's own label is on everything."""
-    return -int(node.brand ^ node.kind) if node.brand else 0
+    return where(node.brand != 0, 0 - (node.brand ^ node.kind), 0)
 
 
 @inlined
-def _place(index: np.ndarray, habits: np.ndarray, key: int) -> int:
-    at = scatter(key) & (len(index) - 1)
-    while index[at] and habits[index[at]].key != key:
-        at = (at + 1) & (len(index) - 1)
-    return at
+def _bucket(who: Who, key: Lanes, step: int) -> Lanes:
+    return (scatter(key) + step) * _BUCKET & (len(who.keys) - 1)
 
 
 @inlined
-def habit_of(index: np.ndarray, habits: np.ndarray, key: int) -> int:
-    return index[_place(index, habits, key)]
+def habit_of(who: Who, key: Lanes) -> Lanes:
+    number = key * 0
+    for step in range(who.shopper[0].reach + 1):
+        number |= who.numbers[_locate(who.keys, _bucket(who, key, step), key)]
+    return number
+
+
+@inlined
+def _slot_for(who: Who, key: int) -> int:
+    """Where the key is, or else where it can go."""
+    step = 0
+    while True:
+        first = _bucket(who, key, step)
+        found = _locate(who.keys, first, key)
+        slot = where(found != 0, found, _locate(who.keys, first, 0))
+        if slot:
+            return slot
+        step += 1
+        who.shopper[0].reach = max(who.shopper[0].reach, step)
+
+
+@inlined
+def _clear(habit: Any) -> None:
+    habit.orders = habit.times = habit.weight = habit.first = habit.refunded = habit.last = habit.kind = 0
 
 
 @part
-def digest(nodes: np.ndarray, work: Any, past: np.ndarray, refunded: np.ndarray, into: Any) -> None:
-    """`into.places` is zeroed, its size a power of two above the number of habits. `into.shopper` has its totals."""
-    shopper, index, habits = into.shopper[0], into.places, into.habits
-    at, back = 0, np.int64(shopper.orders)
+def digest(nodes: np.ndarray, work: Any, past: np.ndarray, refunded: np.ndarray, who: Who) -> None:
+    """`who.shopper` is zero but for its first three fields. Whether a key is new is a toss-up, so no branch asks."""
+    shopper, habits = who.shopper[0], who.habits
     for row in past:
         prefetch(nodes, row * (row < len(nodes)), 0, 1)  # Times and lengths do no harm.
+    for slot in range(len(who.keys)):
+        who.keys[slot] = who.numbers[slot] = 0
+    who.keys[0] = _NO_KEY
+    _clear(habits[0])
+    at, back, count = 0, np.int64(shopper.orders), 0
     while at < len(past):
         back -= 1
-        age = (shopper.latest - past[at + TIME]) / DAY
+        age = single((shopper.latest - past[at + TIME]) / DAY)
         weight, bit = rough_exp2(-max(age, 0.0) / SLOW_DAYS), 1 << back if back < 63 else 0
         shopper.weight += weight
-        shopper.span = max(shopper.span, age)
         shopper.lines += past[at + LENGTH]
-        for position in range(at + HEADER, at + HEADER + past[at + LENGTH]):
-            node = nodes[past[position]]
-            for key in (np.int64(past[position]), np.int64(node.kind), np.int64(brand_key(node))):
-                if not key:
-                    continue
-                place = _place(index, habits, key)
-                if not index[place]:
-                    shopper.habits += 1
-                    index[place] = shopper.habits
-                    habits[index[place]].key, habits[index[place]].first = key, age
-                    habits[index[place]].kind = node.kind if key > 0 else key
-                habit = habits[index[place]]
-                if not habit.times or habit.last != np.float32(age):
-                    habit.orders |= bit
-                    habit.times += 1
-                    habit.weight += weight
-                    habit.last = age
+        for row in past[at + HEADER : at + HEADER + past[at + LENGTH]]:
+            node = nodes[row]
+            for key, kind in ((row, np.int64(node.kind)), (np.int64(node.kind), -1), (np.int64(brand_key(node)), -1)):
+                if key:
+                    slot = _slot_for(who, key)
+                    new = who.keys[slot] == 0
+                    _clear(habits[count + 1])
+                    count += new
+                    number = where(new, count, who.numbers[slot])
+                    who.keys[slot], who.numbers[slot], work.habit_keys[number] = key, number, key
+                    habit = habits[number]
+                    again = new | (habit.last != age)
+                    habit.orders |= bit * again
+                    habit.times += single(again)
+                    habit.weight += weight * single(again)
+                    habit.first, habit.last, habit.kind = where(new, age, habit.first), age, kind
         at += HEADER + past[at + LENGTH]
+    shopper.habits = count
     for row in refunded:
-        habit = habits[habit_of(index, habits, row)]
+        habit = habits[habit_of(who, row)]
         habit.refunded = habit.times > 0
+    _choose_favourites(work, shopper, habits)
+
+
+@inlined
+def _choose_favourites(work: Any, shopper: Any, habits: np.ndarray) -> None:
+    items = 0
     for number in range(shopper.habits, 0, -1):
-        if habits[number].key != habits[number].kind:
-            shopper.items += 1
-            pool(work, number, rate(shopper, habits[number]))
-    for number in work.pool_order[: min(drain(work), FAVOURITES)]:
-        shopper.favourites[shopper.liked] = number
-        shopper.liked += 1
+        work.pool_rows[min(items, POOL - 1)] = number
+        items += habits[number].kind >= 0
+    shopper.items, work.pooled = items, min(items, POOL - 1)
+    for first in range(0, work.pooled, LANES):
+        numbers = where(ranks() < work.pooled - first, take(work.pool_rows, first), 0)
+        put(work.pool_weights, first, rate(shopper, habits[numbers]))
+    shopper.liked = min(drain(work), FAVOURITES)
+    for at in range(shopper.liked):
+        number = work.pool_order[at]
+        shopper.favourites[at], shopper.favourite_kinds[at] = work.habit_keys[number], habits[number].kind
+        shopper.favourite_rates[at] = rate(shopper, habits[number])
 
 
 @inlined
@@ -115,30 +185,30 @@ def rate(shopper: Any, habit: Any) -> float:
 
 
 @inlined
-def is_durable(node: Any) -> bool:
+def is_durable(node: Any) -> Lanes:
     """Many have bought it, and hardly anyone twice."""
-    return node.shoppers >= _DURABLE_SHOPPERS and node.repeats < _DURABLE_REPEATS * node.shoppers
+    return (node.shoppers >= _DURABLE_SHOPPERS) & (node.repeats < _DURABLE_REPEATS * node.shoppers)
 
 
 @inlined
-def usual_gap(habit: Any, node: Any, kind: Any) -> float:
-    """Days until it is needed again, or 0 if nobody knows: the shopper's own pace, drawn towards everyone's."""
-    crowd = node if node.repeats >= _KNOWN_GAP_REPEATS else kind
-    votes = logs = 0.0
-    if crowd.repeats >= _KNOWN_GAP_REPEATS:
-        votes, logs = 1.0, crowd.log_gaps / crowd.repeats
-    if habit.first - habit.last >= 1:
-        votes += habit.times - 1
-        logs += (habit.times - 1) * rough_log2((habit.first - habit.last) / (habit.times - 1))
-    return rough_exp2(logs / votes) if votes else 0.0
+def crowd_of(nodes: np.ndarray, rows: Lanes, kinds: Lanes) -> Any:
+    """Whose gaps between purchases stand for everyone's: the item's own, or its kind's."""
+    return nodes[where(nodes[rows].repeats >= _KNOWN_GAP_REPEATS, rows, kinds)]
 
 
 @inlined
-def is_held(habit: Any, node: Any, kind: Any, idle: float) -> bool:
+def usual_gap(habit: Any, crowd: Any, unknown: float) -> Lanes:
+    """Days until it is needed again: the shopper's own pace, drawn towards everyone's."""
+    known, span = crowd.repeats >= _KNOWN_GAP_REPEATS, habit.first - habit.last
+    gaps = where(span >= 1, habit.times - 1, 0.0)
+    logs = known * crowd.log_gaps / max(crowd.repeats, 1) + gaps * rough_log2(max(span, 1) / max(gaps, 1))
+    return where(known + gaps > 0, rough_exp2(logs / max(known + gaps, 1)), unknown)
+
+
+@inlined
+def is_held(habit: Any, node: Any, crowd: Any, idle: float) -> Lanes:
     """Whether an item that the shopper has bought can't be wanted yet. `idle` is days since their latest order."""
-    crowd = node if node.repeats >= _KNOWN_GAP_REPEATS else kind
-    scatter_of_gaps = max(crowd.squared_log_gaps - crowd.log_gaps**2 / max(crowd.repeats, 1), 0) + _DEVIATION_DOUBT
-    deviation = max(math.sqrt(scatter_of_gaps / (crowd.repeats + 1)), _LEAST_DEVIATION)
-    return is_durable(node) or habit.last + idle < rough_exp2(-_HELD_DEVIATIONS * deviation) * usual_gap(
-        habit, node, kind
-    )
+    squares = crowd.squared_log_gaps - crowd.log_gaps * crowd.log_gaps / max(crowd.repeats, 1)
+    deviation = max(sqrt((max(squares, 0) + _DEVIATION_DOUBT) / (crowd.repeats + 1)), _LEAST_DEVIATION)
+    soonest = rough_exp2(-_HELD_DEVIATIONS * deviation) * usual_gap(habit, crowd, 0.0)
+    return is_durable(node) | (habit.last + idle < soonest)

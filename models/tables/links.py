@@ -2,14 +2,27 @@
 
 A partner can only be in one bucket of the table. When that is full the table doubles, if the node has earned the
 room, and otherwise the bucket's weakest link gives way. So memory follows the evidence, not items x items.
+What only reads takes one node or lanes of them.
 """
 
 from typing import Any
 
 import numpy as np
 
-from sidecart.models.compiled import inlined, match_bits, part, popcount, prefetch, rough_exp2, scatter
-from sidecart.models.tables.layout import BUCKET, IDLE_DAYS, KIND, ON_SALE, SIZE_CLASSES, SLOW_DAYS, Counts
+from sidecart.models.compiled import inlined, part, scatter
+from sidecart.models.simd.lanes import Lanes, popcount, rough_exp2, where
+from sidecart.models.simd.memory import locator, prefetch
+from sidecart.models.tables.layout import (
+    BUCKET,
+    IDLE_DAYS,
+    KIND,
+    LINK,
+    ON_SALE,
+    SIZE_CLASSES,
+    SLOW_DAYS,
+    Arrays,
+    Counts,
+)
 
 MOST_SLOTS = BUCKET << (SIZE_CLASSES - 1)
 # Slots a node may have for each of its orders. An item with a category needs few: its kind holds the evidence.
@@ -19,25 +32,30 @@ _AMPLE_UNTIL, _GROW_UNTIL = 16_000_000, 48_000_000  # Slots in all, at 28 bytes 
 # A complement is bought with its anchor twice as often as chance, and not only by a few households.
 COMPLEMENT_LIFT, COMPLEMENT_SHOPPER_LIFT, COMPLEMENT_SHOPPERS = 2.0, 1.3, 10.0
 _SUBSTITUTE_VIEWS, _VIEWS_PER_ORDER = 3.0, 50.0
+_LINK, _locate = LINK.itemsize, locator(BUCKET)
 
 
 @inlined
-def _bucket(node: Any, partner: int) -> int:
+def _bucket(node: Any, partner: Lanes) -> Lanes:
     return node.start + (scatter(partner) * BUCKET & max(node.slots - 1, 0))
 
 
 @inlined
-def find(partners: np.ndarray, node: Any, partner: int) -> int:
+def find(partners: np.ndarray, node: Any, partner: Lanes) -> Lanes:
     """The link's slot, or slot 0, whose counts are all zero."""
-    first = _bucket(node, partner)
-    matches = match_bits(partners, first, partner)
-    return first + popcount(matches - 1) if matches and partner else 0
+    return where(partner != 0, _locate(partners, _bucket(node, partner), partner), 0)
 
 
 @inlined
-def expect(partners: np.ndarray, node: Any, partner: int) -> None:
+def expect(model: Arrays, row: Lanes, partner: Lanes) -> None:
     """Says that `find` will soon be asked for this."""
-    prefetch(partners, _bucket(node, partner), 0, BUCKET * 4)
+    prefetch(model.partners, _bucket(model.nodes[row], partner), 0, 1)
+
+
+@inlined
+def expect_link(model: Arrays, row: Lanes, partner: Lanes) -> None:
+    """The next step, for when the bucket has come."""
+    prefetch(model.links, find(model.partners, model.nodes[row], partner), 0, _LINK)
 
 
 @inlined
@@ -53,17 +71,35 @@ def decayed(shop: Any, node: Any, half_life: float) -> float:
 
 @inlined
 def on_sale(shop: Any, node: Any) -> bool:
-    return node.status == ON_SALE and shop.clock - node.seen < IDLE_DAYS
+    return (node.status == ON_SALE) & (shop.clock - node.seen < IDLE_DAYS)
 
 
 @inlined
 def lifts(shop: Any, link: Any, a: Any, b: Any) -> tuple[float, float]:
     """Times more than chance, by orders and by shoppers. Chance comes from the margins, as a large order pairs all."""
-    level = np.int64(b.status == KIND)
+    broad, orders, shoppers = b.status == KIND, shop.pair_orders, shop.pair_shoppers
     return (
-        link.orders * shop.pair_orders[level] / (a.pair_orders * b.pair_orders + 1e-3),
-        link.shoppers * shop.pair_shoppers[level] / (a.pair_shoppers * b.pair_shoppers + 1e-3),
+        link.orders * where(broad, orders[1], orders[0]) / (a.pair_orders * b.pair_orders + 1e-3),
+        link.shoppers * where(broad, shoppers[1], shoppers[0]) / (a.pair_shoppers * b.pair_shoppers + 1e-3),
     )
+
+
+@inlined
+def kin(nodes: np.ndarray, anchor: int, rows: Lanes, kinds: Lanes) -> tuple[Lanes, Lanes]:
+    """The row and the partner whose link says if two items go together: their kinds, or they if either has none."""
+    kind = nodes[anchor].kind
+    broad = (kinds != 0) & (kind != 0)
+    return where(broad, kind, anchor), where(broad, kinds, rows)
+
+
+@inlined
+def kinship(model: Arrays, anchor: int, rows: Lanes, kinds: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    """The slot of that link, and its lifts."""
+    row, partner = kin(model.nodes, anchor, rows, kinds)
+    a = model.nodes[row]
+    slot = find(model.partners, a, partner)
+    lift, shopper_lift = lifts(model.shop[0], model.links[slot], a, model.nodes[partner * (slot != 0)])
+    return slot, lift, shopper_lift
 
 
 @inlined
@@ -77,14 +113,15 @@ def is_complement(link: Any, lift: float, shopper_lift: float) -> bool:
 def fit(link: Any, lift: float, shopper_lift: float) -> float:
     """`is_complement` by degrees, from a little above 0 to 1."""
     support = min(link.shoppers / COMPLEMENT_SHOPPERS, 1.0)
-    excess = min(lift / COMPLEMENT_LIFT, shopper_lift / COMPLEMENT_SHOPPER_LIFT, 1.0) ** 2
-    return 0.03 + 0.97 * support * support * excess * excess * excess
+    excess = min(min(lift / COMPLEMENT_LIFT, shopper_lift / COMPLEMENT_SHOPPER_LIFT), 1.0)
+    root = support * excess * excess * excess
+    return 0.03 + 0.97 * root * root
 
 
 @inlined
 def is_substitute(link: Any) -> bool:
     """Viewed together, but hardly ever bought together."""
-    return link.viewed >= _SUBSTITUTE_VIEWS and link.orders * _VIEWS_PER_ORDER < link.viewed
+    return (link.viewed >= _SUBSTITUTE_VIEWS) & (link.orders * _VIEWS_PER_ORDER < link.viewed)
 
 
 @inlined

@@ -18,6 +18,7 @@ class Names:
         self.rows: dict[Name, int] = {}
         self.names: list[Name | None] = [None]
         self.epoch = object()  # Replaced whenever a row stops meaning what it meant.
+        self.edition = object()  # Replaced at any change.
         self._changed: list[int] = []
 
     def assign(self, row: int, name: Name | None) -> None:
@@ -30,7 +31,7 @@ class Names:
             self.epoch = object()
             if self.rows.get(old) == row:
                 del self.rows[old]
-        self.names[row] = name
+        self.names[row], self.edition = name, object()
         if name is not None:
             self.rows[name] = row
 
@@ -46,7 +47,7 @@ class Names:
             return
         names = msgspec.msgpack.decode(tensors["names/text"].data, type=list[Name | None])
         if whole:
-            self.names, self.epoch = names, object()
+            self.names, self.epoch, self.edition = names, object(), object()
             self.rows = {name: row for row, name in enumerate(names) if name is not None}
         else:
             for row, name in zip(tensors["names/rows"].tolist(), names, strict=True):

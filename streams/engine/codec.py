@@ -1,7 +1,7 @@
 """Shoppers and moves as bytes (MessagePack).
 
-A shopper is two records, so that a click does not rewrite a long history of orders. The key is a hash of the user id:
-what remains of an erased shopper is that hash and the time of the erasure.
+A shopper is two records, so that an event does not rewrite all that came before: a history, and a head with the clicks
+and orders since. The key is a hash of the user id: what remains of an erased shopper is that hash and the time.
 """
 
 from hashlib import blake2b
@@ -11,11 +11,11 @@ import msgspec
 from msgspec import Struct
 
 from sidecart.models.shop import Click, Engagement, Order, Refund
-from sidecart.streams.engine.shopper import Shopper
+from sidecart.streams.engine.shopper import Ordered, Shopper
 from sidecart.streams.errors import SidecartError
 from sidecart.streams.events.facts import Alias, Fact, Merge, Move, Profile
 
-FORMAT = 1  # The first byte of every value.
+FORMAT = 2  # The first byte of every value.
 HEAD, PAST = b"h", b"p"  # The last byte of a key.
 KEY_BYTES = 16
 _FACT_KINDS = get_args(Fact)  # Stored by index: add new kinds at the end.
@@ -27,12 +27,14 @@ class Head(Struct, array_like=True):
     erased: int
     merged: Merge | None
     aliases: list[Alias]
-    views: list[Click]
-    cart_moves: list[Click]
-    cart: list[Click]
+    spent: int  # Bytes of the heads written since the history was.
+    journal: list[Click | Ordered]
 
 
 class History(Struct, array_like=True):
+    views: list[Click]
+    cart_moves: list[Click]
+    cart: list[Click]
     orders: list[Order]
     refunds: list[Refund]
     engagements: list[Engagement]
@@ -65,33 +67,39 @@ def body(value: bytes) -> memoryview:
     return memoryview(value)[1:]
 
 
-def pack_head(shopper: Shopper, now: int) -> bytes:
-    known = shopper.merged or shopper.aliases or next(shopper.facts(), None)
-    user_id, cart = shopper.user_id if known else None, list(shopper.cart.values())
-    return pack(
-        Head(now, user_id, shopper.erased, shopper.merged, shopper.aliases, shopper.views, shopper.cart_moves, cart)
-    )
+def pack_head(shopper: Shopper, now: int, spent: int = 0) -> bytes:
+    known = shopper.journal or shopper.merged or shopper.aliases or next(shopper.facts(), None)
+    user_id, journal = shopper.user_id if known else None, shopper.journal or []
+    return pack(Head(now, user_id, shopper.erased, shopper.merged, shopper.aliases, spent, journal))
 
 
-def pack_history(shopper: Shopper) -> bytes:
-    return pack(History(shopper.orders, shopper.refunds, shopper.engagements, shopper.profile))
+def restate(shopper: Shopper, now: int) -> tuple[bytes, bytes]:
+    """A head and a history that has every event. The shopper's journal starts again."""
+    shopper.journal = []
+    clicks = shopper.views, shopper.cart_moves, list(shopper.cart.values())
+    history = History(*clicks, shopper.orders, shopper.refunds, shopper.engagements, shopper.profile)
+    return pack_head(shopper, now), pack(history)
 
 
-def unpack_head(value: bytes) -> Head:
-    return _decode_head(body(value))
+def unpack_head(value: bytes | None) -> Head | None:
+    return _decode_head(body(value)) if value else None
 
 
-def unpack_shopper(user_id: str, head_value: bytes | None, history_value: bytes | None) -> Shopper:
+def unpack_shopper(user_id: str, head: Head | None, history_value: bytes | None) -> Shopper:
     shopper = Shopper(user_id)
-    if head_value:
-        head = unpack_head(head_value)
-        shopper.erased, shopper.merged, shopper.aliases = head.erased, head.merged, head.aliases
-        shopper.views, shopper.cart_moves = head.views, head.cart_moves
-        shopper.cart = {move.item_id: move for move in head.cart}
     if history_value:
         history = _decode_history(body(history_value))
+        shopper.views, shopper.cart_moves = history.views, history.cart_moves
+        shopper.cart = {move.item_id: move for move in history.cart}
         shopper.orders, shopper.refunds = history.orders, history.refunds
         shopper.engagements, shopper.profile = history.engagements, history.profile
+    if head:
+        shopper.erased, shopper.merged, shopper.aliases = head.erased, head.merged, head.aliases
+        for entry in head.journal:
+            if isinstance(entry, dict):
+                shopper.add(entry["order"])
+            elif not shopper.follow(entry):
+                shopper.add(entry)
     return shopper
 
 

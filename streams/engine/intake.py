@@ -14,7 +14,7 @@ from sidecart.streams.events.schema import BadEvent
 FindShopper = Callable[[str], Shopper]
 
 
-class Request(Struct):
+class Request(Struct, gc=False):
     """A shopper needs a new list or, with no query, must be left with none."""
 
     user_id: str
@@ -46,7 +46,15 @@ class Intake:
 
     def apply(self, event: Event) -> None:
         """Raises `BadEvent`, having changed nothing, for an event that contradicts the state."""
-        self._deliver(self.find(event.user_id), (event.fact,), (), False)
+        shopper, fact = self.find(event.user_id), event.fact
+        if type(fact) is Click and fact.ts > shopper.erased and not shopper.merged:
+            before = None if self.lessons is None else shopper.visit(fact.ts)
+            if shopper.follow(fact):
+                if before and self.lessons is not None:
+                    self.lessons.append(Lesson(shopper.user_id, fact, before))
+                self._ask(shopper, fact)
+                return
+        self._deliver(shopper, (fact,), (), False)
 
     def receive(self, move: Move) -> None:
         shopper = self.find(move.user_id)
@@ -91,7 +99,11 @@ class Intake:
 
     def remake(self, shopper: Shopper) -> None:
         """Ask for the list that answers the shopper's latest event."""
-        if self.requests is None or (latest := shopper.latest()) is None:
+        if latest := shopper.latest():
+            self._ask(shopper, latest)
+
+    def _ask(self, shopper: Shopper, latest: Click | Order) -> None:
+        if self.requests is None:
             return
         visit = shopper.visit(latest.ts)
         if isinstance(latest, Order):

@@ -5,11 +5,13 @@ The state depends on which events have arrived, not on their order or on how oft
 """
 
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from heapq import merge
 from itertools import chain
 from operator import attrgetter
-from typing import Any
+from typing import Any, Literal
+
+from msgspec.structs import replace
 
 from sidecart.models.shop import Click, Engagement, Order, Past, Refund, Visit
 from sidecart.streams.events.facts import Alias, Fact, Merge, Profile
@@ -20,8 +22,10 @@ ORDERS, ORDER_LINES = 200, 1500
 REFUNDS, REFUND_LINES = 50, 200
 ENGAGEMENTS = 50
 ALIASES = 100
+JOURNAL = 100
 
 Logged = Click | Order | Refund | Engagement
+Ordered = dict[Literal["order"], Order]  # Stored, the wrapping tells it from a click.
 _time = attrgetter("ts")
 
 
@@ -40,10 +44,13 @@ class Shopper:
         self.merged: Merge | None = None
         self.erased = -1  # Events up to this time are refused.
         self.cart: dict[str, Click] = {}  # Each item, with the move that put it there; oldest first.
-        self.past_changed = False  # Since the state was last saved. Clicks leave the bulky part alone.
+        # The clicks and orders that have changed the logs since they were saved whole. None if those are not all.
+        self.journal: list[Click | Ordered] | None = []
+        self.memos: dict[object, Any] = {}  # See `Past`.
         self._by_id: dict[str | tuple[str], Logged] | None = None
         self._past: Past | None = None
-        self._memo: object = None  # Of the last `Past`; the models check what still holds of it.
+        self._views: tuple[Click, ...] | None = None  # With the next, copies that visits share until the log changes.
+        self._moves: tuple[Click, ...] | None = None
 
     def add(self, fact: Logged) -> bool:
         """Take an event in, and say whether it is news."""
@@ -56,6 +63,7 @@ class Shopper:
         place = len(log) if not log or log[-1] < fact else bisect_left(log, fact)
         if place < len(log) and log[place] == fact:
             return False
+        self._note(fact if isinstance(fact, Click) else {"order": fact} if isinstance(fact, Order) else None)
         newest = self._is_newest_in_cart(fact)
         log.insert(place, fact)
         for twin in twins:
@@ -67,14 +75,37 @@ class Shopper:
         self._trim(log, fact)
         if twins or (not newest and (log is self.cart_moves or log is self.orders)):
             self._rebuild_cart()
+        if twins or isinstance(fact, Click):
+            self._views = self._moves = None
         if twins or not isinstance(fact, Click):
-            self._touch_past()
+            self._past = None
         return not twins
+
+    def follow(self, click: Click) -> bool:
+        """A short cut through `add` for most events: a new click that is later than all else. Says if this was one."""
+        by_id, ts, viewing = self._by_id or self._index(), click.ts, click.kind == "view"
+        views, moves, orders = self.views, self.cart_moves, self.orders
+        if (views and views[-1].ts >= ts) or (moves and moves[-1].ts >= ts) or (orders and orders[-1].ts >= ts):
+            return False
+        if click.event_id and by_id.setdefault(click.event_id, click) is not click:
+            return False
+        self._note(click)
+        if viewing:
+            self._views = None
+            views.append(click)
+            if len(views) > VIEWS:
+                by_id.pop(views.pop(0).event_id, None)
+        else:
+            self._moves = None
+            moves.append(click)
+            self._step_cart(click)
+            if len(moves) > CART_MOVES:
+                self._drop(moves.pop(0))
+        return True
 
     def describe(self, profile: Profile) -> None:
         if self.profile is None or _rank(profile) > _rank(self.profile):
-            self.profile = profile
-            self._touch_past()
+            self.profile, self._past, self.journal = profile, None, None
 
     def adopt(self, alias: Alias) -> None:
         self.aliases = sorted({*self.aliases, alias})[-ALIASES:]
@@ -92,8 +123,8 @@ class Shopper:
             self.profile = None
         self._by_id = None
         self._rebuild_cart()
-        self._touch_past()
-        self._memo = None
+        self._past = self._views = self._moves = self.journal = None
+        self.memos = {}
 
     def latest(self) -> Click | Order | None:
         """The event that the shopper's list answers. At one instant, a view precedes the cart, and that the order."""
@@ -105,16 +136,16 @@ class Shopper:
 
     def visit(self, now: int) -> Visit:
         """The shopper as the models see them. A refund dated after `now` is not known yet."""
-        if self._past is None:
+        if (past := self._past) is None:
             profile = self.profile.attributes if self.profile else {}
-            self._past = Past(tuple(self.orders), tuple(self.refunds), profile, self._memo)
-        past = self._past
+            past = self._past = Past(tuple(self.orders), tuple(self.refunds), profile, self.memos)
         if past.refunds and past.refunds[-1].ts > now:
-            past = Past(past.orders, tuple(refund for refund in past.refunds if refund.ts <= now), past.profile)
-        clicks = self.views + self.cart_moves
-        if self.views and self.cart_moves:
-            clicks.sort(key=_time)
-        return Visit(now, past, tuple(clicks), tuple(self.cart))
+            past = replace(past, refunds=tuple(refund for refund in past.refunds if refund.ts <= now))
+        if self._views is None:
+            self._views = tuple(self.views)
+        if self._moves is None:
+            self._moves = tuple(self.cart_moves)
+        return Visit(now, past, self._views, self._moves, tuple(self.cart))
 
     def _logged(self) -> Iterator[Logged]:
         return chain.from_iterable(self._logs())
@@ -124,7 +155,11 @@ class Shopper:
 
     def _index(self) -> dict[str | tuple[str], Logged]:
         if self._by_id is None:
-            self._by_id = {id_: fact for fact in self._logged() for id_ in _ids(fact)}
+            events: Iterable[Click | Order] = chain(self.views, self.cart_moves, self.orders)
+            others: Iterable[Refund | Engagement] = chain(self.refunds, self.engagements)
+            self._by_id = {fact.event_id: fact for fact in events}
+            self._by_id |= {(order.id,): order for order in self.orders} | {fact.id: fact for fact in others}
+            self._by_id.pop("", None)
         return self._by_id
 
     def _log_of(self, fact: Logged) -> list[Any]:
@@ -134,10 +169,11 @@ class Shopper:
             return self.orders
         return self.refunds if isinstance(fact, Refund) else self.engagements
 
-    def _touch_past(self) -> None:
-        if self._past:
-            self._memo = self._past.memo
-        self._past, self.past_changed = None, True
+    def _note(self, entry: Click | Ordered | None) -> None:
+        if entry is None or self.journal is None or len(self.journal) >= JOURNAL:
+            self.journal = None
+        else:
+            self.journal.append(entry)
 
     def _trim(self, log: list[Any], added: Logged) -> None:
         if isinstance(added, Click):

@@ -22,12 +22,6 @@ class Probes(NamedTuple):
     probes: list[Probe]
 
 
-def carting(click: Click, before: Visit) -> Query:
-    """The query that the engine makes of a cart event."""
-    cart = (*(item for item in before.cart if item != click.item_id), click.item_id)
-    return Query(cart, Visit(click.ts, before.past, (*before.clicks, click), cart))
-
-
 def _orders(lessons: Sequence[Lesson], first: int) -> Iterator[tuple[int, Lesson, Order]]:
     for position, lesson in enumerate(lessons[first:], first):
         if isinstance(lesson.event, Order):
@@ -40,7 +34,7 @@ def _real_carts(lessons: Sequence[Lesson], first: int) -> Iterator[Probe]:
         orders[lesson.user_id].append(order)
     for position, lesson in enumerate(lessons[first:], first):
         if isinstance(click := lesson.event, Click) and click.kind == "cart":
-            query = carting(click, lesson.before)
+            query = lesson.before.after(click)
             soon = {item for o in orders[lesson.user_id] if 0 < o.ts - click.ts <= DAY_MS for item in o.items}
             if wanted := soon.difference(query.anchors):
                 yield Probe(position, lesson.user_id, query, frozenset(wanted))
@@ -51,7 +45,7 @@ def _made_up_carts(lessons: Sequence[Lesson], first: int) -> Iterator[Probe]:
     for position, lesson, order in _orders(lessons, first):
         if len(order.items) > 1:
             anchor = rng.choice(order.items)
-            query = Query((anchor,), Visit(order.ts, lesson.before.past, (), (anchor,)))
+            query = Query((anchor,), Visit(order.ts, lesson.before.past, cart=(anchor,)))
             yield Probe(position, lesson.user_id, query, frozenset(order.items) - {anchor})
 
 

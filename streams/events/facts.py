@@ -34,7 +34,7 @@ class Impression(Struct, frozen=True, array_like=True):
 Fact = Click | Order | Refund | Engagement | Profile | Merge | Alias | Erase | Impression
 
 
-class Event(Struct, frozen=True):
+class Event(Struct, frozen=True, gc=False):
     user_id: str
     fact: Fact
     rec_id: str = ""  # The list from which a click came. It is not stored.

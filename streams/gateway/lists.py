@@ -31,8 +31,7 @@ class Lists:
         self._shopfront, self._mirror, self.maker = shopfront, mirror, shopfront.lists
         self._wanted, self._next_sync = asyncio.Event(), asyncio.Event()
         self._cut_off = False
-        # What the model derived from a shopper's orders costs more than a list. It checks that before reusing it.
-        self._memos: TTLCache[str, object] = TTLCache(MEMOS, MEMO_SECONDS)
+        self._memos: TTLCache[str, dict[object, object]] = TTLCache(MEMOS, MEMO_SECONDS)
 
     async def sync(self) -> None:
         """Wait for the stock and the rules as they are now. While Kafka is away, the last known will do."""
@@ -88,16 +87,15 @@ class Lists:
             now = ts
         if latest := shopper.latest():
             now = max(now, latest.ts)
+        # What the model derived from a shopper's orders costs more than a list. It checks that before reusing it.
+        shopper.memos = self._memos[user_id] = self._memos.get(user_id, {})
         visit = shopper.visit(now)
         if question.cart is None:
-            anchors: tuple[str, ...] = (text_id(question.item_id, "item_id"),)
-            visit = replace(visit, clicks=(*visit.clicks, Click(now, "view", anchors[0])))
+            query = visit.after(Click(now, "view", text_id(question.item_id, "item_id")))
         else:
-            anchors = tuple(dict.fromkeys(text_id(item_id, "cart") for item_id in question.cart))
-            added = (Click(now, "cart", item_id) for item_id in anchors if item_id not in shopper.cart)
-            visit = replace(visit, clicks=(*visit.clicks, *added), cart=anchors)
-        visit.past.memo = self._memos.get(user_id)
-        (made,) = self.maker.answer([Request(user_id, Query(anchors, visit))])
-        self._memos[user_id] = visit.past.memo
+            cart = tuple(dict.fromkeys(text_id(item_id, "cart") for item_id in question.cart))
+            added = (Click(now, "cart", item_id) for item_id in cart if item_id not in shopper.cart)
+            query = Query(cart, replace(visit, moves=(*visit.moves, *added), cart=cart))
+        (made,) = self.maker.answer([Request(user_id, query)])
         assert made, "only a request with no query has no list"
         return made

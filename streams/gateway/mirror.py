@@ -55,7 +55,8 @@ class Mirror:
 
     def shopper(self, user_id: str) -> Shopper:
         key = codec.shopper_key(user_id)
-        return codec.unpack_shopper(user_id, self._db.get(key + codec.HEAD), self._db.get(key + codec.PAST))
+        head = codec.unpack_head(self._db.get(key + codec.HEAD))
+        return codec.unpack_shopper(user_id, head, self._db.get(key + codec.PAST))
 
     def starts(self) -> Positions:
         """Where to carry on reading."""

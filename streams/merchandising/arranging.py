@@ -44,7 +44,7 @@ class Arrangement:
         picks = self._shelf.recommender.recommend([self._query], depth, self._repeats)[0]
         if self._terms.boosts:
             for pick in picks:
-                pick.score = round(pick.score * self._terms.boost(self._shelf.product(pick.item_id)), 6)
+                pick.score = float(f"{pick.score * self._terms.boost(self._shelf.product(pick.item_id)):.4g}")
             picks.sort(key=lambda pick: -pick.score)
         return picks
 

@@ -27,7 +27,7 @@ def look_up(settings: Settings, user_id: str) -> tuple[Shopper, Recommendation |
     head, history = asyncio.run(latest(names.changelog, key + codec.HEAD, key + codec.PAST))
     (listed,) = asyncio.run(latest(names.output, user_id.encode()))
     recommendation = msgspec.json.decode(listed, type=Recommendation) if listed else None
-    return codec.unpack_shopper(user_id, head, history), recommendation
+    return codec.unpack_shopper(user_id, codec.unpack_head(head), history), recommendation
 
 
 def stored(shopper: Shopper) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from sidecart.models.patch import Patch
 from sidecart.models.recommender import Recommender
@@ -36,7 +37,7 @@ class Verdict(NamedTuple):
 
 def probe(user_id: str, order: Order, before: Visit) -> Probe:
     anchor = order.items[order.ts % len(order.items)]
-    visit = Visit(order.ts, before.past, before.clicks, (anchor,))
+    visit = replace(before, now=order.ts, cart=(anchor,))
     return Probe(user_id, Query((anchor,), visit), frozenset(order.items) - {anchor})
 
 

@@ -14,21 +14,36 @@ from sidecart.streams.runtime.rocks import Changes, write
 
 CACHE_BYTES = 48 << 20  # For a whole process, as encoded; decoded shoppers take about ten times as much.
 SHOPPER_OVERHEAD = 200
+SMALL_BYTES = 1000  # A history is not worth a record of its own for less.
 SWEEP_KEYS_PER_SECOND = 400
 
 Erasures = dict[bytes, int]  # The time of each erased shopper's latest erasure, by key.
 
 
 class Cached:
-    __slots__ = ("head_bytes", "history_bytes", "key", "shopper")
+    __slots__ = ("head_bytes", "history_bytes", "key", "shopper", "spent")
 
-    def __init__(self, shopper: Shopper, key: bytes, head: bytes | None, history: bytes | None) -> None:
-        self.shopper, self.key = shopper, key
-        self.head_bytes, self.history_bytes = len(head or b""), len(history or b"")
+    def __init__(self, user_id: str, key: bytes, head_value: bytes | None, history: bytes | None) -> None:
+        head = codec.unpack_head(head_value)
+        self.shopper, self.key = codec.unpack_shopper(user_id, head, history), key
+        self.head_bytes, self.history_bytes = len(head_value or b""), len(history or b"")
+        self.spent = head.spent + self.head_bytes if head else 0
 
     @property
     def weight(self) -> int:
         return SHOPPER_OVERHEAD + self.head_bytes + self.history_bytes
+
+    def save(self, changes: Changes, now: int) -> None:
+        """The history is rewritten once the heads have cost as much, which is within twice the least possible."""
+        head = codec.pack_head(self.shopper, now, self.spent)
+        if self.shopper.journal is None or self.spent + len(head) > self.history_bytes + SMALL_BYTES:
+            head, history = codec.restate(self.shopper, now)
+            # First, so that whoever reads between the two meets events twice, which does no harm, and misses none.
+            changes[self.key + codec.PAST] = history
+            self.history_bytes, self.spent = len(history), 0
+        changes[self.key + codec.HEAD] = head
+        self.head_bytes = len(head)
+        self.spent += len(head)
 
 
 class ShopperTable:
@@ -67,11 +82,7 @@ class ShopperTable:
         changes, self._expired = self._expired, {}
         for cached in self._touched.values():
             self._weight -= cached.weight
-            head = changes[cached.key + codec.HEAD] = codec.pack_head(cached.shopper, now)
-            cached.head_bytes = len(head)
-            if cached.shopper.past_changed:
-                history = changes[cached.key + codec.PAST] = codec.pack_history(cached.shopper)
-                cached.history_bytes, cached.shopper.past_changed = len(history), False
+            cached.save(changes, now)
             self._weight += cached.weight
         self._touched = {}
         return changes
@@ -109,7 +120,7 @@ class ShopperTable:
         key = codec.shopper_key(user_id)
         head = None if key + codec.HEAD in self._expired else self._db.get(key + codec.HEAD)
         history = self._db.get(key + codec.PAST) if head else None
-        cached = self._cache[user_id] = Cached(codec.unpack_shopper(user_id, head, history), key, head, history)
+        cached = self._cache[user_id] = Cached(user_id, key, head, history)
         if head is None:
             cached.shopper.erased = self._erasures.get(key, -1)
         self._weight += cached.weight
@@ -118,5 +129,5 @@ class ShopperTable:
 
 def _heads(entries: list[tuple[bytes, bytes]]) -> Iterator[tuple[bytes, codec.Head]]:
     for key, value in entries:
-        if key[codec.KEY_BYTES :] == codec.HEAD:
-            yield key[: codec.KEY_BYTES], codec.unpack_head(value)
+        if key[codec.KEY_BYTES :] == codec.HEAD and (head := codec.unpack_head(value)):
+            yield key[: codec.KEY_BYTES], head

@@ -17,6 +17,7 @@ from sidecart.streams.events import limits
 from sidecart.streams.events.facts import Event, Move
 from sidecart.streams.events.schema import BadEvent
 from tests.events.samples import FOREIGN, OWN, T, parsed
+from tests.support.reference import restored, state_of
 
 RECORDS = OWN | FOREIGN
 MARKS = ("event_name", "event_params")
@@ -40,7 +41,7 @@ def assert_storable(entries):
         shoppers = Shoppers()
         Intake(shoppers.__getitem__).apply(entry)
         for user_id, shopper in shoppers.items():
-            stored = codec.unpack_shopper(user_id, codec.pack_head(shopper, 0), codec.pack_history(shopper))
+            stored = restored(user_id, *state_of(shopper))
             assert list(stored.facts()) == list(shopper.facts())
 
 

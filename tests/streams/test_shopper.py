@@ -1,16 +1,18 @@
 """State is a function of the set of events."""
 
 import random
+from math import inf
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from rocksdict import Options, Rdict
 
-from sidecart.streams.engine import codec
 from sidecart.streams.engine import shopper as bounds
 from sidecart.streams.engine.intake import Intake, Shoppers
 from sidecart.streams.events import limits
 from sidecart.streams.events.schema import BadEvent
+from sidecart.streams.runtime.table import ShopperTable
 from tests.support.events import T0, cart, click, other, purchase, traffic, view
 from tests.support.reference import parsed, state_of, states_of
 
@@ -58,14 +60,27 @@ def test_shuffled_traffic_with_merges_erasures_and_duplicates_gives_the_same_sta
     assert outcome(random.Random(seed).sample(events, len(events))) == outcome(events)
 
 
-def test_a_shopper_comes_back_whole_from_storage():
-    for user, shopper in run(traffic(0, 1500, 40))[0].items():
-        restored = codec.unpack_shopper(user, *state_of(shopper))
-        assert (list(restored.facts()), restored.cart, restored.merged) == (
-            list(shopper.facts()),
-            shopper.cart,
-            shopper.merged,
-        )
+@pytest.mark.parametrize("seed", range(3))
+def test_shoppers_come_back_whole_from_storage_whenever_they_were_saved(seed, tmp_path):
+    rng, db, events = random.Random(seed), Rdict(str(tmp_path), Options(raw_mode=True)), traffic(seed, 3000, 20)
+    table = ShopperTable(db, inf, {})
+    for event in parsed(events):
+        Intake(table.find).apply(event)
+        if rng.random() < 0.1:
+            table.write(table.changes())
+            table = ShopperTable(db, inf, {}) if rng.random() < 0.5 else table
+    table.write(table.changes())
+    kept, table = run(events)[0], ShopperTable(db, inf, {})
+    assert states_of({user: table.find(user) for user in kept}) == states_of(kept)
+
+
+def test_a_click_seldom_rewrites_a_long_history(tmp_path):
+    table, written = ShopperTable(Rdict(str(tmp_path), Options(raw_mode=True)), inf, {}), []
+    orders = [purchase("u", f"o{n}", [f"item{n}-{line}" for line in range(20)], n) for n in range(50)]
+    for event in parsed([*orders, *(view("u", "a", 100 + n) for n in range(200))]):
+        Intake(table.find).apply(event)
+        written.append(sum(map(len, table.changes().values())))
+    assert sum(written[len(orders) :]) / 200 < len(state_of(table.find("u"))[1]) / 10
 
 
 def test_anchors_are_the_viewed_item_then_the_cart_then_the_order():

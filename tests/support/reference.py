@@ -20,7 +20,11 @@ def parsed(events):
 
 def state_of(shopper):
     """As stored, without the wall-clock stamp."""
-    return codec.pack_head(shopper, 0), codec.pack_history(shopper)
+    return codec.restate(shopper, 0)
+
+
+def restored(user, head, history):
+    return codec.unpack_shopper(user, codec.unpack_head(head), history)
 
 
 def states_of(shoppers):

@@ -20,7 +20,7 @@ from sidecart.streams.kafka.broker import free_port
 from sidecart.streams.kafka.client import administer
 from sidecart.streams.operate.status import group_status
 from sidecart.streams.settings import load_settings
-from tests.support.reference import states_of
+from tests.support.reference import restored, states_of
 
 PATIENCE = int(os.environ.get("PATIENCE", 120))  # Seconds to wait for anything.
 QUIET = {"log_level": 0, "error_cb": lambda error: None}
@@ -166,7 +166,7 @@ class Shop:
         for key, value in stored.items():
             if key[codec.KEY_BYTES :] == codec.HEAD:
                 user = codec.unpack_head(value).user_id or ""
-                shopper = codec.unpack_shopper(user, value, stored.get(key[:-1] + codec.PAST))
+                shopper = restored(user, value, stored.get(key[:-1] + codec.PAST))
                 found |= {key[:-1]: state for state in states_of({user: shopper}).values()}
         return found
 

@@ -42,7 +42,7 @@ def test_pairs_stay_within_a_trail_and_skip_what_was_learned():
 def test_lessons_become_trails_with_their_context():
     hour = 3_600_000
     clicks = (Click(0, "view", "1"), Click(hour, "view", "2"), Click(hour, "uncart", "3"))
-    before = Visit(hour, Past((Order(0, "a", ("4",), (1,), (0,)),)), clicks)
+    before = Visit(hour, Past((Order(0, "a", ("4",), (1,), (0,)),)), clicks[:2], clicks[2:])
     events = [Click(hour, "cart", "5"), Order(hour, "b", ("6", "7"), (1, 1), (0, 0)), Engagement(hour, "e", "8", "", 1)]
     trails = Trails.of_lessons([Lesson("u", event, before) for event in events], int)
     assert (trails.items.tolist(), trails.starts.tolist()) == ([2, 5, 4, 6, 7], [0, 2, 5])

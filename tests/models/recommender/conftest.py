@@ -17,10 +17,14 @@ class Shop:
     def __init__(self, **settings):
         self.trainer, self.recommender = Trainer(ModelSettings(**settings)), Recommender()
         self.now, self.lessons, self.patches, self.products = 1_700_000_000_000, [], [], []
-        self.orders, self.clicks, self.heard = {}, {}, 0
+        self.orders, self.clicks, self.memos, self.heard = {}, {}, {}, 0
 
     def visit(self, user, cart=()):
-        return Visit(self.now, Past(self.orders.get(user, ())), self.clicks.get(user, ()), tuple(cart))
+        clicks = self.clicks.get(user, ())
+        views, moves = (tuple(c for c in clicks if (c.kind == "view") == viewing) for viewing in (True, False))
+        return Visit(
+            self.now, Past(self.orders.get(user, ()), memos=self.memos.setdefault(user, {})), views, moves, tuple(cart)
+        )
 
     def buy(self, user, *items, after=60_000, ts=None):
         self.now += after

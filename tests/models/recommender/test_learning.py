@@ -8,6 +8,7 @@ import torch
 
 from sidecart.models.learning.baskets import Basket
 from sidecart.models.network.joint import Network
+from sidecart.models.ranking.habits import SHOPPER
 from sidecart.models.ranking.history import history
 from sidecart.models.ranking.lister import Lister, profile_buckets
 from sidecart.models.shop import Past
@@ -33,7 +34,7 @@ def test_the_served_user_encoder_equals_the_trained_one(make_shop, personal):
     orders = tuple(lesson.event for lesson in shop.lessons)
     for past in (Past(), Past(orders[:3], profile={"age": 41, "region": "N"}), Past(orders)):
         looked_up = history(past.orders, model.names)
-        served = Lister(model, None).digest(past, looked_up).shopper[0]
+        served = np.frombuffer(Lister(model, None).digest(past, looked_up), SHOPPER, 1)[0]
         basket = Basket("", b"", tuple(looked_up.packed[1 - TOKENS :]), tuple(profile_buckets(past.profile)))
         with torch.no_grad():
             emphasis, taste = vectors.network.users(vectors.batches.users([basket]))

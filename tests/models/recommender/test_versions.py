@@ -27,21 +27,17 @@ def traffic(shop, seed, orders=40):
 
 
 def test_an_answer_is_the_same_by_deltas_or_snapshot_alone_or_in_a_batch_with_a_warm_memo_or_none(learned):
-    memos = {}
     for turn in range(5):
         traffic(learned, turn)
         warm = [Query(("pasta-1", "new-5"), learned.visit(f"regular{n}")) for n in range(8)]
-        for n, query in enumerate(warm):
-            query.visit.past.memo = memos.get(n)
         learned.recommender.recommend(warm)
         if turn == 1:
             learned.describe("sauce-0", kind="tonic")
         answers = learned.refresh(retrain=turn == 3).recommender.recommend(warm)
-        memos = {n: query.visit.past.memo for n, query in enumerate(warm)}
         whole, afresh = learned.trainer.snapshot(), Recommender()
         afresh.apply(whole._replace(tensors={k: v for k, v in whole.tensors.items() if not k.startswith(LEARNER_ONLY)}))
         for query, answer in zip(warm, answers, strict=True):
-            cold = Visit(query.visit.now, Past(query.visit.past.orders), query.visit.clicks)
+            cold = Visit(query.visit.now, Past(query.visit.past.orders), query.visit.views)
             assert afresh.recommend([Query(query.anchors, cold)]) == [answer]
 
 
