@@ -8,13 +8,14 @@ import numpy as np
 class Patch(NamedTuple):
     """A whole model, or what changed since the patch before. Only the model knows what the tensors mean.
 
-    Tensors are C-contiguous and not shared with the trainer. Those whose name starts with `LEARNER_ONLY` are for
+    Tensors are C-contiguous. Those whose name starts with `LEARNER_ONLY` are for
     resuming training: a recommender may be given the patch without them.
     """
 
     tensors: dict[str, np.ndarray]
     meta: dict[str, Any]  # JSON.
     whole: bool
+    restates: bool = False  # It is whole, and equal to the version that it is applied to.
 
 
 LEARNER_ONLY = "learner/"

@@ -1,7 +1,7 @@
 """What a worker runs: answers queries from one model version and the live catalogue."""
 
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 import numpy as np
 
@@ -26,25 +26,50 @@ class Recommender:
         self._model = Model(ModelSettings())
         self._stock = Stock(self._model)
         self._lister = Lister(self._model, self._stock.stranger)
+        # Nodes are this process's own, since the live catalogue is written over them.
+        self._shared = [table for table in self._model.tables if table is not self._model.nodes]
+        self._outworn: list[np.ndarray] = []  # Giving their memory back is slow, so it is left to `prepare`.
         self._best_sellers: np.ndarray | None = None
+
+    def prepare(self, patches: Sequence[Patch]) -> None:
+        """Makes `apply` quicker. This alone may run in another thread, though not at the same time as `apply`."""
+        self._outworn.clear()
+        for patch in takewhile(lambda patch: not patch.whole, patches):
+            for table in self._shared:
+                table.prepare(patch.tensors)
 
     def apply(self, patch: Patch) -> None:
         """Moves to the next version, given as a whole patch or as the delta from the present one."""
+        model = self._model
+        if patch.restates:
+            self._outworn = [table.rows for table in self._shared]
+            for table in self._shared:
+                table.load(patch.tensors, whole=True)
+        elif patch.whole:
+            model.load(patch)
+            model.nodes.detach()
+            self._stock.rename(range(len(model.names.names)))
+            self._stock.impose(np.arange(len(model.nodes)))
+            self._lister.forget_digests()
+        else:
+            self._apply_delta(patch)
+        self._best_sellers = None
+        self._lister.configure()
+
+    def _apply_delta(self, patch: Patch) -> None:
         model, tensors = self._model, patch.tensors
         rows, size = model.nodes.written(tensors), len(model.nodes)
         before = model.nodes.rows.take(rows[rows < size])
         model.load(patch)
-        after = model.nodes.rows.take(rows[rows < size]) if not patch.whole else before
+        after = model.nodes.rows.take(rows[rows < size])
         if (
-            patch.whole
-            or len(model.encoder.written(tensors))
+            len(model.encoder.written(tensors))
             or (model.vectors.written(tensors) < size).any()
             or any((before[field] != after[field]).any() for field in ("kind", "brand"))
         ):
             self._lister.forget_digests()
-        self._best_sellers = None
-        self._lister.configure()
-        self._stock.impose(None if patch.whole else rows)
+        self._stock.rename(model.names.written(tensors))
+        self._stock.impose(rows)
 
     def stock(self, item_id: str, product: Product | None) -> None:
         """Takes the live catalogue's word over the model's, from the next list on. None means deleted."""

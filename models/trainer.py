@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from copy import deepcopy
 from typing import Self
 
 import faiss
@@ -46,6 +47,11 @@ def _one_thread() -> Iterator[None]:
     finally:
         torch.set_num_threads(threads[0])
         faiss.omp_set_num_threads(threads[1])
+
+
+def _finish(steps: Iterator[None]) -> None:
+    for _ in steps:
+        pass
 
 
 class Trainer:
@@ -105,7 +111,7 @@ class Trainer:
         self.learn(lessons[:warm_up])
         self._relist()
         progress("training the Poincare vectors, the item graph and the user encoder")
-        self._spaces.fit()
+        _finish(self._spaces.fit())
 
         orders = sum(isinstance(lesson.event, Order) for lesson in lessons[warm_up:])
         stages = min(orders // _STAGE_ORDERS + 1, _STAGES)
@@ -119,10 +125,10 @@ class Trainer:
             self.learn(lessons[edges[step - 1] : edges[step]])
             self.refresh()
             if step % refreshes == 0:
-                self._spaces.retrain()
+                _finish(self._spaces.retrain())
         self._sampler.per_order = _LIVE_EACH
         progress("training the ranker")
-        self._train_ranker(_FIT)
+        _finish(self._train_ranker(_FIT))
         progress("finding neighbours")
         # The catalogue is today's, however long the log.
         listed = self._catalogue.rows([product.item_id for product in products])
@@ -153,6 +159,7 @@ class Trainer:
                 if not self._intake.heeds(event, before):
                     continue
                 if self._sampler.wants(event):
+                    self._intake.flush()
                     self._sampler.click(user_id, event, before, self._intake.history(before.past))
                 self._intake.click(event, before)
             elif isinstance(event, Order):
@@ -164,9 +171,11 @@ class Trainer:
             self._verdicts.add(lesson)
             if self._spaces.chosen:
                 self._spaces.chosen.add(lesson)
+        self._intake.flush()
 
     def _learn_order(self, lesson: Lesson, order: Order) -> None:
         user_id, before = lesson.user_id, lesson.before
+        self._intake.flush()
         rows = self._catalogue.rows(order.items)
         history = self._intake.history(before.past)
         self._sampler.order(user_id, order, rows, before, history)
@@ -191,22 +200,32 @@ class Trainer:
             self._spaces.refresh(rows)
         self._sampler.allowance = _LIVE_SAMPLES
 
-    @_one_thread()
     def retrain(self) -> None:
         """The slow step: the network and the ranker, for a bounded number of steps. Either is undone if worse."""
         self.refresh()
-        self._spaces.retrain()
-        self._train_ranker(
-            _RETRAIN if self._model.ranker.rows["last"].any() else _FIT._replace(most_steps=_RETRAIN.most_steps)
-        )
+        _finish(self.retraining())
+
+    def retraining(self) -> Iterator[None]:
+        """`retrain` a little at a time. Between its steps the trainer may learn, refresh and give out patches."""
+        steps = self._retraining()
+        while True:
+            with _one_thread():
+                if next(steps, True):
+                    return
+            yield
+
+    def _retraining(self) -> Iterator[None]:
+        yield from self._spaces.retrain()
+        untrained = not self._model.ranker.rows["last"].any()
+        yield from self._train_ranker(_FIT._replace(most_steps=_RETRAIN.most_steps) if untrained else _RETRAIN)
         if len(freed := self._catalogue.sweep(self._intake.counts())):
             self._sampler.drop(freed)
             self._spaces.drop(freed)
             self._verdicts.drop(freed)
 
-    def _train_ranker(self, schedule: Schedule) -> None:
+    def _train_ranker(self, schedule: Schedule) -> Iterator[None]:
         if self.settings.uses("ranker"):
-            train_ranker(self._model, self._sampler.samples, schedule, self._device, self._rng)
+            yield from train_ranker(self._model, self._sampler.samples, schedule, self._device, self._rng)
 
     def leave_out(self, signals: tuple[Signal, ...]) -> None:
         """Trains a fresh ranker on the samples held, to serve without these signals: an ablation for a few seconds."""
@@ -214,7 +233,7 @@ class Trainer:
         model.settings = replace(model.settings, without=signals)
         model.ranker.put(0, 0)
         model.ranker.rows["direct"], self._sampler.samples.trained = prior(signals), 0
-        self._train_ranker(_FIT)
+        _finish(self._train_ranker(_FIT))
 
     def forget(self, user_id: str) -> None:
         """Drops a shopper's samples. What they added to shared counts and weights stays."""
@@ -231,10 +250,14 @@ class Trainer:
 
     def patch(self) -> Patch | None:
         """What has changed since the last patch or snapshot: everything, the first time."""
-        patch = self._dump(whole=not self._published)
+        patch = self._dump(whole=False) if self._published else self.snapshot()
         return patch if patch.tensors else None
 
     def snapshot(self) -> Patch:
+        return deepcopy(self.view())
+
+    def view(self) -> Patch:
+        """A snapshot in the trainer's own memory: for writing out at once, before the trainer is used again."""
         return self._dump(whole=True)
 
     def _dump(self, whole: bool) -> Patch:

@@ -11,6 +11,8 @@ import sys
 import zlib
 from collections.abc import Callable
 
+import uvloop
+
 from sidecart.streams.kafka.topics import Names
 from sidecart.streams.settings import load_settings
 
@@ -46,6 +48,7 @@ def naive_model() -> Callable[[list[str]], list[str]]:
 def textbook(recommend: Callable[[list[str]], list[str]]) -> None:
     import faust
 
+    asyncio.set_event_loop(uvloop.new_event_loop())
     app = faust.App(
         names.group,
         broker=f"kafka://{settings.broker}",
@@ -98,6 +101,6 @@ async def echo() -> None:
 
 
 if sys.argv[1] == "echo":
-    asyncio.run(echo())
+    uvloop.run(echo())
 else:
     textbook(naive_model() if sys.argv[1] == "naive" else no_model)

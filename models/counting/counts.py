@@ -148,8 +148,8 @@ def count_order(counts: Counts, order: np.ndarray, past: np.ndarray, lines: np.n
         line_of[lines[i].row] = 0
 
 
-@kernel
-def count_click(counts: Counts, ts: int, row: int, earlier: np.ndarray, viewing: bool) -> None:
+@inlined
+def _count_click(counts: Counts, ts: int, row: int, earlier: np.ndarray, viewing: bool) -> None:
     """`earlier` are the items viewed just before a view, or carted before a cart."""
     tick(counts.shop[0], ts)
     node, fade = _wake(counts, row), fading(counts.shop[0])
@@ -164,3 +164,13 @@ def count_click(counts: Counts, ts: int, row: int, earlier: np.ndarray, viewing:
         elif other:
             link_to(counts, row, other, fade).viewed += 1
             link_to(counts, other, row, fade).viewed += 1
+
+
+@kernel
+def count_clicks(counts: Counts, clicks: np.ndarray) -> None:
+    """For each: its time, whether it is a view, how many rows follow, its own row, and the earlier ones."""
+    at = 0
+    while at < len(clicks):
+        end = at + 3 + clicks[at + 2]
+        _count_click(counts, clicks[at], clicks[at + 3], clicks[at + 4 : end], clicks[at + 1] != 0)
+        at = end

@@ -8,7 +8,7 @@ from xxhash import xxh32_intdigest
 
 from sidecart.models.counting.catalogue import Catalogue
 from sidecart.models.counting.clock import DAY
-from sidecart.models.counting.counts import LINE, count_click, count_order
+from sidecart.models.counting.counts import LINE, count_clicks, count_order
 from sidecart.models.counting.ledger import Ledger
 from sidecart.models.ranking.history import NO_HISTORY, History, history
 from sidecart.models.shop import Click, Order, Past, Refund, Visit
@@ -19,6 +19,7 @@ from sidecart.models.tables.model import Model
 _BOT_ORDERS = 50  # In a day.
 _BOT_CLICKS, _BOT_CLICKS_MS = 90, 180_000
 _VISIT_MS, _VIEWS_PAIRED, _CARTS_PAIRED = 1_800_000, 3, 4
+_CLICK_BATCH = 100  # Numbers. Each is given room for a whole table of links.
 _REBASE_HALF_LIVES = 40  # Long before float32 would overflow.
 _CHECKSUM = 1 << 52  # Exact as a float.
 _time = attrgetter("ts")
@@ -30,13 +31,16 @@ class Intake:
         self.ledger = Ledger()
         self._memo_key = object()
         self._line_of = np.zeros(0, np.int32)
+        self._clicks: list[int] = []
 
     def counts(self, nodes: int = 0) -> Counts:
         """With room for this many nodes to grow. Call `Model.grow` after writing."""
         model = self.model
         room = len(model.links) + 2 * MOST_SLOTS * nodes
-        (partners, _), (links, changed) = model.partners.reserve(room), model.links.reserve(room)
-        return Counts(model.shop.rows, model.nodes.rows, partners, links, self.catalogue.stale.rows, changed)
+        (partners, reassigned), (links, changed) = model.partners.reserve(room), model.links.reserve(room)
+        return Counts(
+            model.shop.rows, model.nodes.rows, partners, links, self.catalogue.stale.rows, changed, reassigned
+        )
 
     def history(self, past: Past) -> History:
         found = past.memos[self._memo_key] = history(
@@ -88,9 +92,17 @@ class Intake:
             earlier = [old.item_id for old in before.latest(_VIEWS_PAIRED) if old.kind == "view" and old.ts > since]
         else:
             earlier = list(before.cart[-_CARTS_PAIRED:])
-        row, *others = self.catalogue.rows(list(dict.fromkeys([item, *earlier])))
-        count_click(self.counts(2 * _CARTS_PAIRED), click.ts, row, np.array(others, np.int64), viewing)
-        self._settle()
+        rows = self.catalogue.rows([*dict.fromkeys([item, *earlier])] if earlier else [item])
+        self._clicks += click.ts, viewing, len(rows), *rows
+        if len(self._clicks) >= _CLICK_BATCH:
+            self.flush()
+
+    def flush(self) -> None:
+        """Counts the clicks that have gathered."""
+        if self._clicks:
+            count_clicks(self.counts(2 * len(self._clicks)), np.array(self._clicks, np.int64))
+            self._clicks.clear()
+            self._settle()
 
     def admit_refund(self, user_id: str, refund: Refund) -> bool:
         """Tallies the refund, and says whether it is new."""

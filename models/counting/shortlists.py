@@ -5,14 +5,17 @@ from typing import Any
 import numpy as np
 
 from sidecart.models.compiled import inlined, kernel, part
+from sidecart.models.simd.lanes import LANES, bits, flags, lowest_bit, popcount, ranks, where
+from sidecart.models.simd.memory import prefetch, put, take
 from sidecart.models.tables.layout import KIND, MEDIUM_DAYS, ON_SALE, POPULAR, SLOW_DAYS, SOLD_OUT, Arrays
-from sidecart.models.tables.links import decayed, fading, fit, is_substitute, kinship, on_sale
+from sidecart.models.tables.links import MOST_SLOTS, decayed, expect, fading, fit, is_substitute, kin, kinship, on_sale
 from sidecart.models.tables.model import Model
 
 # A new item that several shoppers bought, most of them with this anchor, is shown before the ranker would dare.
 _RISING_DAYS, _RISING_SHOPPERS, _RISING_SHARE = 3.0, 2.5, 0.6
 UNSOLD = 0.2  # The sales that an item is credited with before it has any.
 _LOOK = 0.05  # Of a sale.
+_HALVINGS = 11  # Of the range of a float, which leaves an eighth of a doubling.
 
 
 @inlined
@@ -25,36 +28,63 @@ def _insert(best: Any, row: int, weight: float) -> None:
         best.rows[at], best.weights[at] = row, weight
 
 
+@inlined
+def _note_rising(best: Any, partner: int) -> None:
+    """The newest are kept: the others have had longer to earn a place."""
+    oldest = np.int64(best.rising[1] < best.rising[0])
+    best.rising[oldest] = max(best.rising[oldest], partner)
+
+
 @part
-def _list_partners(model: Arrays, row: int) -> None:
+def _weigh_partners(model: Arrays, row: int, weights: np.ndarray) -> None:
+    """One weight for each of the node's slots."""
     shop, node, best = model.shop[0], model.nodes[row], model.shortlists[row]
-    fade, rising = fading(shop), 0
+    fade, scale = fading(shop), 1 / (node.slow * decayed(shop, node, SLOW_DAYS) + 0.1 * node.shoppers + 1)
+    partners = model.partners[node.start : node.start + node.slots]
+    for first in range(0, len(partners), LANES):
+        prefetch(model.nodes, take(partners, first), 0, 1)
+    for first in range(0, len(partners), LANES):
+        expect(model, *kin(model.nodes, row, take(partners, first), model.nodes[take(partners, first)].kind))
+    for first in range(0, len(partners), LANES):
+        rows = take(partners, first)
+        other, link = model.nodes[rows], model.links[(ranks() + (node.start + first)) * (rows != 0)]
+        shoppers, fitting = link.shoppers, (rows != 0) & ~is_substitute(link)
+        fitting &= (other.family != node.family) | (node.family == 0)
+        weight = link.recent * fade + 0.1 * shoppers + 0.3 * (link.close + link.after) + 0.05 * link.viewed
+        broad, lift, shopper_lift = kinship(model, row, rows, other.kind)
+        put(weights, first, where(fitting, scale * weight * fit(model.links[broad], lift, shopper_lift), 0))
+        if node.status != KIND and flags(shoppers >= _RISING_SHOPPERS):
+            fitting &= shop.clock - other.first_sold < _RISING_DAYS
+            rising = flags(fitting & (shoppers >= max(_RISING_SHOPPERS, _RISING_SHARE * other.shoppers)))
+            while rising:
+                _note_rising(best, partners[first + lowest_bit(rising)])
+                rising &= rising - 1
+
+
+@inlined
+def _threshold(weights: np.ndarray, wanted: int) -> float:
+    """A weight that a few more than `wanted` exceed, so that the rest need not be tried."""
+    low, high = 0, np.int64(bits(1e30))
+    for _ in range(_HALVINGS * (len(weights) > wanted)):
+        middle, above = (low + high) // 2, 0
+        for first in range(0, len(weights), LANES):
+            above += popcount(flags(bits(take(weights, first)) > middle))
+        low, high = where(above >= wanted, middle, low), where(above >= wanted, high, middle)
+    return np.int32(low).view(np.float32)  # type: ignore[return-value]
+
+
+@part
+def _list_partners(model: Arrays, row: int, weights: np.ndarray) -> None:
+    node, best = model.nodes[row], model.shortlists[row]
     for at in range(len(best.rows)):
         best.rows[at] = best.weights[at] = best.rising[at % len(best.rising)] = 0
-    scale = 1 / (node.slow * decayed(shop, node, SLOW_DAYS) + 0.1 * node.shoppers + 1)
-    for slot in range(node.start, node.start + node.slots):
-        partner, link = model.partners[slot], model.links[slot]
-        weight = scale * (
-            link.recent * fade + 0.1 * link.shoppers + 0.3 * (link.close + link.after) + 0.05 * link.viewed
-        )
-        if not partner or (weight <= best.weights[-1] and link.shoppers < _RISING_SHOPPERS) or is_substitute(link):
-            continue
-        other = model.nodes[partner]
-        if node.family and node.family == other.family:
-            continue
-        if (
-            shop.clock - other.first_sold < _RISING_DAYS
-            and link.shoppers >= max(_RISING_SHOPPERS, _RISING_SHARE * other.shoppers)
-            and other.status != KIND
-        ):
-            # The newest are kept: the others have had longer to earn a place.
-            if rising < len(best.rising):
-                best.rising[rising], rising = partner, rising + 1
-            else:
-                oldest = np.int64(best.rising[1] < best.rising[0])
-                best.rising[oldest] = max(best.rising[oldest], partner)
-        broad, lift, shopper_lift = kinship(model, row, partner, other.kind)
-        _insert(best, partner, weight * fit(model.links[broad], lift, shopper_lift))
+    _weigh_partners(model, row, weights)
+    least = _threshold(weights[: node.slots], len(best.rows))
+    for first in range(0, node.slots, LANES):
+        waiting = flags(take(weights, first) > least)
+        while waiting:
+            slot, waiting = first + lowest_bit(waiting), waiting & (waiting - 1)
+            _insert(best, model.partners[node.start + slot], weights[slot])
 
 
 @inlined
@@ -66,10 +96,10 @@ def share(shop: Any, item: Any, kind: Any) -> float:
 
 
 @kernel
-def _list_nodes(model: Arrays, rows: np.ndarray, scratch: np.ndarray) -> None:
+def _list_nodes(model: Arrays, rows: np.ndarray, scratch: np.ndarray, weights: np.ndarray) -> None:
     shop, kept = model.shop[0], scratch[0]
     for row in rows:
-        _list_partners(model, row)
+        _list_partners(model, row, weights)
         if model.nodes[row].status == KIND:
             best = model.members[model.nodes[row].shelf]
             scratch[0] = best
@@ -105,7 +135,7 @@ def relist(model: Model, rows: np.ndarray) -> None:
     nodes = model.nodes.rows
     kinds = np.unique(nodes["kind"][rows])
     rows = np.union1d(rows, kinds[kinds > 0])
-    _list_nodes(model.arrays(), rows, model.members.rows[:1].copy())
+    _list_nodes(model.arrays(), rows, model.members.rows[:1].copy(), np.zeros(MOST_SLOTS, np.float32))
     model.nodes.changed[rows] = model.shortlists.changed[rows] = model.members.changed[nodes["shelf"][kinds]] = True
 
     contenders = np.union1d(rows, model.shop.rows["popular"][0])

@@ -1,6 +1,7 @@
 """Trains the ranker: a small network over a candidate's features, on top of a linear prior, with a listwise loss."""
 
 import math
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -62,10 +63,10 @@ class Ranker(nn.Module):
 
 def train_ranker(
     model: Model, samples: Samples, schedule: Schedule, device: torch.device, rng: np.random.Generator
-) -> None:
+) -> Iterator[None]:
     """Trains on the new samples and as many old ones, and keeps the weights that do best on the newest.
 
-    Those may be the weights that it started with. The held-out samples are new again next time.
+    Those may be the weights that it started with. The held-out samples are new again next time. Yields after each step.
     """
     places, records = samples.places(), samples.records
     held = min(len(places) // 6, _HELD_OUT)
@@ -116,3 +117,4 @@ def train_ranker(
             if reached < best:  # Never true of NaN.
                 best = reached
                 model.ranker.put(0, ranker.export())
+        yield

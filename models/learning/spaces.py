@@ -1,7 +1,7 @@
 """Keeps the learned vectors, Poincare and the network's, and their neighbour lists up with the orders."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
@@ -22,6 +22,7 @@ from sidecart.models.tables.records import Tensors
 _REFRESH_BASKETS, _REFRESH_SEARCHES = 1000, 128
 _RETRAIN_STEPS, _RETRAIN_ITEMS, _RETRAIN_SEARCHES = 200, 30_000, 4000
 _RETRAIN_PASSES, _RETRAIN_RATE, _HELD_OUT = 4, 1.5e-3, 512
+_SEARCHES_AT_ONCE = 500
 _FIT_PASSES, _FIT_STEPS, _FIT_RATE, _FIT_ROUND = 8, 1200, 5e-3, 100
 _FIT_PAIRS, _PAIRS_EACH = 400_000, 8
 _FEW_PASSES, _FEW_STEPS = 30, 60  # A short log is gone over more often.
@@ -84,7 +85,7 @@ class Spaces:
         # What a new item goes with may well go with it, and has to be looked at again to find it.
         self._search(np.unique(model.neighbours.rows["graph"][new])[: len(new) + _REFRESH_SEARCHES])
 
-    def fit(self, most_steps: int = _FIT_STEPS) -> None:
+    def fit(self) -> Iterator[None]:
         """Trains both from the baskets held, on a full schedule, and finds every item's neighbours."""
         model, baskets = self.model, list(self.baskets.kept)
         self.baskets.unpaired = self.baskets.untrained = 0
@@ -94,11 +95,11 @@ class Spaces:
         self.vectors.read_titles()
         sold = by_demand(model.nodes.rows, self._items(np.flatnonzero(model.nodes.rows["orders"])))
         batches = len(baskets) / BATCH * self._uses_network
-        steps = min(math.ceil(max(_FIT_PASSES * batches, min(_FEW_PASSES * batches, _FEW_STEPS))), most_steps)
+        steps = min(math.ceil(max(_FIT_PASSES * batches, min(_FEW_PASSES * batches, _FEW_STEPS))), _FIT_STEPS)
         for done in range(0, steps, length := min(_FIT_ROUND, steps // 4 + 1)):
             self.vectors.encode(sold[:_FIT_ITEMS])
             drawn = [baskets[at] for at in self._rng.integers(len(baskets), size=length * BATCH)]
-            self._note(self.vectors.improve(drawn, (), _FIT_RATE * (1 - done / steps), self._rng))
+            self._note((yield from self.vectors.improve(drawn, (), _FIT_RATE * (1 - done / steps), self._rng)))
         self.renew(sold)
 
     def renew(self, anchors: np.ndarray) -> None:
@@ -108,7 +109,7 @@ class Spaces:
             self._encode(self._items(np.arange(len(self.model.nodes))))
         self._search(by_demand(self.model.nodes.rows, self._items(anchors))[:_FIT_ITEMS])
 
-    def retrain(self) -> None:
+    def retrain(self) -> Iterator[None]:
         """Trains the network on the new baskets and as many old ones, then renews a bounded share of the vectors."""
         kept = list(self.baskets.kept)
         new = min(self.baskets.untrained, len(kept))
@@ -122,14 +123,18 @@ class Spaces:
         )
         # A young network has more to learn than to lose.
         rate = max(_RETRAIN_RATE, _FIT_RATE / (1 + self.model.shop.rows["trainings"][0]))
-        if self._note(self.vectors.improve([kept[at] for at in drawn.ravel()], kept[usable:], rate, self._rng)):
+        baskets = [kept[at] for at in drawn.ravel()]
+        if self._note((yield from self.vectors.improve(baskets, kept[usable:], rate, self._rng))):
             nodes, shop = self.model.nodes.rows, self.model.shop.rows[0]
             # The items in demand, and the next stretch of the rest, so that every vector is renewed in turn.
             wanted = np.unique(draw_pairs(self.model.arrays(), kept[-new:], _PAIRS_EACH, self._rng)[:, 1:])
             stretch = (shop["trainings"] * _RETRAIN_ITEMS + np.arange(min(_RETRAIN_ITEMS, len(nodes)))) % len(nodes)
             rows = self._items(np.union1d(self._some(wanted, _RETRAIN_ITEMS), stretch))
             self._encode(rows)
-            self._search(np.union1d(self._some(wanted, _RETRAIN_SEARCHES), self._some(rows, _RETRAIN_SEARCHES)))
+            rows = np.union1d(self._some(wanted, _RETRAIN_SEARCHES), self._some(rows, _RETRAIN_SEARCHES))
+            for first in range(0, len(rows), _SEARCHES_AT_ONCE):
+                yield
+                self._search(rows[first : first + _SEARCHES_AT_ONCE])
 
     def _note(self, trained: bool) -> bool:
         self.model.shop.put(0, self.model.shop.rows["trainings"][0] + trained, "trainings")

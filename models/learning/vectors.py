@@ -1,7 +1,7 @@
 """Trains the network, and keeps the item vectors and the served user encoder in step with it."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 
 import numpy as np
 import torch
@@ -36,6 +36,7 @@ class VectorLearner:
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(model.settings.seed)
             self.network = Network(model.settings, chosen.input_width if chosen else 0).to(device)
+        self._draft = copy.deepcopy(self.network)  # Versions go out during training, and must not see it half done.
         self._optimisers: list[torch.optim.Optimizer] = []
         self._published: Tensors = {}  # The weights as they last left in a patch,
         self._moved = True  # and whether they may differ now.
@@ -57,44 +58,50 @@ class VectorLearner:
             vectors.put(chunk, source.cpu(), "source")
             vectors.put(chunk, target.cpu(), "target")
 
-    def train(self, baskets: Sequence[Basket], rate: float, rng: np.random.Generator) -> bool:
+    def _train(self, baskets: Sequence[Basket], rate: float, rng: np.random.Generator) -> Generator[None, None, bool]:
         """One step for each BATCH of `baskets`, in their order. Says whether any was taken."""
-        tables = [self.network.items.ids, self.network.items.tokens]
+        draft = self._draft
+        tables = [draft.items.ids, draft.items.tokens]
         if not self._optimisers:
-            dense = [p for p in self.network.parameters() if p.requires_grad and all(p is not t for t in tables)]
+            dense = [p for p in draft.parameters() if p.requires_grad and all(p is not t for t in tables)]
             self._optimisers = [torch.optim.AdamW(dense, fused=True), torch.optim.SparseAdam(tables)]
         for optimiser, scale in zip(self._optimisers, (1.0, _TABLE_RATE), strict=True):
             optimiser.param_groups[0]["lr"] = scale * rate
         stepped = False
         for at in range(0, len(baskets), BATCH):
             if batch := self.batches.batch(baskets[at : at + BATCH], rng):
-                self.network.zero_grad()
-                self.network.loss(batch, rng).backward()
+                draft.zero_grad()
+                draft.loss(batch, rng).backward()
                 for optimiser in self._optimisers:
                     optimiser.step()
-                stepped = self._moved = True
+                stepped = True
+            yield
         return stepped
 
     def improve(
         self, baskets: Sequence[Basket], held_out: Sequence[Basket], rate: float, rng: np.random.Generator
-    ) -> bool:
-        """Trains, but goes back if the weights are not finite or do worse on `held_out`. Says whether it kept them."""
-        test = self.batches.batch(held_out, rng) if len(held_out) >= _LEAST_HELD_OUT else None
-        weights, before = copy.deepcopy(self.network.state_dict()), self._loss(test)
+    ) -> Generator[None, None, bool]:
+        """Trains a draft, and says whether it was adopted: it must be finite, and no worse on `held_out`."""
+        draft, test = self._draft, self.batches.batch(held_out, rng) if len(held_out) >= _LEAST_HELD_OUT else None
+        draft.load_state_dict(self.network.state_dict())
+        before = self._loss(test)
         # The last steps are small, so that the weights come to rest.
         settling = len(baskets) * 3 // 4 // BATCH * BATCH if held_out else len(baskets)
-        if not self.train(baskets[:settling], rate, rng) | self.train(baskets[settling:], rate / 4, rng):
+        stepped = yield from self._train(baskets[:settling], rate, rng)
+        stepped |= yield from self._train(baskets[settling:], rate / 4, rng)
+        if not stepped:
             return False
-        if all(p.isfinite().all() for p in self.network.parameters()) and self._loss(test) <= _TOLERANCE * before:
+        if all(p.isfinite().all() for p in draft.parameters()) and self._loss(test) <= _TOLERANCE * before:
+            self.network.load_state_dict(draft.state_dict())
             self.model.encoder.put(0, self.network.users.export())
+            self._moved = True
             return True
-        self.network.load_state_dict(weights)
         self._optimisers = []
         return False
 
     @torch.no_grad()
     def _loss(self, test: Batch | None) -> float:
-        return float(self.network.rank_loss(test)[0]) if test else 0.0
+        return float(self._draft.rank_loss(test)[0]) if test else 0.0
 
     def dump(self, whole: bool) -> Tensors:
         """Only rows that differ from those last sent, or from zero: most of a token table is never trained."""

@@ -129,7 +129,8 @@ class Counts(NamedTuple):
     partners: np.ndarray
     links: np.ndarray
     stale: np.ndarray  # By node: changed since the last refresh.
-    changed: np.ndarray  # By link slot: changed since the last patch.
+    changed: np.ndarray  # By link slot: changed since the last patch,
+    reassigned: np.ndarray  # and given to another partner.
 
 
 class Arrays(NamedTuple):

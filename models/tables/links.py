@@ -128,7 +128,8 @@ def is_substitute(link: Any) -> bool:
 def _clear(counts: Counts, slot: int, partner: int) -> None:
     link = counts.links[slot]
     link.orders = link.shoppers = link.recent = link.close = link.viewed = link.after = 0
-    counts.partners[slot], counts.changed[slot] = partner, True
+    counts.partners[slot] = partner
+    counts.changed[slot] = counts.reassigned[slot] = True
 
 
 @part
@@ -161,7 +162,8 @@ def _double(counts: Counts, node: Any) -> None:
             slot = _bucket(node, partner)
             while counts.partners[slot]:
                 slot += 1
-            counts.partners[slot], counts.links[slot], counts.changed[slot] = partner, counts.links[old], True
+            _clear(counts, slot, partner)
+            counts.links[slot] = counts.links[old]
     release(counts, old_start, old_slots)
 
 

@@ -42,6 +42,10 @@ class Names:
         text = msgspec.msgpack.encode(self.names if whole else [self.names[row] for row in rows])
         return {"names/rows": np.array([] if whole else rows, np.int32), "names/text": np.frombuffer(text, "u1").copy()}
 
+    def written(self, tensors: Tensors) -> list[int]:
+        """The rows that a delta names."""
+        return tensors["names/rows"].tolist() if "names/rows" in tensors else []
+
     def load(self, tensors: Tensors, whole: bool) -> None:
         if "names/text" not in tensors:
             return
@@ -50,7 +54,7 @@ class Names:
             self.names, self.epoch, self.edition = names, object(), object()
             self.rows = {name: row for row, name in enumerate(names) if name is not None}
         else:
-            for row, name in zip(tensors["names/rows"].tolist(), names, strict=True):
+            for row, name in zip(self.written(tensors), names, strict=True):
                 self._write(row, name)
 
 
@@ -89,7 +93,6 @@ class Model:
         return layout.Arrays(*(getattr(self, name).rows for name in layout.Arrays._fields))
 
     def dump(self, whole: bool) -> Patch:
-        self.partners.changed |= self.links.changed
         tensors = self.names.dump(whole)
         for table in self.tables:
             tensors |= table.dump(whole)

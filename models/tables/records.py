@@ -9,6 +9,15 @@ Tensors = dict[str, np.ndarray]
 _SPARE = 0.05
 
 
+def _plain(rows: np.ndarray) -> np.ndarray:
+    return rows.view(np.uint8).reshape(len(rows), rows.itemsize) if rows.dtype.names else rows
+
+
+def _opaque(rows: np.ndarray) -> np.ndarray:
+    """numpy copies such a row in one move, rather than field by field."""
+    return rows.reshape(-1).view(np.dtype((np.void, rows[:1].nbytes)))
+
+
 class Records:
     """New rows are zero. Write through `rows` and set `changed`; `grow` may move both."""
 
@@ -26,11 +35,15 @@ class Records:
     def reserve(self, capacity: int) -> tuple[np.ndarray, np.ndarray]:
         """`rows` and `changed` with at least this much room behind them. Untouched room takes no memory."""
         if capacity > len(self._store):
-            rows, changed = self.rows, self.changed
-            self._adopt(np.zeros((capacity + capacity // 2, *rows.shape[1:]), rows.dtype))
-            self.rows, self.changed = self._store[: len(rows)], self._marks[: len(rows)]
-            self.rows.view(np.uint8)[:], self.changed[:] = rows.view(np.uint8), changed
+            store = np.zeros((capacity + capacity // 2, *self.rows.shape[1:]), self.rows.dtype)
+            marks, size = np.zeros(len(store), bool), len(self)
+            store[:size].view(np.uint8)[:], marks[:size] = self.rows.view(np.uint8), self.changed
+            self._store, self._marks, self.rows, self.changed = store, marks, store[:size], marks[:size]
         return self._store, self._marks
+
+    def detach(self) -> None:
+        """Moves the rows out of the memory that a patch gave them."""
+        self.reserve(len(self._store) + 1)
 
     def grow(self, size: int) -> None:
         if size > len(self):
@@ -41,22 +54,24 @@ class Records:
         (self.rows[field] if field else self.rows)[rows] = values
         self.changed[rows] = True
 
-    def _plain(self) -> np.ndarray:
-        return self.rows.view(np.uint8).reshape(len(self), self.rows.itemsize) if self.rows.dtype.names else self.rows
-
     def dump(self, whole: bool) -> Tensors:
-        """Every row, or those changed since the last call."""
+        """Every row, as a view; or a copy of those changed since the last call."""
         if whole:
             self.changed[:] = False
-            plain = self._plain()
-            values = np.zeros((len(self) + int(_SPARE * len(self)), *plain.shape[1:]), plain.dtype)
-            values[: len(self)] = plain
+            room = len(self) + int(_SPARE * len(self))
+            values = _plain(self.reserve(room)[0][:room])
             return {f"{self.name}/values": values, f"{self.name}/length": np.array([len(self)])}
         rows = np.flatnonzero(self.changed)
         self.changed[rows] = False
         if not len(rows):
             return {}
-        return {f"{self.name}/rows": rows.astype(np.int32), f"{self.name}/values": self._plain().take(rows, axis=0)}
+        return {f"{self.name}/rows": rows.astype(np.int32), f"{self.name}/values": _plain(self.rows).take(rows, axis=0)}
+
+    def prepare(self, tensors: Tensors) -> None:
+        """Does the slow part of loading a delta ahead, changing no value: makes room, and takes over shared pages."""
+        if len(rows := self.written(tensors)):
+            store = _opaque(self.reserve(int(rows[-1]) + 1)[0])
+            store[rows] = store[rows]
 
     def written(self, tensors: Tensors) -> np.ndarray:
         """The rows that a delta writes."""
@@ -71,6 +86,4 @@ class Records:
             self.rows, self.changed = self._store[:length], self._marks[:length]
         elif len(rows := self.written(tensors)):
             self.grow(int(rows[-1]) + 1)
-            # As opaque rows, numpy copies each in one move rather than field by field.
-            opaque = np.dtype((np.void, self.rows[:1].nbytes))
-            self.rows.reshape(-1).view(opaque)[rows] = tensors[f"{self.name}/values"].reshape(-1).view(opaque)
+            _opaque(self.rows)[rows] = _opaque(tensors[f"{self.name}/values"])

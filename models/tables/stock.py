@@ -1,6 +1,7 @@
 """The live catalogue, laid over a recommender's copy of the model."""
 
 import struct
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -8,14 +9,18 @@ from sidecart.models.shop import Product
 from sidecart.models.tables.facts import Facts, facts, key
 from sidecart.models.tables.layout import FREE
 from sidecart.models.tables.model import Model
+from sidecart.models.tables.records import Records
 
-_ENTRY = struct.Struct("4i")  # The facts, and the number of the category path. Packed, since there may be millions.
+_FIELDS = 4  # The facts, and the number of the category path. Packed, since there may be millions.
+_ENTRY = struct.Struct(f"{_FIELDS}i")
+_UNKNOWN = bytes(_ENTRY.size)
 
 
 class Stock:
     def __init__(self, model: Model) -> None:
         self._model = model
         self._entries: dict[object, bytes] = {}
+        self._by_row = Records("stock", np.int32, (_FIELDS,))
         self._paths: list[tuple[str, ...]] = []
         self._path_numbers: dict[tuple[str, ...], int] = {}
 
@@ -29,16 +34,20 @@ class Stock:
             if row := self._model.names.rows.get(item_id):
                 node = self._model.nodes.rows[row]
                 node["status"], node["family"], node["group"] = known
+                self._by_row.rows[row] = *known, number
 
-    def impose(self, rows: np.ndarray | None) -> None:
-        """Writes the live facts over these rows, which a patch has just replaced. None is every row."""
-        if not self._entries:
-            return
-        names = self._model.names.names
-        rows = np.arange(len(names)) if rows is None else rows
-        entries = [self._entries.get(names[row], bytes(_ENTRY.size)) for row in rows.tolist()]
-        values = np.frombuffer(b"".join(entries), np.int32).reshape(-1, _ENTRY.size // 4)
-        stocked = values.any(axis=1)
+    def rename(self, rows: Iterable[int]) -> None:
+        """These rows have been given to other items."""
+        self._by_row.grow(len(self._model.nodes))
+        if self._entries:
+            rows, names = list(rows), self._model.names.names
+            entries = b"".join([self._entries.get(names[row], _UNKNOWN) for row in rows])
+            self._by_row.rows[rows] = np.frombuffer(entries, np.int32).reshape(-1, _FIELDS)
+
+    def impose(self, rows: np.ndarray) -> None:
+        """Writes the live facts over these rows, which a patch has just replaced."""
+        values = self._by_row.rows[rows]
+        stocked = values[:, 0] != FREE
         for column, field in enumerate(Facts._fields):
             self._model.nodes.rows[field][rows[stocked]] = values[stocked, column]
 

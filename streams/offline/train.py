@@ -35,7 +35,7 @@ def train(log: Iterable[Event | Product], settings: ModelSettings, progress: Cal
 
 
 def save(trainer: Trainer, store: ModelStore) -> Version:
-    snapshot = trainer.snapshot()
+    snapshot = trainer.view()
     while True:
         store.relist()
         with suppress(Superseded):  # By a running learner, which will carry on from this version.

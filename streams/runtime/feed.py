@@ -14,7 +14,7 @@ from sidecart.streams.runtime.assignor import LaneAssignor
 from sidecart.streams.runtime.zipper import Records, Zipper
 from sidecart.streams.settings import Settings
 
-POLL_SECONDS = 0.05
+POLL_SECONDS, FETCH_SECONDS = 0.05, 0.1
 FETCH_BYTES = 128 << 10
 MOST_HELD = 2000  # Records of a partition that is ahead of its lane, before it is no longer fetched.
 
@@ -30,10 +30,19 @@ class Parcel:
 
 
 class Feed(ConsumerRebalanceListener):
-    """`epoch` changes whenever the partitions or the place in them do; a parcel from an earlier epoch is void."""
+    """`epoch` changes whenever the partitions or the place in them do; a parcel from an earlier epoch is void.
+
+    A `patient` feed lets records gather for a moment, which costs it and the broker a fraction of the requests.
+    """
 
     def __init__(
-        self, settings: Settings, group: str, member: str, lanes: int, on_revoked: Callable[[], Awaitable[None]]
+        self,
+        settings: Settings,
+        group: str,
+        member: str,
+        lanes: int,
+        patient: bool,
+        on_revoked: Callable[[], Awaitable[None]],
     ) -> None:
         self.assignor = LaneAssignor(lanes)
         self.assigned: set[TopicPartition] | None = None  # None while the group is being formed.
@@ -43,6 +52,8 @@ class Feed(ConsumerRebalanceListener):
         self._zippers: dict[int, Zipper] = {}
         self._resting: set[TopicPartition] = set()
         self._on_revoked = on_revoked
+        self._hungry = asyncio.Event()
+        self._poll_ms = 1000 * (POLL_SECONDS + FETCH_SECONDS * patient)
         session_ms = round(settings.session_seconds * 1000)
         self._consumer = AIOKafkaConsumer(
             **connection(settings),
@@ -58,12 +69,14 @@ class Feed(ConsumerRebalanceListener):
             request_timeout_ms=4 * session_ms,
             max_poll_interval_ms=2**31 - 1,  # The watchdog sees to a process that is stuck.
             max_partition_fetch_bytes=FETCH_BYTES,
-            fetch_max_wait_ms=100,
+            fetch_min_bytes=FETCH_BYTES // 2 if patient else 1,
+            fetch_max_wait_ms=round(FETCH_SECONDS * 1000),
             metadata_max_age_ms=10_000,
         )
 
     async def join(self, topics: Iterable[str]) -> None:
         await self._consumer.start()
+        internals.fetch_only_while(self._consumer, self._hungry)
         self._consumer.subscribe(list(topics), listener=self)
 
     async def leave(self) -> None:
@@ -105,7 +118,8 @@ class Feed(ConsumerRebalanceListener):
                 internals.raise_group_error(self._consumer)
                 await asyncio.sleep(POLL_SECONDS)
             else:
-                fetched = await self._consumer.getmany(timeout_ms=POLL_SECONDS * 1000)
+                self._hungry.set()
+                fetched = await self._consumer.getmany(timeout_ms=self._poll_ms)
         except Exception as error:
             parcel.error = error
         if parcel.epoch == self.epoch and self._ends is not None:
@@ -131,6 +145,9 @@ class Feed(ConsumerRebalanceListener):
                 else:
                     parcel.records.setdefault(tp.partition % lanes, []).extend(records)
         behind = [tp for tp, end in stable.items() if positions[tp] < end and tp.topic in self._zipped]
+        if not behind:
+            # A fetch now would come back with a record or two, and those that follow would wait a whole turn more.
+            self._hungry.clear()
         resting = set(finished)
         for lane, zipper in self._zippers.items():
             if lane in events or zipper.held:

@@ -1,7 +1,7 @@
 """The check that a new model version must pass before workers use it."""
 
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -51,30 +51,40 @@ class Gate:
     Where those are few, they are made up with orders that both versions have learned.
     """
 
-    def __init__(self, released: Iterable[Patch], newest: Iterable[Patch]) -> None:
-        self.released, self._candidate = Recommender(), Recommender()
-        for recommender, patches in ((self.released, released), (self._candidate, newest)):
-            for patch in patches:
-                recommender.apply(patch)
+    def __init__(self, newest: Iterable[Patch], released: Callable[[], Iterable[Patch]], held_back: bool) -> None:
+        """`released` leads to the last version that passed, and `held_back` says that `newest` is not that one."""
+        self._newest, self._read_released = _recommender(newest), released
+        self._released = _recommender(released()) if held_back else self._newest
         self._familiar: deque[Probe] = deque(maxlen=PROBES)
 
     def judge(self, patch: Patch, unseen: Sequence[Probe], learned: Sequence[Probe]) -> Verdict:
-        """`learned` went into this patch. On a pass, the caller brings `released` up to date."""
+        """`learned` went into this patch."""
         if not _finite(patch):
             return Verdict(None, NOT_FINITE)
-        self._candidate.apply(patch)
         probes = [*self._familiar, *unseen][-PROBES:]
+        old = _gains(self._released, probes)
+        self._newest.apply(patch)
         score = None
         if len(probes) >= FEWEST_PROBES:
-            new, old = _gains(self._candidate, probes), _gains(self.released, probes)
+            new = _gains(self._newest, probes)
             score, loss = round(float(new.mean()), 4), old - new
             if loss.mean() > max(TOLERANCE * old.mean(), STANDARD_ERRORS * loss.std() / np.sqrt(len(probes))):
+                if self._released is self._newest:  # Only now is a second copy of the model needed.
+                    self._released = _recommender(self._read_released())
                 return Verdict(score, f"NDCG@10 on recent orders fell from {old.mean():.3f} to {score:.3f}")
+        self._released = self._newest
         self._familiar.extend(learned)
         return Verdict(score, None)
 
     def forget(self, user_id: str) -> None:
         self._familiar = deque((probe for probe in self._familiar if probe.user_id != user_id), maxlen=PROBES)
+
+
+def _recommender(patches: Iterable[Patch]) -> Recommender:
+    recommender = Recommender()
+    for patch in patches:
+        recommender.apply(patch)
+    return recommender
 
 
 def _gains(recommender: Recommender, probes: Sequence[Probe]) -> np.ndarray:

@@ -11,13 +11,15 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import aiokafka.consumer.fetcher
 import aiokafka.producer.sender
 import faust
 import mode
-from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, ConsumerRecord, TopicPartition
 from aiokafka.errors import IllegalOperation
 from faust.app.base import BootStrategy
 from faust.types import TP, Message
+from msgspec import defstruct
 from rocksdict import Rdict
 
 from sidecart.streams.kafka.positions import Positions
@@ -25,6 +27,9 @@ from sidecart.streams.kafka.topics import TABLE
 
 # After a commit, the broker refuses the next transaction for a millisecond or two. aiokafka would then wait for 20.
 aiokafka.producer.sender.BACKOFF_OVERRIDE = 0.001
+
+# The same fields, made in a third of the time.
+aiokafka.consumer.fetcher.ConsumerRecord = defstruct("ConsumerRecord", [*ConsumerRecord.__annotations__], gc=False)
 
 # Shared out among the lanes. Faust's own default is a cache of 2 GB for each.
 WRITE_BUFFER_BYTES, BLOCK_CACHE_BYTES = 64 << 20, 128 << 20
@@ -101,6 +106,20 @@ def progress(consumer: AIOKafkaConsumer) -> tuple[Positions, Positions]:
     return {tp: state.position for tp, state in states.items()}, {tp: state.lso or 0 for tp, state in states.items()}
 
 
+def fetch_only_while(consumer: AIOKafkaConsumer, wanted: asyncio.Event) -> None:
+    """aiokafka would fetch again the moment that it has handed records over."""
+    fetch = consumer._fetcher._proc_fetch_request
+
+    async def fetch_when_wanted(*arguments: Any) -> bool:
+        try:
+            await wanted.wait()
+        except asyncio.CancelledError:  # It expects these tasks to end quietly.
+            return False
+        return await fetch(*arguments)
+
+    consumer._fetcher._proc_fetch_request = fetch_when_wanted
+
+
 def request_rejoin(consumer: AIOKafkaConsumer) -> None:
     """Partitions are shared out by the leader's metadata, which may be minutes old."""
     consumer._client.force_metadata_update()
@@ -117,6 +136,11 @@ async def leave_group(consumer: AIOKafkaConsumer) -> None:
     if consumer._coordinator:
         consumer._coordinator._group_instance_id = None
     await consumer.stop()
+
+
+def enlist(producer: AIOKafkaProducer, partition: TopicPartition) -> None:
+    """Add a partition to the open transaction now, in one request with the others, so that its turn costs none."""
+    producer._txn_manager.maybe_add_partition_to_txn(partition)
 
 
 @contextmanager

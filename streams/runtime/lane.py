@@ -47,7 +47,7 @@ class Lane:
         self.number, self._db, self._settings, self._layout = number, db, settings, layout
         self._changelog = TopicPartition(names.changelog, number)
         self._changelog_id, self.lane_count = layout[names.changelog]
-        self.outbox = Outbox(settings, f"{names.group}-lane-{number}")
+        self.outbox = Outbox(settings, f"{names.group}-lane-{number}", self._changelog)
         self.shoppers = shoppers
         self.positions: Positions = {}
         self.committed: Positions = {}

@@ -10,7 +10,7 @@ import logging
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import msgspec
@@ -36,6 +36,8 @@ from sidecart.streams.store.versions import Superseded
 log = logging.getLogger(__name__)
 
 CHECKPOINT = b"checkpoint"
+# Under load, refreshes are spaced out to keep to this share of the time, up to so many seconds apart.
+REFRESH_SHARE, LONGEST_WAIT = 0.2, 2.5
 Entry = Event | Product | Retired
 
 
@@ -47,6 +49,8 @@ class Checkpoint(Struct, array_like=True):
 class Learner(Session):
     """The group has one lane, so a second learner stands by until the first is gone."""
 
+    patient = True
+
     def __init__(self, settings: Settings, span: Span | None = None) -> None:
         super().__init__(settings, span)
         self.group, self.subscription = self.names.learner_group, self.names.sources
@@ -55,7 +59,7 @@ class Learner(Session):
         self._committed: Positions = {}
         self._learned_to: Positions | None = None  # Set while the shopper state is catching up with the model.
         self._candidate: Patch | None = None
-        self._refresh_due = 0.0
+        self._refreshed = self._refresh_cost = 0.0
         self._thread = ThreadPoolExecutor(1)
         self._shoppers: table.ShopperTable | None = None
 
@@ -126,17 +130,27 @@ class Learner(Session):
         """A candidate waits for the next parcel, whose orders it is judged on before they are learned."""
         entries = list(self._read(parcel))
         if self._candidate:
-            self._settle(shoppers, self._probes(shoppers, entries))
+            with self._refreshing():
+                self._settle(shoppers, self._probes(shoppers, entries))
         self._take_in(shoppers, entries)
         self._positions = self._positions | parcel.positions
         if self._learned_to is not None:
             self._settle(shoppers, [])
-        elif time.monotonic() >= self._refresh_due:
-            if self._positions != self._committed or self._releases.retrain_due:
-                self._candidate = self._releases.prepare()
-                self._refresh_due = time.monotonic() + self.settings.refresh_seconds
-            if self._candidate is None:
-                self._settle(shoppers, [])
+            return
+        self._releases.train()
+        if time.monotonic() >= self._refreshed + max(self.settings.refresh_seconds, self._refresh_cost / REFRESH_SHARE):
+            self._refreshed, self._refresh_cost = time.monotonic(), 0.0
+            with self._refreshing():
+                if self._positions != self._committed or self._releases.retrained:
+                    self._candidate = self._releases.prepare()
+                if self._candidate is None:
+                    self._settle(shoppers, [])
+
+    @contextmanager
+    def _refreshing(self) -> Iterator[None]:
+        started = time.thread_time()
+        yield
+        self._refresh_cost = min(self._refresh_cost + time.thread_time() - started, LONGEST_WAIT * REFRESH_SHARE)
 
     def _flush(self, shoppers: table.ShopperTable) -> None:
         if self._candidate:

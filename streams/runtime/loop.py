@@ -4,12 +4,14 @@ import asyncio
 from collections.abc import Coroutine
 from typing import Any
 
+import uvloop
+
 CANCELLATIONS = 20
 
 
 def run_to_completion(main: Coroutine[Any, Any, None]) -> None:
     """As `asyncio.run`, which would wait for ever on a Faust or aiokafka task that shrugs off one cancellation."""
-    loop = asyncio.new_event_loop()
+    loop = uvloop.new_event_loop()
     asyncio.set_event_loop(loop)
     try:
         loop.run_until_complete(main)

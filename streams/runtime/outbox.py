@@ -3,7 +3,7 @@
 import asyncio
 from collections import defaultdict
 
-from aiokafka import AIOKafkaProducer
+from aiokafka import AIOKafkaProducer, TopicPartition
 
 from sidecart.streams.kafka.batches import BATCH_BYTES, Headers, Outgoing, batches
 from sidecart.streams.kafka.client import connection
@@ -12,7 +12,8 @@ from sidecart.streams.settings import Settings
 
 
 class Outbox:
-    def __init__(self, settings: Settings, transactional_id: str) -> None:
+    def __init__(self, settings: Settings, transactional_id: str, changelog: TopicPartition) -> None:
+        self._changelog = changelog
         # Nothing is compressed, since some clients can read no codec without an extra package.
         self._producer = AIOKafkaProducer(
             **connection(settings),
@@ -30,12 +31,19 @@ class Outbox:
     def put(self, topic: str, partition: int, key: bytes | None, value: bytes | None, headers: Headers = None) -> None:
         self._waiting[topic, partition].append((key, value, headers))
 
+    def queue(self, topic: str, partition: int) -> list[Outgoing]:
+        """Where to add at least one record, before the next `send`."""
+        return self._waiting[topic, partition]
+
     async def send(self) -> None:
         """Start the waiting records on their way, in the open transaction or a new one."""
+        if not self._waiting:
+            return
         waiting, self._waiting = self._waiting, defaultdict(list)
         with internals.true_cause(self._producer):
-            if waiting and not self._deliveries:
+            if not self._deliveries:
                 await self._producer.begin_transaction()
+                internals.enlist(self._producer, self._changelog)
             for (topic, partition), records in waiting.items():
                 for batch in batches(self._producer, records):
                     delivery = await self._producer.send_batch(batch, topic, partition=partition)

@@ -2,7 +2,8 @@
 
 import logging
 import time
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Iterator, Sequence
 from copy import deepcopy
 
 import msgspec
@@ -22,7 +23,7 @@ log = logging.getLogger(__name__)
 
 LONGEST_CHAIN = 300  # Deltas that a starting worker may have to read.
 SMALL_MODEL_BYTES = 16 << 20
-RETRAIN_SHARE = 0.25  # Of the learner's time, at most.
+RETRAIN_SHARE, LONGEST_SPELL = 0.2, 0.2  # Of the learner's time, at most; and seconds at a stretch.
 
 
 class Releases:
@@ -35,18 +36,19 @@ class Releases:
         patches = route.patches if route else []
         self.trainer = Trainer.restore(patches, settings.learning.device) if route else Trainer(settings.learning)
         self._passed = next(self._store.sound(held_back=False), None)
-        self._gate = Gate(self._patches_to(self._passed), self._patches_to(self.head))
+        self._gate = Gate(
+            self._patches_to(self.head), lambda: self._patches_to(self._passed), self._passed != self.head
+        )
         self._learned: list[Probe] = []
         self._untrained = False
+        self._retraining: Iterator[None] | None = None
+        self._resting_until = 0.0
+        self.retrained = False  # Since the last `prepare`.
         self._retrain_due = time.monotonic() + settings.retrain_seconds / 4
 
     @property
     def bookmark(self) -> Bookmark:
         return msgspec.convert(self.head.provenance.bookmark if self.head else {}, Bookmark, str_keys=True)
-
-    @property
-    def retrain_due(self) -> bool:
-        return self._untrained and time.monotonic() >= self._retrain_due
 
     def learn(self, lessons: Sequence[Lesson]) -> None:
         self.trainer.learn(lessons)
@@ -60,14 +62,27 @@ class Releases:
         self._gate.forget(user_id)
         self._learned = [probe for probe in self._learned if probe.user_id != user_id]
 
+    def train(self) -> None:
+        """Takes the next steps of a retraining, if one is due, for as long as its share of the time allows."""
+        now = time.monotonic()
+        if self._retraining is None and self._untrained and now >= self._retrain_due:
+            self._retraining, self._untrained = self.trainer.retraining(), False
+            self._retrain_due = now + self._settings.retrain_seconds
+        self._resting_until = max(self._resting_until, now - LONGEST_SPELL / RETRAIN_SHARE)
+        while self._retraining and self._resting_until < now:
+            started, self.retrained = time.monotonic(), True
+            if next(self._retraining, True):
+                self._retraining = None
+            self._resting_until += (time.monotonic() - started) / RETRAIN_SHARE
+
     def prepare(self, last: bool = False) -> Patch | None:
         """Bring the model up to date with what it has been told, and give the change."""
-        self.trainer.refresh()
-        if self.retrain_due or (last and self._untrained):
-            started = time.monotonic()
+        if last and (self._untrained or self._retraining):
+            deque(self._retraining or (), 0)
             self.trainer.retrain()
-            rest = (time.monotonic() - started) * (1 / RETRAIN_SHARE - 1)
-            self._untrained, self._retrain_due = False, time.monotonic() + max(self._settings.retrain_seconds, rest)
+            self._retraining, self._untrained = None, False
+        self.trainer.refresh()
+        self.retrained = False
         patch = self.trainer.patch()
         return self.trainer.snapshot() if patch and self.head is None else patch
 
@@ -75,7 +90,7 @@ class Releases:
         """Write the version, held back or not. Raises `Superseded` if the store has moved on."""
         if self.head and self.head.provenance.held_back == NOT_FINITE:
             patch = self.trainer.snapshot()  # A delta would rest on the bad numbers.
-        score, held_back = self._gate.judge(deepcopy(patch), unseen, self._learned)
+        score, held_back = self._gate.judge(deepcopy(patch) if patch.whole else patch, unseen, self._learned)
         marks = msgspec.to_builtins(bookmark, str_keys=True)
         provenance = Provenance("learner", marks, self.trainer.tally(), score, held_back)
         head = self.head = self._store.write(patch, self.head, provenance)
@@ -85,19 +100,17 @@ class Releases:
             log.warning("holding back model %s: %s", head.name, held_back)
         if self._needs_restating(head):
             restated = msgspec.structs.replace(provenance, same_as=head.number)
-            self.head = self._store.write(self.trainer.snapshot(), None, restated)
+            self.head = self._store.write(self.trainer.view(), None, restated)
         if not held_back:
-            for step in self._patches_to(self.head, self._passed):
-                self._gate.released.apply(step)
             self._passed = self.head
             monitoring.note_model(self.head.number, self.head.created)
         if self.head.parent is None:
             prune(self._store)
 
     def _needs_restating(self, version: Version) -> bool:
-        """Whole versions so cost no more than the deltas between them do."""
+        """Whole versions so cost half of what the deltas between them do."""
         whole, *deltas = self._store.chain(version)
-        return len(deltas) >= LONGEST_CHAIN or sum(d.size for d in deltas) > max(whole.size, SMALL_MODEL_BYTES)
+        return len(deltas) >= LONGEST_CHAIN or sum(d.size for d in deltas) > max(2 * whole.size, SMALL_MODEL_BYTES)
 
-    def _patches_to(self, version: Version | None, start: Version | None = None) -> list[Patch]:
-        return route_to(self._store, version, start).patches if version else []
+    def _patches_to(self, version: Version | None) -> list[Patch]:
+        return route_to(self._store, version).patches if version else []

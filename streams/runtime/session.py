@@ -4,6 +4,7 @@ import asyncio
 import gc
 import logging
 import signal
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
@@ -62,6 +63,7 @@ class Session(ABC):
     group: str
     subscription: tuple[str, ...]
     needed_topics: tuple[str, ...]
+    patient: bool
 
     def __init__(self, settings: Settings, span: Span | None = None) -> None:
         self.settings, self.span, self.names = settings, span, Names.of(settings)
@@ -110,7 +112,9 @@ class Session(ABC):
             self._admin: KafkaAdminClient = admin
             self.layout = topics.ensure(admin, self.settings, self.needed_topics)
             gc.freeze()
-            gc.set_threshold(50_000, 20, 100)  # Events make many short-lived objects and no cycles.
+            # Events make no cycles, so a full collection, which holds every list up for a long while, can be rare.
+            gc.set_threshold(2000, 2, 5000)
+            sys.setswitchinterval(0.001)  # How long a helper thread may keep the event loop waiting.
             try:
                 run_to_completion(self._run(folder, member))
             except REFUSALS as error:
@@ -122,7 +126,7 @@ class Session(ABC):
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, stopping.set)
         self.program = FaustProgram(self.group, folder, self.subscription, self.lane_count(), self._handle)
-        self.feed = Feed(self.settings, self.group, member, self.lane_count(), self._hand_back)
+        self.feed = Feed(self.settings, self.group, member, self.lane_count(), self.patient, self._hand_back)
         await self.program.start()
         jobs = [
             self._pump(),

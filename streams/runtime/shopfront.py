@@ -112,14 +112,19 @@ class Shopfront:
             self.version = route.version
             monitoring.note_model(route.version.number, route.version.created)
 
+    def _next_route(self, relist: bool) -> Route | None:
+        (self._store.relist if relist else self._store.poll)()
+        route = route_to_released(self._store, self.version)
+        self.lists.shelf.recommender.prepare(route.patches if route else ())
+        return route
+
     async def _follow_model(self) -> None:
         """Versions are read and verified in a thread, and swapped in between two batches."""
         complaint = ""
         for polls in count(1):
             await asyncio.sleep(MODEL_POLL_SECONDS)
             try:
-                await asyncio.to_thread(self._store.poll if polls % MODEL_POLLS_PER_LISTING else self._store.relist)
-                self._upgrade(await asyncio.to_thread(route_to_released, self._store, self.version))
+                self._upgrade(await asyncio.to_thread(self._next_route, polls % MODEL_POLLS_PER_LISTING == 0))
             except (OSError, SidecartError) as error:
                 if complaint != (complaint := str(error)):
                     log.error("staying on model %s: %s", self.lists.version, error)

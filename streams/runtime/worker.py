@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from typing import Any
 
 import msgspec
@@ -34,6 +34,8 @@ _to_json = msgspec.json.Encoder().encode
 
 
 class Worker(Session):
+    patient = False
+
     def __init__(self, settings: Settings, span: Span | None = None) -> None:
         super().__init__(settings, span)
         self.group, self.needed_topics = self.names.group, self.names.worker_topics
@@ -98,9 +100,8 @@ class Worker(Session):
             self._lanes[tp.partition % lanes].positions[tp] = position
         if time.monotonic() >= self._commit_due:
             await self._replace_sold_out()
-            for lane in self._lanes.values():
-                for user_id in lane.shoppers.expire():
-                    self._publish(lane, user_id, None, None)
+            expired = [user_id for lane in self._lanes.values() for user_id in lane.shoppers.expire()]
+            self._publish(expired, [None] * len(expired), None)
             await self.commit()
 
     async def commit(self) -> None:
@@ -147,15 +148,19 @@ class Worker(Session):
             await self._send_lists(requests, None)
 
     async def _send_lists(self, requests: list[Request], active: float | None) -> None:
-        lanes = self.lane_count()
-        for request, answer in zip(requests, self._lists.answer(requests), strict=True):
-            self._publish(self._lanes[partition_of(request.user_id, lanes)], request.user_id, answer, active)
+        self._publish([request.user_id for request in requests], self._lists.answer(requests), active)
         monitoring.LISTS.inc(len(requests))
         for lane in self._lanes.values():
             await lane.outbox.send()
         await asyncio.sleep(0)
 
-    def _publish(self, lane: Lane, user_id: str, answer: Recommendation | None, active: float | None) -> None:
-        output, value = self.names.output, _to_json(answer) if answer else None
-        self._shown.note(user_id, answer, active)
-        lane.outbox.put(output, partition_of(user_id, self.layout[output].partitions), user_id.encode(), value)
+    def _publish(self, users: list[str], answers: Sequence[Recommendation | None], active: float | None) -> None:
+        output, lanes = self.names.output, self.lane_count()
+        partitions, routes = self.layout[output].partitions, {}
+        for user_id, answer in dict(zip(users, answers, strict=True)).items():
+            self._shown.note(user_id, answer, active)
+            outbox = self._lanes[partition_of(user_id, lanes)].outbox
+            routes[user_id] = outbox.queue(output, partition_of(user_id, partitions)), user_id.encode()
+        for user_id, answer in zip(users, answers, strict=True):
+            queue, key = routes[user_id]
+            queue.append((key, None if answer is None else _to_json(answer), None))

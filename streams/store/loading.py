@@ -26,7 +26,9 @@ def route_to(store: ModelStore, target: Version, start: Version | None = None, l
     elif start and (twin := store.versions.get(chain[0].provenance.same_as or 0)):
         with suppress(DamagedVersion):
             if start in store.chain(twin):
-                return Route(target, route_to(store, twin, start).patches + [store.read(link) for link in chain[1:]])
+                # A mapped restatement is taken up all the same, or in time every page would be this process's own.
+                shared = [store.read(chain[0])._replace(restates=True)] if store.maps(chain[0].serving) else []
+                return Route(target, [*route_to(store, twin, start).patches, *shared, *map(store.read, chain[1:])])
     return Route(target, [store.read(link, learning) for link in chain])
 
 

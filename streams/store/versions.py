@@ -17,14 +17,13 @@ from uuid import uuid4
 
 import fsspec
 import msgspec
-import safetensors.numpy
 from fsspec.implementations.local import LocalFileSystem
 from msgspec import Struct
-from xxhash import xxh3_128_hexdigest
+from xxhash import xxh3_128, xxh3_128_hexdigest
 
 from sidecart.models.patch import LEARNER_ONLY, Patch
 from sidecart.streams.errors import SidecartError
-from sidecart.streams.store.mapped import map_file, view_tensors
+from sidecart.streams.store.tensors import decode, encode, map_file
 
 FORMAT = 1
 MAPPED_BYTES = 64 << 20  # Below this, sharing saves too little to depend on the file staying as it is.
@@ -170,18 +169,22 @@ class ModelStore:
         """The version that workers should be on."""
         return self.pinned() or next(self.sound(held_back=False), None)
 
+    def maps(self, blob: Blob) -> bool:
+        """Whether processes that read this share its memory."""
+        return blob.size >= MAPPED_BYTES and isinstance(self.fs, LocalFileSystem)
+
     def read(self, version: Version, learning: bool = False) -> Patch:
-        tensors = {}
+        tensors: dict[str, Any] = {}
         for blob in (version.serving, version.learning) if learning else (version.serving,):
-            mapped = blob.size >= MAPPED_BYTES and not learning and isinstance(self.fs, LocalFileSystem)
+            path = self._blob_path(blob)
             try:
-                data: Any = (map_file if mapped else self.fs.cat_file)(self._blob_path(blob))
+                data: Any = (map_file if self.maps(blob) else self.fs.cat_file)(path)
             except (FileNotFoundError, ValueError):  # An empty file can't be mapped.
                 data = b""
             if xxh3_128_hexdigest(data) != blob.checksum:
                 self.damaged[version.number] = f"{blob.file} is missing or fails its checksum"
                 raise DamagedVersion(f"model version {version.name} is damaged: {self.damaged[version.number]}")
-            tensors.update(view_tensors(data) if mapped else safetensors.numpy.load(data))
+            tensors |= decode(data)
         return Patch(tensors, version.meta, version.parent is None)
 
     def write(self, patch: Patch, parent: Version | None, provenance: Provenance) -> Version:
@@ -219,14 +222,16 @@ class ModelStore:
                     self.fs.rm_file(path)
 
     def _write_blob(self, number: int, patch: Patch, learner_only: bool) -> Blob:
-        data = safetensors.numpy.save(
-            {name: tensor for name, tensor in patch.tensors.items() if name.startswith(LEARNER_ONLY) == learner_only}
-        )
+        own = {name: tensor for name, tensor in patch.tensors.items() if name.startswith(LEARNER_ONLY) == learner_only}
         # Two writers that race for a number must not share a file name.
         name = f"{number:06}-{'learning' if learner_only else 'serving'}-{uuid4().hex[:8]}.safetensors"
-        blob = Blob(name, len(data), xxh3_128_hexdigest(data))
-        self.fs.pipe_file(self._blob_path(blob), data)
-        return blob
+        size, checksum = 0, xxh3_128()
+        with self.fs.open(f"{self.root}/tensors/{name}", "wb") as file:
+            for piece in encode(own):
+                file.write(piece)
+                checksum.update(piece)
+                size += len(piece)
+        return Blob(name, size, checksum.hexdigest())
 
     def _read_manifest(self, number: int) -> bool:
         """Say whether the number is taken, even by a manifest that is torn."""

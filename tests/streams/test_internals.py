@@ -3,14 +3,15 @@
 import asyncio
 
 import pytest
-from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
+from aiokafka.consumer.fetcher import Fetcher
 from aiokafka.consumer.group_coordinator import GroupCoordinator
 from aiokafka.errors import ProducerFenced
 from hypothesis import given
 from hypothesis import strategies as st
 
 from sidecart.streams.runtime.assignor import share
-from sidecart.streams.runtime.internals import FaustProgram, drop, true_cause
+from sidecart.streams.runtime.internals import FaustProgram, drop, enlist, true_cause
 from sidecart.streams.runtime.loop import run_to_completion
 
 
@@ -41,6 +42,8 @@ def test_the_clients_private_parts_are_where_they_were():
         producer, consumer = AIOKafkaProducer(transactional_id="unused"), AIOKafkaConsumer()
         producer._txn_manager.set_pid_and_epoch(1, 0)
         await producer.begin_transaction()
+        enlist(producer, TopicPartition("topic", 0))
+        assert producer._txn_manager.partitions_to_add() == {("topic", 0)}
         producer._txn_manager.fatal_error(ProducerFenced())
         with pytest.raises(ProducerFenced), true_cause(producer):
             await producer.commit_transaction()
@@ -50,6 +53,7 @@ def test_the_clients_private_parts_are_where_they_were():
 
     asyncio.run(main())
     assert {"request_rejoin", "check_errors"} <= set(dir(GroupCoordinator))
+    assert "_proc_fetch_request" in Fetcher._fetch_requests_routine.__code__.co_names
     assert "_group_instance_id" in GroupCoordinator._maybe_leave_group.__code__.co_names
 
 

@@ -25,7 +25,7 @@ def test_pasta_gets_this_shoppers_sauce_and_neither_pasta_nor_bananas(grocer):
         assert (picks[0].item_id, picks[0].because) == (f"sauce-{taste}", "pasta-0")
         assert len(picks) == 10
         assert "pasta" not in kinds(pick.item_id for pick in picks)
-        assert [pick.score for pick in picks] == sorted((round(pick.score, 4) for pick in picks), reverse=True)
+        assert [pick.score for pick in picks] == sorted((float(f"{pick.score:.4g}") for pick in picks), reverse=True)
 
 
 def test_a_cart_is_answered_as_a_whole_with_several_kinds(grocer):
