@@ -7,8 +7,9 @@ import numpy as np
 from sidecart.models.compiled import inlined, part, scatter
 from sidecart.models.ranking import workspace as source
 from sidecart.models.ranking.habits import FAVOURITES, Who, crowd_of, habit_of, is_durable, is_held
+from sidecart.models.ranking.pool import drain, pool
 from sidecart.models.ranking.question import Items
-from sidecart.models.ranking.workspace import INDEX, TRAIL_PARTNERS, drain, pool
+from sidecart.models.ranking.workspace import INDEX, TRAIL_PARTNERS
 from sidecart.models.settings import MOST_CANDIDATES
 from sidecart.models.simd.lanes import LANES, Lanes, flags, lowest_bit, ranks, spread
 from sidecart.models.simd.memory import prefetch, put, take
@@ -72,31 +73,55 @@ def _allowed(model: Arrays, work: Any, items: Items, who: Who, rows: Lanes) -> t
 
 
 @part
-def _offer(model: Arrays, work: Any, items: Items, who: Who, rows: np.ndarray, reason: int, room: int) -> None:
-    """Takes in the first `room` of `rows` that are new and that the rules allow."""
-    full = min(work.size + room, MOST_CANDIDATES)
-    prefetch(model.nodes, take(rows, 0), 0, _NODE)
+def _screen(model: Arrays, work: Any, items: Items, who: Who) -> int:
+    """A bit for each of `work.offered` that the rules allow."""
+    rows = take(work.offered, 0)
+    prefetch(model.nodes, rows, 0, _NODE)
+    allowed, habits = _allowed(model, work, items, who, rows)
+    put(work.offered_habits, 0, habits)
+    return flags(allowed)
+
+
+@inlined
+def _take_in(work: Any, allowed: int, reason: int, full: int) -> None:
+    """Those of `work.offered` that are new, until there are `full` candidates."""
+    allowed, full = allowed * work.uses[reason], min(full, MOST_CANDIDATES)
+    while allowed and work.size < full:
+        lane, allowed = lowest_bit(allowed), allowed & (allowed - 1)
+        row, number = work.offered[lane], work.size
+        slot = slot_of(work, row)
+        if not work.index[slot]:
+            work.rows[number], work.habits[number], work.reasons[number] = row, work.offered_habits[lane], reason
+            work.index[slot] = work.size = number + 1
+
+
+@part
+def _offer(model: Arrays, work: Any, items: Items, who: Who, rows: np.ndarray, reason: int, full: int) -> None:
+    """Takes in rows that are new and that the rules allow, in their order, until there are `full` candidates."""
     for first in range(0, len(rows) * work.uses[reason], LANES):
-        block = take(rows, first)
-        if work.size >= full or not flags(block != 0):
+        if work.size >= min(full, MOST_CANDIDATES):
             return
         if full - work.size > LANES // 2:
             prefetch(model.nodes, take(rows, first + LANES), 0, _NODE)
-        allowed, habits = _allowed(model, work, items, who, block)
-        put(work.offered_habits, 0, habits)
-        waiting = flags(allowed)
-        while waiting and work.size < full:
-            lane, waiting = lowest_bit(waiting), waiting & (waiting - 1)
-            row, number = rows[first + lane], work.size
-            slot = slot_of(work, row)
-            if not work.index[slot]:
-                work.rows[number], work.habits[number], work.reasons[number] = row, work.offered_habits[lane], reason
-                work.index[slot] = work.size = number + 1
+        put(work.offered, 0, take(rows, first))
+        _take_in(work, _screen(model, work, items, who), reason, full)
 
 
 @inlined
 def _offer_pool(model: Arrays, work: Any, items: Items, who: Who, reason: int, room: int) -> None:
-    _offer(model, work, items, who, work.pool_order[: drain(work)], reason, room)
+    _offer(model, work, items, who, work.pool_order[: drain(work)], reason, work.size + room)
+
+
+@inlined
+def _offer_neighbours(model: Arrays, work: Any, items: Items, who: Who, lead: int, each: int) -> None:
+    near = model.neighbours[lead]
+    put(work.offered, 0, take(near.graph, 0))
+    put(work.offered, len(near.graph), take(near.poincare, 0))
+    allowed, of_graph = _screen(model, work, items, who), (1 << len(near.graph)) - 1
+    _take_in(work, allowed & of_graph, np.int64(source.GRAPH), work.size + each)
+    _take_in(work, allowed & ~of_graph, np.int64(source.POINCARE), work.size + each)
+    if near.embedding[0]:
+        _offer(model, work, items, who, near.embedding[:], np.int64(source.EMBEDDING), work.size + each)
 
 
 @part
@@ -167,13 +192,23 @@ def gather(model: Arrays, work: Any, items: Items, who: Who) -> None:
     budget = max(work.candidates, min(work.length * 5 // 4, MOST_CANDIDATES))
     leads = work.lead_rows[: work.leads]
     for lead in leads:
-        _offer(model, work, items, who, model.shortlists[lead].rising[:], np.int64(source.RISING), np.int64(2))
+        rising = model.shortlists[lead].rising
+        if rising[0] | rising[1]:
+            _offer(model, work, items, who, rising[:], np.int64(source.RISING), work.size + len(rising))
 
     views = 0
     for at in range(work.clicks):
         work.pool_order[views] = work.click_rows[at]
         views += (work.click_kinds[at] == source.VIEW) & (work.click_rows[at] != 0)
-    _offer(model, work, items, who, work.pool_order[:views], np.int64(source.VIEWED), int(_VIEWED_SHARE * budget))
+    _offer(
+        model,
+        work,
+        items,
+        who,
+        work.pool_order[:views],
+        np.int64(source.VIEWED),
+        work.size + int(_VIEWED_SHARE * budget),
+    )
     _pool_habits(model, work, who)
     _offer_pool(model, work, items, who, np.int64(source.HABITS), int(_HABITS_SHARE * budget))
     _pool_kinds(model, work, who)
@@ -194,11 +229,8 @@ def gather(model: Arrays, work: Any, items: Items, who: Who) -> None:
 
     each = max(int(_NEIGHBOURS_SHARE * budget) // max(work.leads, 1), 1)
     for lead in leads[: int(_NEIGHBOURS_SHARE * budget) + 1]:
-        near = model.neighbours[lead]
-        _offer(model, work, items, who, near.graph[:], np.int64(source.GRAPH), each)
-        _offer(model, work, items, who, near.poincare[:], np.int64(source.POINCARE), each)
-        _offer(model, work, items, who, near.embedding[:], np.int64(source.EMBEDDING), each)
+        _offer_neighbours(model, work, items, who, lead, each)
     room = max(min(budget - work.size, budget / 4), 2 * work.length - work.size)
-    _offer(model, work, items, who, model.shop[0].popular[:], np.int64(source.POPULAR), int(room))
+    _offer(model, work, items, who, model.shop[0].popular[:], np.int64(source.POPULAR), work.size + int(room))
     put(work.rows, work.size, ranks() * 0)
     put(work.habits, work.size, ranks() * 0)

@@ -268,14 +268,14 @@ def _fetch(model: Arrays, work: Any) -> None:
         rows = take(work.rows, first)
         kinds = model.nodes[rows].kind
         for lead in work.lead_rows[: work.leads]:
-            expect(model, lead, rows)
+            expect(model, model.nodes[lead], rows)
             expect(model, *kin(model.nodes, lead, rows, kinds))
         prefetch(model.nodes, kinds, 0, _NODE)
     for first in range(0, work.size, LANES):
         rows = take(work.rows, first)
         kinds = model.nodes[rows].kind
         for lead in work.lead_rows[: work.leads]:
-            expect_link(model, lead, rows)
+            expect_link(model, model.nodes[lead], rows)
             expect_link(model, *kin(model.nodes, lead, rows, kinds))
 
 

@@ -7,7 +7,8 @@ import numpy as np
 from sidecart.models.compiled import inlined, part, scatter
 from sidecart.models.counting.clock import DAY
 from sidecart.models.ranking.history import HEADER, LENGTH, TIME
-from sidecart.models.ranking.workspace import MOST_HABITS, MOST_LINES, POOL, drain
+from sidecart.models.ranking.pool import drain
+from sidecart.models.ranking.workspace import MOST_HABITS, MOST_LINES, POOL
 from sidecart.models.simd.lanes import LANES, Lanes, ranks, rough_exp2, rough_log2, single, sqrt, where
 from sidecart.models.simd.memory import array_at, locator, prefetch, put, take
 from sidecart.models.tables.layout import SLOW_DAYS, WIDTH, floats, ints, record

@@ -1,13 +1,7 @@
 """The scratch memory in which one query is answered."""
 
-from typing import Any
-
-import numpy as np
-
-from sidecart.models.compiled import part
 from sidecart.models.settings import MOST_CANDIDATES
-from sidecart.models.simd.lanes import LANES, bits, flags, popcount
-from sidecart.models.simd.memory import put, take
+from sidecart.models.simd.lanes import LANES
 from sidecart.models.tables.layout import FEATURES, HIDDEN, NARROW, TOKENS, WIDTH, floats, ints, record
 
 LEADS = 8  # The newest anchors, whose evidence is weighed. The rules apply to all of them.
@@ -17,7 +11,7 @@ POOL, INDEX = 2048, 1024
 MOST_LINES = 4000  # Of a shopper's past.
 MOST_HABITS = 3 * MOST_LINES + 1
 BLOCKS = MOST_CANDIDATES // LANES
-_GRADES = 192
+GRADES = 192
 
 # Where a candidate came from.
 REASONS = (
@@ -85,8 +79,9 @@ WORK = record(
     pool_grades=ints(POOL),
     pool_order=ints(POOL),
     kind_weights=floats(4 * LANES),
+    offered=ints(LANES),
     offered_habits=ints(LANES),
-    grades=ints(_GRADES + 1),
+    grades=ints(GRADES + 1),
     # The candidates. The last block of lanes is filled up with nobody.
     size="i8",
     index=("i2", (INDEX,)),  # By hash of row: 1 + the candidate's number.
@@ -102,36 +97,3 @@ WORK = record(
 )
 
 PICK = record(row="i4", reason="i4", because="i4", score="f8")
-
-
-@part
-def pool(work: Any, rows: np.ndarray, weights: np.ndarray, scale: float, least: float) -> None:
-    """Those whose scaled weight is above `least`. They come heaviest first."""
-    for first in range(0, len(rows), LANES):
-        scaled = scale * take(weights, first)
-        put(work.pool_rows, work.pooled, take(rows, first))
-        put(work.pool_weights, work.pooled, scaled)
-        work.pooled = min(work.pooled + popcount(flags(scaled > least)), POOL)
-
-
-@part
-def drain(work: Any) -> int:
-    """Empties the pool into `pool_order`, heaviest first to within a tenth, and returns how many there were."""
-    size, work.pooled = work.pooled, 0
-    for grade in range(_GRADES + 1):
-        work.grades[grade] = 0
-    for first in range(0, size, LANES):
-        put(
-            work.pool_grades,
-            first,
-            min(max((bits(256.0) - bits(take(work.pool_weights, first))) >> 20, 0), _GRADES - 1),
-        )
-    for at in range(size):
-        work.grades[work.pool_grades[at] + 1] += 1
-    for grade in range(_GRADES):
-        work.grades[grade + 1] += work.grades[grade]
-    for at in range(size):
-        grade = work.pool_grades[at]
-        work.pool_order[work.grades[grade]] = work.pool_rows[at]
-        work.grades[grade] += 1
-    return size

@@ -5,7 +5,7 @@ room, and otherwise the bucket's weakest link gives way. So memory follows the e
 What only reads takes one node or lanes of them.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -47,15 +47,15 @@ def find(partners: np.ndarray, node: Any, partner: Lanes) -> Lanes:
 
 
 @inlined
-def expect(model: Arrays, row: Lanes, partner: Lanes) -> None:
+def expect(model: Arrays, node: Any, partner: Lanes) -> None:
     """Says that `find` will soon be asked for this."""
-    prefetch(model.partners, _bucket(model.nodes[row], partner), 0, 1)
+    prefetch(model.partners, _bucket(node, partner), 0, 1)
 
 
 @inlined
-def expect_link(model: Arrays, row: Lanes, partner: Lanes) -> None:
+def expect_link(model: Arrays, node: Any, partner: Lanes) -> None:
     """The next step, for when the bucket has come."""
-    prefetch(model.links, find(model.partners, model.nodes[row], partner), 0, _LINK)
+    prefetch(model.links, find(model.partners, node, partner), 0, _LINK)
 
 
 @inlined
@@ -74,32 +74,45 @@ def on_sale(shop: Any, node: Any) -> bool:
     return (node.status == ON_SALE) & (shop.clock - node.seen < IDLE_DAYS)
 
 
+class Side(NamedTuple):
+    """What `kinship` needs of a node."""
+
+    start: Lanes
+    slots: Lanes
+    pair_orders: Lanes
+    pair_shoppers: Lanes
+
+
 @inlined
-def lifts(shop: Any, link: Any, a: Any, b: Any) -> tuple[float, float]:
-    """Times more than chance, by orders and by shoppers. Chance comes from the margins, as a large order pairs all."""
-    broad, orders, shoppers = b.status == KIND, shop.pair_orders, shop.pair_shoppers
-    return (
-        link.orders * where(broad, orders[1], orders[0]) / (a.pair_orders * b.pair_orders + 1e-3),
-        link.shoppers * where(broad, shoppers[1], shoppers[0]) / (a.pair_shoppers * b.pair_shoppers + 1e-3),
+def kin(nodes: np.ndarray, anchor: int, rows: Lanes, kinds: Lanes) -> tuple[Side, Lanes]:
+    """The node and the partner whose link says if two items go together: their kinds, or they if either has none."""
+    item, kind = nodes[anchor], nodes[nodes[anchor].kind]
+    broad = (kinds != 0) & (item.kind != 0)
+    side = Side(
+        where(broad, kind.start, item.start),
+        where(broad, kind.slots, item.slots),
+        where(broad, kind.pair_orders, item.pair_orders),
+        where(broad, kind.pair_shoppers, item.pair_shoppers),
     )
-
-
-@inlined
-def kin(nodes: np.ndarray, anchor: int, rows: Lanes, kinds: Lanes) -> tuple[Lanes, Lanes]:
-    """The row and the partner whose link says if two items go together: their kinds, or they if either has none."""
-    kind = nodes[anchor].kind
-    broad = (kinds != 0) & (kind != 0)
-    return where(broad, kind, anchor), where(broad, kinds, rows)
+    return side, where(broad, kinds, rows)
 
 
 @inlined
 def kinship(model: Arrays, anchor: int, rows: Lanes, kinds: Lanes) -> tuple[Lanes, Lanes, Lanes]:
-    """The slot of that link, and its lifts."""
-    row, partner = kin(model.nodes, anchor, rows, kinds)
-    a = model.nodes[row]
-    slot = find(model.partners, a, partner)
-    lift, shopper_lift = lifts(model.shop[0], model.links[slot], a, model.nodes[partner * (slot != 0)])
-    return slot, lift, shopper_lift
+    """That link's slot, and how many times more than chance it has of orders and of shoppers.
+
+    Chance comes from the margins, as a large order pairs everything.
+    """
+    a, partner = kin(model.nodes, anchor, rows, kinds)
+    slot, broad, shop = find(model.partners, a, partner), partner == kinds, model.shop[0]
+    link, b = model.links[slot], model.nodes[partner * (slot != 0)]
+    orders = where(broad, shop.pair_orders[1], shop.pair_orders[0])
+    shoppers = where(broad, shop.pair_shoppers[1], shop.pair_shoppers[0])
+    return (
+        slot,
+        link.orders * orders / (a.pair_orders * b.pair_orders + 1e-3),
+        link.shoppers * shoppers / (a.pair_shoppers * b.pair_shoppers + 1e-3),
+    )
 
 
 @inlined

@@ -26,7 +26,7 @@ JOURNAL = 100
 
 Logged = Click | Order | Refund | Engagement
 Ordered = dict[Literal["order"], Order]  # Stored, the wrapping tells it from a click.
-_time = attrgetter("ts")
+_time, _items = attrgetter("ts"), attrgetter("items")
 
 
 class Shopper:
@@ -236,6 +236,8 @@ def _ids(fact: Logged) -> tuple[str | tuple[str], ...]:
 
 def _excess(log: Sequence[Order | Refund], most: int, most_lines: int) -> int:
     """How many of the oldest must go. The one that crosses the line limit stays, so a full log stays full."""
+    if len(log) <= most and sum(map(len, map(_items, log))) <= most_lines:
+        return 0
     lines = 0
     for kept, fact in enumerate(reversed(log)):
         if kept >= most or lines >= most_lines:
