@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise, takewhile
+from typing import Any
 
 import numpy as np
 
@@ -80,7 +81,8 @@ class Recommender:
         if not 1 <= count <= MOST_PICKS:
             raise ValueError(f"a list has from 1 to {MOST_PICKS} items, not {count}")
         ranked, ends, items = self._lister.rank(queries, count, repeats == "never")
-        names: Iterator[str] = map(self._model.names.names.__getitem__, ranked["row"].tolist())  # type: ignore[arg-type]
+        # In a loop of their own, the waits for these scattered strings overlap.
+        names: list[Any] = [*map(self._model.names.names.__getitem__, ranked["row"].tolist())]
         anchors = map([*items, None].__getitem__, ranked["because"].tolist())
         picks = list(map(Pick, names, ranked["score"].tolist(), _REASONS[ranked["reason"]].tolist(), anchors))
         return [picks[start:end] for start, end in pairwise([0, *ends.tolist()])]

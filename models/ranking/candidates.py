@@ -31,6 +31,7 @@ from sidecart.models.tables.links import (
 _VIEWED_SHARE, _HABITS_SHARE, _KINDS_SHARE, _NEIGHBOURS_SHARE, _POPULAR_SHARE = 0.3, 0.3, 0.4, 0.05, 0.05
 _TRAIL_SHARE = 0.15
 _SUBSTITUTE_ANCHORS = 64
+_FAINT = 1e-3  # Of the best kind's weight.
 _NODE, _MEMBERS, _SHORTLIST = NODE.itemsize, MEMBERS.itemsize, SHORTLIST.itemsize
 
 
@@ -180,7 +181,7 @@ def _pool_kinds(model: Arrays, work: Any, who: Who) -> None:
             if not kinds[at]:
                 break
             members = model.members[model.nodes[kinds[at]].shelf]
-            pool(work, members.rows[:], members.weights[:], work.kind_weights[at], 1e-3 * best.weights[0] * (at > 2))
+            pool(work, members.rows[:], members.weights[:], work.kind_weights[at], _FAINT * best.weights[0] * (at > 2))
 
 
 @part

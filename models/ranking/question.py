@@ -7,15 +7,16 @@ import numpy as np
 from sidecart.models.compiled import part
 from sidecart.models.counting.clock import DAY
 from sidecart.models.ranking import workspace as source
+from sidecart.models.ranking.habits import SHOPPER, who_at
 from sidecart.models.ranking.workspace import CLICKS, LEADS, TRAIL
 from sidecart.models.simd.memory import prefetch
-from sidecart.models.tables.layout import NEIGHBOURS, SHORTLIST, Arrays, record
+from sidecart.models.tables.layout import NEIGHBOURS, NODE, SHORTLIST, Arrays, record
 
 QUESTION = record(
     now="i8",
     who="i8",  # An address.
     anchors="i8",  # How many items are anchors,
-    cart="i8",  # how many then are in the cart,
+    held="i8",  # how many with the cart, which follows,
     keys="i8",  # and how many then are the groups and families of those that the model lacks.
     views="i8",  # How many clicks are views,
     moves="i8",  # and how many then are carts and uncarts. Each run is oldest first.
@@ -23,7 +24,7 @@ QUESTION = record(
 CLICK = record(row="i4", kind="i4", ts="i8")
 
 _VISIT_DAYS, _LEAST_WEIGHT = 0.25, 0.1
-_SHORTLIST, _NEIGHBOURS = SHORTLIST.itemsize, NEIGHBOURS.itemsize
+_SHOPPER, _NODE, _SHORTLIST, _NEIGHBOURS = (each.itemsize for each in (SHOPPER, NODE, SHORTLIST, NEIGHBOURS))
 
 
 class Items(NamedTuple):
@@ -35,14 +36,23 @@ class Items(NamedTuple):
 
 
 @part
+def foresee(model: Arrays, question: Any, rows: np.ndarray) -> None:
+    """Asks for what the next query will read first, to come while this one is being scored."""
+    prefetch(who_at(question.who).shopper, 0, 0, _SHOPPER)
+    for row in rows[: question.held]:
+        prefetch(model.nodes, row, 0, _NODE)
+    for row in rows[: question.anchors][-LEADS:]:
+        prefetch(model.shortlists, row, 0, _SHORTLIST)
+        prefetch(model.neighbours, row, 0, _NEIGHBOURS)
+
+
+@part
 def read_anchors(model: Arrays, work: Any, anchors: np.ndarray, first_place: int) -> None:
     work.leads = work.browsed = work.lead_rows[0] = 0
     work.lead_places[0], work.lead_weights[0] = -1, 1
     for place in range(len(anchors) - 1, -1, -1):
         row = anchors[place]
         if row and work.leads < LEADS:
-            prefetch(model.shortlists, row, 0, _SHORTLIST)
-            prefetch(model.neighbours, row, 0, _NEIGHBOURS)
             work.lead_rows[work.leads], work.lead_places[work.leads] = row, first_place + place
             work.leads += 1
         work.browsed |= model.nodes[row].views > 0

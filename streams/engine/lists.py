@@ -1,7 +1,9 @@
 """Turning requests into the recommendations that are published."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import Struct
@@ -17,9 +19,10 @@ from sidecart.streams.merchandising.rules import AnyRule, Experiment
 from sidecart.streams.merchandising.shelf import Shelf
 
 NO_MODEL = "none"
+_pack, _item_id = msgspec.msgpack.Encoder().encode, attrgetter("item_id")
 
 
-class Recommendation(Struct, omit_defaults=True):
+class Recommendation(Struct, omit_defaults=True, gc=False):
     """What goes with `anchors` for one shopper, best first."""
 
     user_id: str
@@ -104,20 +107,20 @@ class ListMaker:
     def answer(self, requests: Sequence[Request]) -> list[Recommendation | None]:
         """One answer for each request: None where the shopper's list is withdrawn."""
         answers: list[Recommendation | None] = [None] * len(requests)
-        batches: dict[str | None, list[tuple[int, Query]]] = {}
+        batches: dict[str | None, list[int]] = defaultdict(list)
         for number, request in enumerate(requests):
-            if request.query:
+            if request.query is not None:
                 # A stranger, who has no id, is in no arm.
                 arm = arm_of(self.experiment, request.user_id).name if self.experiment and request.user_id else None
-                batches.setdefault(arm, []).append((number, request.query))
-        for arm, batch in batches.items():
+                batches[arm].append(number)
+        for arm, numbers in batches.items():
             experiment = self.experiment.id if self.experiment and arm else None
             recipe = self._arms[arm] if arm else self._plain
-            shelf = self.fixed.get(recipe.version or "", self.shelf)
-            for (number, query), items in zip(batch, _lists(shelf, recipe, [q for _, q in batch]), strict=True):
+            shelf, label = self.fixed.get(recipe.version or "", self.shelf), recipe.tag
+            queries: list[Any] = [requests[number].query for number in numbers]
+            for number, query, items in zip(numbers, queries, _lists(shelf, recipe, queries), strict=True):
                 user_id, trigger, ts = requests[number].user_id, requests[number].trigger, query.visit.now
-                shown = user_id, trigger, ts, query.anchors, [pick.item_id for pick in items]
-                rec_id = xxh3_128_hexdigest(msgspec.msgpack.encode(shown)) + recipe.tag
+                rec_id = xxh3_128_hexdigest(_pack((user_id, trigger, ts, query.anchors, *map(_item_id, items)))) + label
                 answers[number] = Recommendation(
                     user_id, rec_id, trigger, ts, shelf.version, query.anchors, items, experiment, arm
                 )
