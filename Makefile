@@ -5,9 +5,9 @@ TYPED := .venv/typed
 
 .PHONY: install demo lint test chaos bench
 
-install: .venv/.demo
+install: .venv/.demo .venv/.kernels
 
-demo: .venv/.demo
+demo: install
 	$(BIN)/sidecart demo $(if $(STAY),--stay)
 
 lint: .venv/.dev $(TYPED)
@@ -15,13 +15,13 @@ lint: .venv/.dev $(TYPED)
 	$(BIN)/ruff format --check .
 	MYPYPATH=$(TYPED) $(BIN)/mypy -p sidecart.models -p sidecart.streams
 
-test: lint
+test: lint .venv/.kernels
 	$(BIN)/pytest --numprocesses 3 --dist worksteal
 
-chaos: .venv/.dev
+chaos: .venv/.dev .venv/.kernels
 	$(BIN)/python -m tests.chaos $(ARGS)
 
-bench: .venv/.bench
+bench: .venv/.bench .venv/.kernels
 	$(BIN)/python -m bench.streaming $(ARGS)
 
 $(BIN)/uv:
@@ -34,6 +34,11 @@ $(BIN)/uv:
 .venv/.demo .venv/.dev .venv/.bench: pyproject.toml | $(BIN)/uv
 	$(BIN)/uv pip install --python $(BIN)/python --compile-bytecode --editable '.[$(EXTRAS)]'
 	$(BIN)/python -m compileall -q models streams
+	touch $@
+
+# numba's cache notices a change to a kernel's own file, but not to the files that it calls into.
+.venv/.kernels: $(shell find models -name '*.py') | $(BIN)/uv
+	find models -name '*.nb[ic]' -delete
 	touch $@
 
 $(TYPED): | $(BIN)/uv

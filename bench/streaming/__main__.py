@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from bench.streaming import gateway, latency, scale, throughput
+from bench.streaming import commands, gateway, latency, scale, throughput
 from bench.streaming.rig import Rig
 from tests.support.shop import Broker
 
@@ -16,6 +16,7 @@ PARTS = {
     "two-workers": throughput.two_workers,
     "scale": scale.scale,
     "memory": scale.memory,
+    "commands": commands.commands,
     "gateway": gateway.gateway,
 }
 

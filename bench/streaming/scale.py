@@ -3,15 +3,16 @@
 import json
 import time
 from collections.abc import Iterator
-from itertools import count, islice
+from contextlib import ExitStack
+from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import psutil
 
 from bench.streaming.rig import Rig, cpu_seconds, report, running, send
 from bench.streaming.throughput import drain
+from bench.streaming.world import START_MS, World
 from sidecart.streams.demo import journey
 from sidecart.streams.demo.journey import Json
 from sidecart.streams.engine import codec
@@ -22,34 +23,9 @@ from sidecart.streams.kafka.topics import partition_of
 from sidecart.streams.store.versions import ModelStore
 from tests.support.shop import Shop, sidecart
 
-START_MS = 1_767_225_600_000
 TRAINING_ORDERS, TIMED_EVENTS, REFRESH_EVENTS = 100_000, 200_000, 2_000
-MEMORY_MINUTES, MEMORY_RATE = 30, 2000
-
-
-class World(NamedTuple):
-    """Items and shoppers are drawn with Zipf-like skew, and an order keeps to a few kinds that go together."""
-
-    items: int
-    shoppers: int
-
-    def catalogue(self) -> Iterator[Json]:
-        for n in range(self.items):
-            kind = n % (self.items // 50)
-            path = [f"d{kind % 20}", f"c{kind // 4}", f"k{kind}"]
-            yield {"type": "item", "item_id": f"i{n}", "title": f"thing {kind}", "category": path, "price": 1 + n % 30}
-
-    def events(self, seed: int, clicks: int, from_ms: int) -> Iterator[Json]:
-        rng = np.random.default_rng(seed)
-        for n in count():
-            user, ts = f"u{int(self.shoppers * rng.random() ** 2)}", from_ms + n * 1000
-            lead = int(self.items ** rng.random() ** 0.6) - 1
-            items = [f"i{(lead + 7 * step) % self.items}" for step in (0, *rng.integers(1, 12, rng.geometric(0.25)))]
-            for left in range(clicks, 0, -1):
-                click = journey.cart(user, items[left % len(items)], ts - left, f"e{seed}-{n}-{left}")
-                yield click if left <= 2 else click | {"type": "view"}
-            lines = [{"item_id": item} for item in items]
-            yield {"type": "purchase", "user_id": user, "order_id": f"o{seed}-{n}", "items": lines, "ts": ts}
+MEMORY_MINUTES, MEMORY_RATE, FILLING_EVENTS = 30, 2000, 2_500_000
+SHARING_SECONDS = 60
 
 
 SMALL, LARGE = World(20_000, 20_000), World(1_000_000, 5_000_000)
@@ -69,11 +45,10 @@ def scale(rig: Rig) -> None:
                 sent = send(shop, world.events(1, 10, LIVE_MS), TIMED_EVENTS)
                 worker.resume()
                 rate, cpu[world] = drain(shop, sent, worker)
-                memory = worker.memory_full_info()
-            figures = {"per_second": round(rate), "cpu_us": cpu[world], "resident_gb": memory.rss / 1e9}
-            report(f"scale {world}", **figures, shared_gb=memory.shared / 1e9)
+                report(f"scale {world}", per_second=round(rate), cpu_us=cpu[world], peak_gb=_peak(worker) / 1e9)
         _refresh_cost(rig, world)
     report("scale", cpu_ratio=cpu[LARGE] / cpu[SMALL])
+    _sharing(rig)
 
 
 def _trained(rig: Rig, world: World) -> Path:
@@ -115,28 +90,55 @@ def _refresh_cost(rig: Rig, world: World) -> None:
         shop.configure(retrain_seconds=1e6)
         events, costs = world.events(1, 10, LIVE_MS), []
         with running(shop, "learner", "learner") as learner:
-            for _ in range(6):
+            for _ in range(8):
                 before = cpu_seconds(learner)
                 send(shop, events, REFRESH_EVENTS)
                 shop.settle(learner=True, patience=600)
                 costs.append(cpu_seconds(learner) - before)
-            resident = learner.memory_info().rss
+            peak = _peak(learner)
         size = next(ModelStore(shop.settings.model).sound()).serving.size
-    report(f"refresh {world}", cpu_seconds=float(np.median(costs)), delta_mb=size / 1e6, learner_gb=resident / 1e9)
+    report(f"refresh {world}", cpu_seconds=float(np.median(costs)), delta_mb=size / 1e6, learner_gb=peak / 1e9)
+
+
+def _sharing(rig: Rig) -> None:
+    """Two workers on the large model: at their start, and after following the learner for a while."""
+    with rig.shop(_trained(rig, LARGE)) as shop, ExitStack() as stack:
+        workers = [stack.enter_context(running(shop, "worker", f"worker{n}")) for n in range(2)]
+        stack.enter_context(running(shop, "learner", "learner"))
+        shop.until(lambda: shop.group().members == 2 and shop.group(learner=True).members)
+        for second in _steadily(shop, LARGE.events(1, 10, LIVE_MS), SHARING_SECONDS):
+            if second in (1, SHARING_SECONDS):
+                memory = workers[0].memory_full_info()
+                report(f"sharing at {second} s", own_gb=memory.uss / 1e9, shared_gb=(memory.rss - memory.uss) / 1e9)
 
 
 def memory(rig: Rig) -> None:
-    """New shoppers keep coming, so every cache fills."""
+    """New shoppers keep coming. A backlog first fills the caches, which are bounded by size and not by time."""
     with rig.shop(_trained(rig, SMALL)) as shop, running(shop, "worker") as worker:
         send(shop, SMALL.catalogue())
         with running(shop, "learner", "learner") as learner:
-            events, started = World(SMALL.items, LARGE.shoppers).events(1, 10, LIVE_MS), time.monotonic()
-            for second in range(1, MEMORY_MINUTES * 60 + 1):
-                send(shop, events, MEMORY_RATE)
-                time.sleep(max(started + second - time.monotonic(), 0))
-                if second % 300 == 0:
+            events = World(SMALL.items, LARGE.shoppers).events(1, 10, LIVE_MS)
+            send(shop, events, FILLING_EVENTS)
+            shop.settle(patience=1800)
+            shop.settle(learner=True, patience=1800)
+            for second in _steadily(shop, events, MEMORY_MINUTES * 60):
+                if second == 1 or second % 300 == 0:
                     report(f"memory at {second // 60} min", worker_mb=_mb(worker), learner_mb=_mb(learner))
 
 
+def _steadily(shop: Shop, events: Iterator[Json], seconds: int) -> Iterator[int]:
+    started = time.monotonic()
+    for second in range(1, seconds + 1):
+        send(shop, events, MEMORY_RATE)
+        time.sleep(max(started + second - time.monotonic(), 0))
+        yield second
+
+
 def _mb(process: psutil.Process) -> int:
-    return process.memory_info().rss // 10**6
+    """Without mapped files, whose pages the system takes back as it likes."""
+    memory = process.memory_info()
+    return (memory.rss - memory.shared) // 10**6
+
+
+def _peak(process: psutil.Process) -> int:
+    return int(Path(f"/proc/{process.pid}/status").read_text().partition("VmHWM:")[2].split()[0]) << 10

@@ -7,7 +7,7 @@ import msgspec
 import safetensors.numpy
 from xxhash import xxh3_64_hexdigest
 
-from sidecart.models.embeddings.table import Tensors
+from sidecart.models.tables.records import Tensors
 
 FORMAT = 1
 _TENSORS, _MANIFEST = "model.safetensors", "model.json"

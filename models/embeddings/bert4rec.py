@@ -18,9 +18,10 @@ from sidecart.models.embeddings.model import ItemModel
 from sidecart.models.embeddings.sampling import distinct
 from sidecart.models.embeddings.settings import Bert4RecSettings
 from sidecart.models.embeddings.spaces import SPHERE
-from sidecart.models.embeddings.table import Table, Tensors
+from sidecart.models.embeddings.table import Table
 from sidecart.models.embeddings.trails import Trails
 from sidecart.models.patch import LEARNER_ONLY
+from sidecart.models.tables.records import Tensors
 
 _START = 0.02  # The spread of a new item's vector.
 _FIRST_SQUARE = 1e-2  # Adagrad's starting sum: without it, an item's first appearance as a negative is a full step.

@@ -3,8 +3,9 @@
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from sidecart.models.embeddings.table import Parts, Table, Tensors
+from sidecart.models.embeddings.table import Parts, Table
 from sidecart.models.patch import LEARNER_ONLY
+from sidecart.models.tables.records import Tensors
 
 
 class Memory(Table):

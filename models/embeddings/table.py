@@ -1,4 +1,4 @@
-"""An array that grows by rows and knows which of them changed, so that publishing it costs only those."""
+"""The state of the embedding and satisfaction models, published by the rows that changed."""
 
 from typing import Any
 
@@ -6,53 +6,36 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from sidecart.models.patch import LEARNER_ONLY
+from sidecart.models.tables.records import Records, Tensors
 
-Tensors = dict[str, np.ndarray]
 
-
-class Table:
-    """New rows are zero. Write through `rows`, then `touch` what was written; `grow` may move the array."""
+class Table(Records):
+    """Starts empty, and grows to hold whatever row is written. Its tensors are plain arrays, whole or not."""
 
     def __init__(self, name: str, shape: tuple[int, ...] = (), dtype: DTypeLike = np.float32) -> None:
-        self.name = name
-        self.rows = self._store = np.zeros((0, *shape), dtype)
-        self._changed = np.zeros(0, bool)
+        super().__init__(name, dtype, shape, size=0)
 
-    def __len__(self) -> int:
-        return len(self.rows)
-
-    def grow(self, size: int) -> None:
-        if size > len(self._store):
-            store = np.zeros((size + size // 2, *self.rows.shape[1:]), self.rows.dtype)
-            store[: len(self)] = self.rows
-            self._store, self._changed = store, np.pad(self._changed, (0, len(store) - len(self._changed)))
-        if size > len(self):
-            self.rows = self._store[:size]
+    def put(self, rows: np.ndarray | int, values: object, field: str | None = None) -> None:
+        self.grow(rows + 1 if isinstance(rows, int) else int(rows.max(initial=-1)) + 1)
+        super().put(rows, values, field)
 
     def touch(self, rows: np.ndarray | slice | int) -> None:
-        self._changed[: len(self)][rows] = True
-
-    def put(self, rows: np.ndarray, values: np.ndarray) -> None:
-        self.grow(int(rows.max(initial=-1)) + 1)
-        self.rows[rows] = values
-        self.touch(rows)
+        self.changed[rows] = True
 
     def clear(self, rows: np.ndarray | int) -> None:
-        self.grow(rows + 1 if isinstance(rows, int) else int(rows.max(initial=-1)) + 1)
-        self.rows[rows] = 0
-        self.touch(rows)
+        self.put(rows, 0)
 
     def tensors(self, whole: bool) -> Tensors:
         """Every row, or those touched since the last call."""
-        rows = np.arange(len(self)) if whole else np.flatnonzero(self._changed)
-        self._changed[rows] = False
+        rows = np.arange(len(self)) if whole else np.flatnonzero(self.changed)
+        self.changed[rows] = False
         return {f"{self.name}.rows": rows.astype(np.int32), self.name: self.rows[rows]}
 
     def apply(self, tensors: Tensors) -> np.ndarray:
         """Takes in what `tensors` gave, and returns the rows that it wrote."""
         rows = tensors[f"{self.name}.rows"]
         self.put(rows, tensors[self.name])
-        self._changed[rows] = False
+        self.changed[rows] = False
         return rows
 
 

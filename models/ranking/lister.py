@@ -28,7 +28,7 @@ from sidecart.models.tables.layout import PROFILE_BUCKETS, Arrays
 from sidecart.models.tables.model import Model
 
 PROFILE_FIELDS = 8
-_pack_question = struct.Struct(f"{len(QUESTION)}q").pack
+_pack_question = struct.Struct(f"{QUESTION.itemsize // 8}q").pack
 _pack_shopper = struct.Struct(f"qfi{SHOPPER.itemsize - 16}x").pack  # Its first three fields, and zeros.
 _NOTHING, _NOBODY = np.zeros(0, np.int64), repeat(0)
 

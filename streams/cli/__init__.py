@@ -1,5 +1,6 @@
 """The `sidecart` command. Each command imports what it needs when it runs, so that the others start fast."""
 
+import gc
 import os
 import sys
 
@@ -22,6 +23,8 @@ for module in (streaming, gateway, files, evaluate, operate, models, merchandisi
 def main() -> None:
     # By default torch's and faiss's threads spin while they wait, which is ruinous on cores that others use too.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    # Events make many objects and no cycles. Young collections stay short, and full ones, which are slow, become rare.
+    gc.set_threshold(5000, 1, 5000)
     try:
         app(prog_name="sidecart")
     except Exception as error:

@@ -112,8 +112,6 @@ class Session(ABC):
             self._admin: KafkaAdminClient = admin
             self.layout = topics.ensure(admin, self.settings, self.needed_topics)
             gc.freeze()
-            # Events make no cycles, so a full collection, which holds every list up for a long while, can be rare.
-            gc.set_threshold(5000, 1, 5000)
             sys.setswitchinterval(0.001)  # How long a helper thread may keep the event loop waiting.
             try:
                 run_to_completion(self._run(folder, member))

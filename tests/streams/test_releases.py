@@ -5,13 +5,17 @@ import shutil
 import numpy as np
 import pytest
 
+from sidecart.models.recommender import Recommender
 from sidecart.models.settings import ModelSettings
-from sidecart.models.shop import Order
+from sidecart.models.shop import Order, Past, Query, Visit
 from sidecart.models.trainer import Trainer
 from sidecart.streams.offline.lessons import lessons_from
+from sidecart.streams.runtime import releases as module
 from sidecart.streams.runtime.gate import probe
 from sidecart.streams.runtime.releases import Releases
 from sidecart.streams.settings import Settings
+from sidecart.streams.store import versions
+from sidecart.streams.store.loading import route_to_released
 from sidecart.streams.store.versions import NOT_FINITE, ModelStore
 from tests.support import events
 from tests.support.reference import parsed
@@ -63,3 +67,39 @@ def test_nothing_that_rests_on_a_version_that_is_not_finite_is_released(releases
     assert (in_use(tmp_path), releases.head.provenance.held_back) == ("v1", NOT_FINITE)
     releases.publish(refreshed(releases, "ice"), {}, [])
     assert (in_use(tmp_path), releases.head.parent) == ("v3", None)
+
+
+def test_a_new_pairing_is_released_in_the_middle_of_a_retraining_which_then_finishes(releases, monkeypatch):
+    monkeypatch.setattr(module, "LONGEST_SPELL", 1e-6)
+    releases.learn(lessons_from(parsed(events.purchase(f"u{n}", "o", ["gin-0", "tonic-0"]) for n in range(300)))[1])
+    releases._retrain_due = 0
+    releases.train()
+    interim = refreshed(releases, "limes").tensors
+    assert "names/text" in interim
+    assert not [name for name in interim if name.startswith(("encoder/", "learner/network/"))]
+    assert "encoder/values" in releases.prepare(last=True).tensors
+
+
+def test_a_worker_takes_up_the_mapped_restatement_with_the_same_lists_and_stock(releases, tmp_path, monkeypatch):
+    monkeypatch.setattr(versions, "MAPPED_BYTES", 0)
+    store, follower = ModelStore(str(tmp_path / "model")), Recommender()
+    start = route_to_released(store)
+    follower.apply(*start.patches)
+    follower.stock("tonic-0", None)
+    for name, longest in (("limes", 1), ("ice", 300)):
+        monkeypatch.setattr(module, "LONGEST_CHAIN", longest)
+        releases.publish(refreshed(releases, name), {}, [])
+    store.poll()
+    patches = route_to_released(store, start.version).patches
+    assert [(patch.whole, patch.restates) for patch in patches] == [(False, False), (True, True), (False, False)]
+    follower.prepare(patches)
+    for patch in patches:
+        follower.apply(patch)
+    newcomer = Recommender()
+    newcomer.stock("tonic-0", None)
+    for patch in route_to_released(store).patches:
+        newcomer.apply(patch)
+    queries = [Query((anchor,), Visit(events.T0, Past())) for anchor in ("gin-0", "limes", "ice")]
+    assert follower.recommend(queries) == newcomer.recommend(queries)
+    assert "tonic-0" not in [pick.item_id for pick in follower.recommend(queries)[0]]
+    assert np.shares_memory(follower._model.vectors.rows, patches[1].tensors["vectors/values"])

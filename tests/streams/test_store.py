@@ -4,6 +4,7 @@ import uuid
 
 import numpy as np
 import pytest
+from safetensors.numpy import load_file
 
 from sidecart.models.patch import Patch
 from sidecart.streams.errors import SidecartError
@@ -111,3 +112,11 @@ def test_a_large_version_is_mapped_and_writing_to_it_leaves_the_file_alone(tmp_p
     first["float32"][:] = 9
     for name, tensor in store.read(version).tensors.items():
         np.testing.assert_array_equal(tensor, tensors[name], strict=True)
+
+
+def test_the_safetensors_library_reads_what_is_written(tmp_path):
+    tensors = {"odd": np.arange(3, dtype=np.uint8), "scalar": np.array(2.5), "flags": np.array([True, False])}
+    version = ModelStore(str(tmp_path)).write(Patch(tensors, {}, True), None, Provenance("train"))
+    loaded = load_file(tmp_path / "tensors" / version.serving.file)
+    for name, tensor in tensors.items():
+        np.testing.assert_array_equal(loaded[name], tensor, strict=True)
