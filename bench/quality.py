@@ -23,7 +23,7 @@ from sidecart.models.settings import Signal
 from sidecart.models.shop import Click, Order
 from sidecart.models.trainer import Trainer
 from sidecart.streams.evaluation.metrics import estimate, ndcg
-from sidecart.streams.evaluation.probes import Probe, carting
+from sidecart.streams.evaluation.probes import Probe
 from sidecart.streams.evaluation.replay import replay
 from sidecart.streams.events.files import read_events
 from sidecart.streams.offline.lessons import lessons_from
@@ -43,7 +43,7 @@ class Board:
         self.probes, self.answers = [], []
         for position, lesson in enumerate(self.live):
             if isinstance(lesson.event, Click) and (answer := answers.get(lesson.event.event_id)):
-                self.probes.append(Probe(position, lesson.user_id, carting(lesson.event, lesson.before), frozenset()))
+                self.probes.append(Probe(position, lesson.user_id, lesson.before.after(lesson.event), frozenset()))
                 self.answers.append(answer)
 
     def score(self, label, model, trainer=None, against=None):

@@ -10,6 +10,7 @@ from tests.support.shop import Broker
 
 PARTS = {
     "throughput": throughput.one_core,
+    "rules": throughput.under_rules,
     "latency": latency.latency,
     "learner": throughput.learner_keeps_up,
     "recovery": throughput.recovery,

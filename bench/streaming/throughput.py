@@ -1,5 +1,6 @@
 """Lists a second from a backlog, CPU for each event, and recovery."""
 
+import json
 import shutil
 import time
 from collections.abc import Iterator
@@ -13,6 +14,7 @@ from sidecart.streams.demo.journey import Json
 from tests.support.shop import Shop
 
 EVENTS = {"worker": 250_000, "textbook": 50_000, "naive": 6_000}
+RULES = [{"id": "block", "type": "block", "categories": ["SPIRITS"]}, {"id": "cap", "type": "cap", "most": 3}]
 RECOVERED_SHOPPERS = {"worker": 400_000, "textbook": 50_000}
 
 
@@ -43,6 +45,16 @@ def one_core(rig: Rig) -> None:
             report(f"throughput {name} {program}", per_second=round(rates[program]), cpu_us=cpu)
         ours = rates["worker"]
         report(f"throughput {name}", over_textbook=ours / rates["textbook"], over_naive=ours / rates["naive"])
+
+
+def under_rules(rig: Rig) -> None:
+    with rig.shop() as shop:
+        rig.remember(shop)
+        shop.send_raw((shop.names.rules, rule["id"], json.dumps(rule)) for rule in RULES)
+        sent = send(shop, rig.clicks(), EVENTS["worker"])
+        with running(shop, "worker", core=0) as worker:
+            rate, cpu = drain(shop, sent, worker)
+    report("throughput clicks worker, under rules", per_second=round(rate), cpu_us=cpu)
 
 
 def two_workers(rig: Rig) -> None:

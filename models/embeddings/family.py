@@ -17,14 +17,12 @@ from sidecart.models.embeddings.poincare import (
 )
 from sidecart.models.embeddings.settings import Bert4RecSettings, Checked
 from sidecart.models.embeddings.skipgram import Item2Vec, SkipGramSettings
-from sidecart.models.embeddings.spaces import BALL, FLAT, HYPERBOLOID, SPHERE, Space
 from sidecart.models.embeddings.walks import DeepWalkSettings, Node2VecSettings, Walker
 
 
 class _Kind(NamedTuple):
     build: Callable[[Any], ItemModel]
     settings: type[Checked]
-    space: Space
 
 
 def _bert4rec(settings: Bert4RecSettings) -> ItemModel:
@@ -34,28 +32,19 @@ def _bert4rec(settings: Bert4RecSettings) -> ItemModel:
 
 
 _KINDS = {
-    "poincare": _Kind(partial(Metric, trainer=PoincareTrainer), PoincareSettings, BALL),
-    "lorentz": _Kind(partial(Metric, trainer=LorentzTrainer), PoincareSettings, HYPERBOLOID),
-    "euclidean": _Kind(partial(Metric, trainer=EuclideanTrainer), PoincareSettings, FLAT),
-    "item2vec": _Kind(Item2Vec, SkipGramSettings, SPHERE),
-    "deepwalk": _Kind(Walker, DeepWalkSettings, SPHERE),
-    "node2vec": _Kind(Walker, Node2VecSettings, SPHERE),
-    "eges": _Kind(Eges, EgesSettings, SPHERE),
-    "bert4rec": _Kind(_bert4rec, Bert4RecSettings, SPHERE),
+    "poincare": _Kind(partial(Metric, trainer=PoincareTrainer), PoincareSettings),
+    "lorentz": _Kind(partial(Metric, trainer=LorentzTrainer), PoincareSettings),
+    "euclidean": _Kind(partial(Metric, trainer=EuclideanTrainer), PoincareSettings),
+    "item2vec": _Kind(Item2Vec, SkipGramSettings),
+    "deepwalk": _Kind(Walker, DeepWalkSettings),
+    "node2vec": _Kind(Walker, Node2VecSettings),
+    "eges": _Kind(Eges, EgesSettings),
+    "bert4rec": _Kind(_bert4rec, Bert4RecSettings),
 }
 NAMES = tuple(_KINDS)
 
 
-def _kind(name: str) -> _Kind:
+def create(name: str, **settings: Any) -> ItemModel:
     if name not in _KINDS:
         raise ValueError(f"there is no embedding model called {name!r}; choose from {', '.join(NAMES)}")
-    return _KINDS[name]
-
-
-def space_of(name: str) -> Space:
-    return _kind(name).space
-
-
-def create(name: str, **settings: Any) -> ItemModel:
-    kind = _kind(name)
-    return kind.build(msgspec.convert(settings, kind.settings))
+    return _KINDS[name].build(msgspec.convert(settings, _KINDS[name].settings))

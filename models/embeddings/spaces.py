@@ -8,24 +8,11 @@ import math
 from abc import ABC, abstractmethod
 
 import numpy as np
-from numba import njit
 
 # float32 resolves 1 - |x|^2 to about 1% here, twelve units from the origin.
 BALL_RADIUS = 1 - 1e-5
 # Lorentz products cancel two terms of size |x|^2, so float32 gives out sooner: about 7.6 units from the origin.
 LORENTZ_RADIUS = 1000.0
-
-
-@njit(cache=True, fastmath=True, error_model="numpy")
-def ball_distance(x: np.ndarray, y: np.ndarray) -> float:
-    """arcosh(1 + 2 |x - y|^2 / ((1 - |x|^2) (1 - |y|^2))) for two points of the Poincare ball, in float64."""
-    gap = xx = yy = 0.0
-    for column in range(len(x)):
-        a, b = np.float64(x[column]), np.float64(y[column])
-        gap += (a - b) * (a - b)
-        xx += a * a
-        yy += b * b
-    return 2 * math.asinh(math.sqrt(gap / ((1 - xx) * (1 - yy))))
 
 
 def _squares(vectors: np.ndarray) -> np.ndarray:

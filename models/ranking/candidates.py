@@ -128,24 +128,20 @@ def _offer_neighbours(model: Arrays, work: Any, items: Items, who: Who, lead: in
 @part
 def _fetch(model: Arrays, work: Any, who: Who) -> None:
     """Asks for what the sources will read, so that the waits overlap."""
-    shopper = who.shopper[0]
+    nodes, rows, kinds = model.nodes, who.shopper[0].favourites, who.shopper[0].favourite_kinds
     for lead in work.lead_rows[: work.leads]:
-        prefetch(model.shortlists, model.nodes[lead].kind, 0, _SHORTLIST)
+        prefetch(model.shortlists, nodes[lead].kind, 0, _SHORTLIST)
         for first in range(0, _favourites(work, who), LANES):
-            expect(
-                model,
-                *kin(model.nodes, lead, take(shopper.favourites, first), take(shopper.favourite_kinds, first)),
-            )
+            expect(model, *kin(nodes, lead, take(rows, first), take(kinds, first)))
     for lead in work.lead_rows[: work.leads]:
-        prefetch(model.nodes, take(model.shortlists[model.nodes[lead].kind].rows, 0), 0, _NODE)
+        prefetch(nodes, take(model.shortlists[nodes[lead].kind].rows, 0), 0, _NODE)
         for first in range(0, _favourites(work, who), LANES):
-            expect_link(
-                model, *kin(model.nodes, lead, take(shopper.favourites, first), take(shopper.favourite_kinds, first))
-            )
+            expect_link(model, *kin(nodes, lead, take(rows, first), take(kinds, first)))
 
 
 @inlined
 def _favourites(work: Any, who: Who) -> int:
+    """How many are weighed: fewer for a larger cart."""
     return min(who.shopper[0].liked, 3 * FAVOURITES // (work.leads + 2)) * (not work.only_new)
 
 
@@ -186,6 +182,7 @@ def _pool_kinds(model: Arrays, work: Any, who: Who) -> None:
 
 @part
 def gather(model: Arrays, work: Any, items: Items, who: Who) -> None:
+    """Reasons are cast to int64, or numba would compile `_offer` once for each."""
     _fetch(model, work, who)
     work.size = 0
     for at in range(INDEX):
@@ -201,15 +198,8 @@ def gather(model: Arrays, work: Any, items: Items, who: Who) -> None:
     for at in range(work.clicks):
         work.pool_order[views] = work.click_rows[at]
         views += (work.click_kinds[at] == source.VIEW) & (work.click_rows[at] != 0)
-    _offer(
-        model,
-        work,
-        items,
-        who,
-        work.pool_order[:views],
-        np.int64(source.VIEWED),
-        work.size + int(_VIEWED_SHARE * budget),
-    )
+    full = work.size + int(_VIEWED_SHARE * budget)
+    _offer(model, work, items, who, work.pool_order[:views], np.int64(source.VIEWED), full)
     _pool_habits(model, work, who)
     _offer_pool(model, work, items, who, np.int64(source.HABITS), int(_HABITS_SHARE * budget))
     _pool_kinds(model, work, who)

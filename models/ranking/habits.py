@@ -40,7 +40,6 @@ SHOPPER = record(
     reach="i4",  # How many buckets past its own a key may lie.
     habits="i4",
     liked="i4",
-    padding=ints(6),  # What follows starts on a cache line.
     favourites=ints(FAVOURITES),  # Items, strongest habit first.
     favourite_kinds=ints(FAVOURITES),
     favourite_rates=floats(FAVOURITES),
@@ -180,7 +179,7 @@ def _choose_favourites(work: Any, shopper: Any, habits: np.ndarray) -> None:
 
 
 @inlined
-def rate(shopper: Any, habit: Any) -> float:
+def rate(shopper: Any, habit: Any) -> Lanes:
     """The chance that it is in this shopper's next order."""
     return (habit.weight + 0.1 * habit.times) / (shopper.weight + 0.1 * shopper.orders + 2)
 

@@ -116,7 +116,7 @@ def schema() -> None:
     """Print the JSON Schema of events and recommendations."""
     import msgspec
 
-    from sidecart.streams.engine.lists import Recommendation
+    from sidecart.streams.engine.recommendation import Recommendation
     from sidecart.streams.events.schema import Message
 
     (event, _), definitions = msgspec.json.schema_components([Message, Recommendation])

@@ -89,7 +89,7 @@ def tail(
     config: options.Config = None,
 ) -> None:
     """Print recommendations, one JSON object a line."""
-    from sidecart.streams.engine.lists import tombstone_line
+    from sidecart.streams.engine.recommendation import tombstone_line
     from sidecart.streams.kafka.tail import tail
 
     for user_id, line in tail(options.settings(config, broker=broker, run=run), user, not new, follow):

@@ -17,7 +17,7 @@ from sidecart.streams.demo import journey
 from sidecart.streams.demo.journey import DAY_MS, Journey
 from sidecart.streams.demo.processes import Child
 from sidecart.streams.demo.show import side_by_side
-from sidecart.streams.engine.lists import Recommendation
+from sidecart.streams.engine.recommendation import Recommendation
 from sidecart.streams.events.files import read_lines
 from sidecart.streams.kafka.broker import LOOPBACK, VERSION, free_port
 from sidecart.streams.kafka.publish import publish

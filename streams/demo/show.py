@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from rich.table import Table
 from rich.text import Text
 
-from sidecart.streams.engine.lists import Recommendation
+from sidecart.streams.engine.recommendation import Recommendation
 
 ROWS = 6
 

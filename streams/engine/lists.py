@@ -6,12 +6,12 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 import msgspec
-from msgspec import Struct
 from xxhash import xxh3_128_hexdigest
 
 from sidecart.models.patch import Patch
 from sidecart.models.shop import Order, Past, Pick, Product, Query, Repeats, Visit
 from sidecart.streams.engine.intake import Request
+from sidecart.streams.engine.recommendation import Recommendation
 from sidecart.streams.merchandising.arranging import Arrangement
 from sidecart.streams.merchandising.experiments import arm_of, tag
 from sidecart.streams.merchandising.matching import RuleBook
@@ -20,20 +20,6 @@ from sidecart.streams.merchandising.shelf import Shelf
 
 NO_MODEL = "none"
 _pack, _item_id = msgspec.msgpack.Encoder().encode, attrgetter("item_id")
-
-
-class Recommendation(Struct, omit_defaults=True, gc=False):
-    """What goes with `anchors` for one shopper, best first."""
-
-    user_id: str
-    rec_id: str
-    trigger: str | None
-    ts: int
-    model: str
-    anchors: tuple[str, ...]
-    items: list[Pick]
-    experiment: str | None = None
-    arm: str | None = None
 
 
 class Recipe(NamedTuple):
@@ -133,14 +119,14 @@ def _lists(shelf: Shelf, recipe: Recipe, queries: list[Query]) -> list[list[Pick
         return [[] for _ in queries]
     if rules is None:
         return shelf.recommender.recommend(queries, count, repeats)
-    return [
-        Arrangement(shelf, terms, query, count, repeats).make()
-        if (terms := rules.terms(map(shelf.product, query.anchors)))
-        else shelf.recommender.recommend([query], count, repeats)[0]
-        for query in queries
-    ]
-
-
-def tombstone_line(user_id: str) -> bytes:
-    """A file has no tombstones, so there a withdrawn list is a line that says so."""
-    return msgspec.json.encode({"user_id": user_id, "trigger": None, "items": [], "tombstone": True})
+    lists: list[list[Pick]] = [[] for _ in queries]
+    by_depth: dict[int, list[tuple[int, Arrangement | None]]] = defaultdict(list)
+    for number, query in enumerate(queries):
+        terms = rules.terms(map(shelf.product, query.anchors))
+        arrangement = Arrangement(shelf, terms, query, count, repeats) if terms else None
+        by_depth[arrangement.depth if arrangement else count].append((number, arrangement))
+    for depth, batch in by_depth.items():
+        ranked = shelf.recommender.recommend([queries[number] for number, _ in batch], depth, repeats)
+        for (number, arrangement), picks in zip(batch, ranked, strict=True):
+            lists[number] = arrangement.make(picks) if arrangement else picks
+    return lists

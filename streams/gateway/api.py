@@ -9,7 +9,7 @@ from typing import Annotated
 from aiohttp import web
 from msgspec import Meta
 
-from sidecart.streams.engine.lists import Recommendation, tombstone_line
+from sidecart.streams.engine.recommendation import Recommendation, tombstone_line
 from sidecart.streams.events.schema import Message, text_id
 from sidecart.streams.events.settings import InputSettings
 from sidecart.streams.gateway.access import Access

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from kafka import KafkaAdminClient
 
 from sidecart.streams.kafka import topics
-from sidecart.streams.runtime.session import KAFKA_TROUBLE
+from sidecart.streams.kafka.trouble import KAFKA_TROUBLE
 from sidecart.streams.settings import Settings
 
 log = logging.getLogger(__name__)

@@ -11,7 +11,8 @@ from msgspec.structs import replace
 
 from sidecart.models.shop import Click, Query
 from sidecart.streams.engine.intake import Intake, Request
-from sidecart.streams.engine.lists import NO_MODEL, Recommendation
+from sidecart.streams.engine.lists import NO_MODEL
+from sidecart.streams.engine.recommendation import Recommendation
 from sidecart.streams.engine.shopper import Shopper
 from sidecart.streams.events import limits
 from sidecart.streams.events.schema import BadEvent, milliseconds, text_id

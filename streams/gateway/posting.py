@@ -16,10 +16,10 @@ from sidecart.streams.events.settings import InputSettings
 from sidecart.streams.gateway import metrics
 from sidecart.streams.gateway.cluster import Cluster
 from sidecart.streams.gateway.messages import BATCH_EVENTS, Refusal
+from sidecart.streams.kafka import internals
 from sidecart.streams.kafka.client import connection
 from sidecart.streams.kafka.publish import BATCH_BYTES, address
 from sidecart.streams.kafka.topics import partition_of
-from sidecart.streams.runtime import internals
 from sidecart.streams.settings import Settings
 
 ANSWER_SECONDS = 5.0

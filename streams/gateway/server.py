@@ -28,10 +28,10 @@ from sidecart.streams.gateway.router import Router
 from sidecart.streams.gateway.streams import Streams
 from sidecart.streams.kafka.client import administer
 from sidecart.streams.kafka.follower import Follower
+from sidecart.streams.kafka.trouble import REFUSALS
 from sidecart.streams.runtime.folder import occupy
 from sidecart.streams.runtime.loop import run_to_completion
 from sidecart.streams.runtime.rocks import SCRUB_SECONDS
-from sidecart.streams.runtime.session import REFUSALS
 from sidecart.streams.runtime.shopfront import Shopfront
 from sidecart.streams.runtime.watchdog import Watchdog
 from sidecart.streams.settings import Settings

@@ -1,6 +1,5 @@
 """Making one list under rules: forbidden items out, boosts applied, caps kept, pins placed, and the list full."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from math import inf
@@ -23,15 +22,16 @@ class Arrangement:
         if terms.price_ratios and (dearest := max((shelf.product(a).price or 0 for a in query.anchors), default=0)):
             self._prices = dearest * terms.price_ratios[0], dearest * terms.price_ratios[1]
         self._taken: set[str] = set()
-        self._used: Counter[object] = Counter()
-
-    def make(self) -> list[Pick]:
-        terms = self._terms
+        self._used: dict[object, int] = {}
         # A boost or a pinned category may lift any of the model's candidates to the top.
         deep = bool(terms.boosts) or any(pin.categories for pin in terms.pins)
-        ranked = self._ranked(MOST_PICKS if deep else min(FIRST_LOOK * self._count, MOST_PICKS))
+        self.depth = MOST_PICKS if deep else min(FIRST_LOOK * count, MOST_PICKS)
+
+    def make(self, picks: list[Pick]) -> list[Pick]:
+        """From the model's first `depth` picks."""
+        ranked = self._boosted(picks)
         pinned = list(islice(self._pinned(ranked), self._count))
-        candidates = chain(ranked, () if deep else self._deeper(), self._fillers())
+        candidates = chain(ranked, self._deeper(), self._fillers())
         picks = list(islice(filter(self._take, candidates), self._count - len(pinned)))
         picks.sort(key=lambda pick: -pick.score)
         place = 0
@@ -40,8 +40,7 @@ class Arrangement:
             picks.insert(place - 1, pick)
         return picks
 
-    def _ranked(self, depth: int) -> list[Pick]:
-        picks = self._shelf.recommender.recommend([self._query], depth, self._repeats)[0]
+    def _boosted(self, picks: list[Pick]) -> list[Pick]:
         if self._terms.boosts:
             for pick in picks:
                 pick.score = float(f"{pick.score * self._terms.boost(self._shelf.product(pick.item_id)):.4g}")
@@ -49,7 +48,8 @@ class Arrangement:
         return picks
 
     def _deeper(self) -> Iterator[Pick]:
-        yield from self._ranked(MOST_PICKS)
+        if self.depth < MOST_PICKS:
+            yield from self._shelf.recommender.recommend([self._query], MOST_PICKS, self._repeats)[0]
 
     def _fillers(self, category: Label | None = None) -> Iterator[Pick]:
         terms, audience = self._terms, self._audience
@@ -86,14 +86,15 @@ class Arrangement:
 
     def _take(self, pick: Pick) -> bool:
         """If the item may join the list, count it in."""
-        product = self._shelf.product(pick.item_id)
+        product, used = self._shelf.product(pick.item_id), self._used
         group = product.parent_id or product.item_id
         if group in self._taken or not self._affordable(product) or not self._terms.permits(product, self._audience):
             return False
-        quotas = self._terms.quotas(product)
-        if any(self._used[quota] >= most for quota, most in quotas):
-            return False
+        quotas = self._terms.quotas(product.category)
+        for quota, most in quotas:
+            if used.get(quota, 0) >= most:
+                return False
         self._taken.add(group)
         for quota, _ in quotas:
-            self._used[quota] += 1
+            used[quota] = used.get(quota, 0) + 1
         return True

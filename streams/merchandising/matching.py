@@ -45,6 +45,7 @@ class Terms:
         self.pins = sorted((rule for rule in rules if isinstance(rule, Pin)), key=lambda pin: (pin.position, pin.id))
         self.filters = [rule for rule in rules if isinstance(rule, Filter)]
         self.caps = [rule for rule in rules if isinstance(rule, Cap)]
+        self.quotas = lru_cache(1 << 12)(self._quotas)
         prices = [rule for rule in rules if isinstance(rule, Price)]
         self.price_ratios = (
             (max(rule.at_least or 0 for rule in prices), min(rule.at_most or inf for rule in prices))
@@ -59,7 +60,7 @@ class Terms:
     def permits(self, product: Product, audience: tuple[Scalar, ...]) -> bool:
         if self.blocked and not self.blocked.isdisjoint(labels_of(product)):
             return False
-        return all(
+        return not self.filters or all(
             _agrees(rule.test, value, product.attributes.get(rule.attribute))
             for rule, value in zip(self.filters, audience, strict=True)
         )
@@ -68,15 +69,15 @@ class Terms:
         factors = {rule.id: rule.factor for label in labels_of(product) for rule in self.boosts.get(label, ())}
         return prod(factors.values())
 
-    def quotas(self, product: Product) -> list[tuple[object, int]]:
-        """Each count that this item adds to, with its limit."""
+    def _quotas(self, path: tuple[str, ...]) -> list[tuple[object, int]]:
+        """Each count that an item of this category adds to, with its limit."""
         quotas: list[tuple[object, int]] = []
-        for cap in self.caps if product.category else ():
+        for cap in self.caps if path else ():
             if cap.categories:
-                named = set(map(category_label, cap.categories)).intersection(category_labels(product.category))
+                named = set(map(category_label, cap.categories)).intersection(category_labels(path))
                 quotas += [((cap.id, label), cap.most) for label in named]
             else:
-                quotas.append(((cap.id, product.category[: cap.level]), cap.most))
+                quotas.append(((cap.id, path[: cap.level]), cap.most))
         return quotas
 
 

@@ -9,7 +9,8 @@ import msgspec
 
 from sidecart.models.shop import Lesson, Product
 from sidecart.streams.engine.intake import Intake, Request
-from sidecart.streams.engine.lists import ListMaker, Recommendation, tombstone_line
+from sidecart.streams.engine.lists import ListMaker
+from sidecart.streams.engine.recommendation import Recommendation, tombstone_line
 from sidecart.streams.errors import SidecartError
 from sidecart.streams.events.facts import Event
 from sidecart.streams.events.files import Report, to_stderr

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from sidecart.streams.engine import codec
-from sidecart.streams.engine.lists import Recommendation
+from sidecart.streams.engine.recommendation import Recommendation
 from sidecart.streams.engine.shopper import Shopper
 from sidecart.streams.kafka.reader import scan_topic
 from sidecart.streams.kafka.topics import Names

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition
 
 from sidecart.streams import monitoring
+from sidecart.streams.kafka import internals
 from sidecart.streams.kafka.client import connection
 from sidecart.streams.kafka.positions import Positions
-from sidecart.streams.runtime import internals
 from sidecart.streams.runtime.assignor import LaneAssignor
 from sidecart.streams.runtime.zipper import Records, Zipper
 from sidecart.streams.settings import Settings

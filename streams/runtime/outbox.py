@@ -5,9 +5,9 @@ from collections import defaultdict
 
 from aiokafka import AIOKafkaProducer, TopicPartition
 
+from sidecart.streams.kafka import internals
 from sidecart.streams.kafka.batches import BATCH_BYTES, Headers, Outgoing, batches
 from sidecart.streams.kafka.client import connection
-from sidecart.streams.runtime import internals
 from sidecart.streams.settings import Settings
 
 

@@ -11,7 +11,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-import aiokafka.errors
 import kafka.errors
 from aiokafka import TopicPartition
 from kafka import KafkaAdminClient
@@ -22,11 +21,12 @@ from sidecart.streams.kafka import positions, topics
 from sidecart.streams.kafka.client import administer
 from sidecart.streams.kafka.positions import Positions
 from sidecart.streams.kafka.topics import Layout, Names
+from sidecart.streams.kafka.trouble import KAFKA_TROUBLE, REFUSALS
 from sidecart.streams.runtime import rocks
 from sidecart.streams.runtime.feed import Feed, Parcel
 from sidecart.streams.runtime.folder import occupy
-from sidecart.streams.runtime.internals import FaustProgram
 from sidecart.streams.runtime.loop import run_to_completion
+from sidecart.streams.runtime.program import FaustProgram
 from sidecart.streams.runtime.watchdog import Watchdog
 from sidecart.streams.settings import Settings
 
@@ -35,18 +35,6 @@ T = TypeVar("T")
 
 PROBE_SECONDS = 0.5
 STOP_SECONDS = 10
-KAFKA_TROUBLE = (aiokafka.errors.KafkaError, kafka.errors.KafkaError)
-# Trying again would meet the same answer.
-REFUSALS = (
-    aiokafka.errors.TopicAuthorizationFailedError,
-    aiokafka.errors.GroupAuthorizationFailedError,
-    aiokafka.errors.TransactionalIdAuthorizationFailed,
-    aiokafka.errors.ClusterAuthorizationFailedError,
-    aiokafka.errors.MessageSizeTooLargeError,
-    aiokafka.errors.RecordListTooLargeError,
-    aiokafka.errors.InvalidSessionTimeoutError,
-    aiokafka.errors.InconsistentGroupProtocolError,
-)
 
 
 class Span(NamedTuple):

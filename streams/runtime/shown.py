@@ -8,7 +8,7 @@ import msgspec
 from aiokafka import ConsumerRecord
 from kafka import KafkaAdminClient
 
-from sidecart.streams.engine.lists import Recommendation
+from sidecart.streams.engine.recommendation import Recommendation
 from sidecart.streams.kafka import positions
 from sidecart.streams.kafka.positions import Positions
 from sidecart.streams.kafka.reader import read

@@ -11,7 +11,7 @@ from aiokafka import ConsumerRecord
 
 from sidecart.streams import monitoring
 from sidecart.streams.engine.intake import Intake, Request
-from sidecart.streams.engine.lists import Recommendation
+from sidecart.streams.engine.recommendation import Recommendation
 from sidecart.streams.errors import SidecartError
 from sidecart.streams.kafka.positions import Positions, ends
 from sidecart.streams.kafka.topics import partition_of

@@ -1,4 +1,4 @@
-"""These fail if Faust or aiokafka moves a private name that `runtime.internals` leans on."""
+"""These fail if Faust or aiokafka moves a private name that `runtime.program` or `kafka.internals` leans on."""
 
 import asyncio
 
@@ -10,9 +10,10 @@ from aiokafka.errors import ProducerFenced
 from hypothesis import given
 from hypothesis import strategies as st
 
+from sidecart.streams.kafka.internals import drop, enlist, true_cause
 from sidecart.streams.runtime.assignor import share
-from sidecart.streams.runtime.internals import FaustProgram, drop, enlist, true_cause
 from sidecart.streams.runtime.loop import run_to_completion
+from sidecart.streams.runtime.program import FaustProgram
 
 
 def test_the_agent_gets_parcels_in_order_passes_on_its_errors_and_has_a_rocksdb_table(tmp_path):

@@ -113,7 +113,6 @@ def test_patches_carry_only_what_changed_and_resume_exactly(name):
     for each in (source, copy):
         each.update(Trails.of(basket_rows(count=50, seed=1)))
     assert np.array_equal(source.vectors, copy.vectors)
-    assert source.space is family.space_of(name)
 
 
 def test_nothing_to_learn_changes_nothing(name, tmp_path):

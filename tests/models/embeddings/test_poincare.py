@@ -5,7 +5,7 @@ from sidecart.models.embeddings.descent import descend
 from sidecart.models.embeddings.negatives import Negatives
 from sidecart.models.embeddings.neighbours import Neighbours
 from sidecart.models.embeddings.poincare import EuclideanTrainer, LorentzTrainer, PoincareSettings, PoincareTrainer
-from sidecart.models.embeddings.spaces import BALL, FLAT, HYPERBOLOID, SPHERE, ball_distance
+from sidecart.models.embeddings.spaces import BALL, FLAT, HYPERBOLOID, SPHERE
 
 AISLE = 10
 TRAINERS = [PoincareTrainer, LorentzTrainer, EuclideanTrainer]
@@ -35,7 +35,6 @@ def share_in_own_aisle(space, vectors):
 def test_distances_agree_with_the_definition_in_every_form():
     x, y = np.random.default_rng(0).uniform(-0.5, 0.5, (2, 3))
     expected = np.arccosh(1 + 2 * (x - y) @ (x - y) / ((1 - x @ x) * (1 - y @ y)))
-    assert ball_distance(x, y) == pytest.approx(expected)
     assert BALL.distance(x, y) == pytest.approx(expected)
     assert HYPERBOLOID.distance(2 * x / (1 - x @ x), 2 * y / (1 - y @ y)) == pytest.approx(expected)
 

@@ -1,0 +1,87 @@
+"""Every use of a private name in aiokafka. It is pinned, and a test fails if one of these names moves."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import aiokafka.consumer.fetcher
+import aiokafka.producer.sender
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, ConsumerRecord, TopicPartition
+from aiokafka.errors import IllegalOperation
+from msgspec import defstruct
+
+from sidecart.streams.kafka.positions import Positions
+
+# After a commit, the broker refuses the next transaction for a millisecond or two. aiokafka would then wait for 20.
+aiokafka.producer.sender.BACKOFF_OVERRIDE = 0.001
+
+# The same fields, made in a third of the time.
+aiokafka.consumer.fetcher.ConsumerRecord = defstruct("ConsumerRecord", [*ConsumerRecord.__annotations__], gc=False)
+
+
+def progress(consumer: AIOKafkaConsumer) -> tuple[Positions, Positions]:
+    """All positions at one instant, and the ends as last heard. The public call would wait for any being reset."""
+    assignment = consumer._subscription.subscription.assignment
+    states = {tp: state for tp in assignment.tps if (state := assignment.state_value(tp)).has_valid_position}
+    return {tp: state.position for tp, state in states.items()}, {tp: state.lso or 0 for tp, state in states.items()}
+
+
+def fetch_only_while(consumer: AIOKafkaConsumer, wanted: asyncio.Event) -> None:
+    """aiokafka would fetch again the moment that it has handed records over."""
+    fetch = consumer._fetcher._proc_fetch_request
+
+    async def fetch_when_wanted(*arguments: Any) -> bool:
+        try:
+            await wanted.wait()
+        except asyncio.CancelledError:  # It expects these tasks to end quietly.
+            return False
+        return await fetch(*arguments)
+
+    consumer._fetcher._proc_fetch_request = fetch_when_wanted
+
+
+def request_rejoin(consumer: AIOKafkaConsumer) -> None:
+    """Partitions are shared out by the leader's metadata, which may be minutes old."""
+    consumer._client.force_metadata_update()
+    consumer._coordinator.request_rejoin()
+
+
+def raise_group_error(consumer: AIOKafkaConsumer) -> None:
+    """A failed join waits for someone to ask about it."""
+    consumer._coordinator.check_errors()
+
+
+async def leave_group(consumer: AIOKafkaConsumer) -> None:
+    """A static member would keep its partitions until its session ran out."""
+    if consumer._coordinator:
+        consumer._coordinator._group_instance_id = None
+    await consumer.stop()
+
+
+def enlist(producer: AIOKafkaProducer, partition: TopicPartition) -> None:
+    """Add a partition to the open transaction now, in one request with the others, so that its turn costs none."""
+    producer._txn_manager.maybe_add_partition_to_txn(partition)
+
+
+@contextmanager
+def true_cause(producer: AIOKafkaProducer) -> Iterator[None]:
+    """Once an error has ended the transaction, aiokafka blames the caller for going on. Raise that error instead."""
+    try:
+        yield
+    except (AssertionError, IllegalOperation):
+        ended = producer._txn_manager.wait_for_transaction_end()
+        if ended is not None and ended.done():
+            ended.result()
+        raise
+
+
+async def drop(producer: AIOKafkaProducer) -> None:
+    """Close without sending what is left, which `stop` would wait on for as long as the broker is away."""
+    producer._closed = True
+    sender = producer._sender.sender_task
+    while sender and not sender.done():
+        sender.cancel()
+        await asyncio.wait([sender], timeout=0.05)
+    with suppress(Exception):
+        await producer.client.close()
