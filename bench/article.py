@@ -93,7 +93,7 @@ def main():
             trainer.describe(product)
         trainer.learn(lessons[:split])
         trainer.refresh()
-        trainer._spaces.fit(arguments.steps)
+        list(trainer._spaces.fit(arguments.steps))
         found, users = hits(trainer, lessons[split:])
         usual = estimate(np.array(found[USUAL], float), users)
         by_k = "  ".join(f"K={k}: {np.mean(hit):.4f}" for k, hit in found.items())

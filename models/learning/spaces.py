@@ -85,7 +85,7 @@ class Spaces:
         # What a new item goes with may well go with it, and has to be looked at again to find it.
         self._search(np.unique(model.neighbours.rows["graph"][new])[: len(new) + _REFRESH_SEARCHES])
 
-    def fit(self) -> Iterator[None]:
+    def fit(self, most_steps: int = _FIT_STEPS) -> Iterator[None]:
         """Trains both from the baskets held, on a full schedule, and finds every item's neighbours."""
         model, baskets = self.model, list(self.baskets.kept)
         self.baskets.unpaired = self.baskets.untrained = 0
@@ -95,7 +95,7 @@ class Spaces:
         self.vectors.read_titles()
         sold = by_demand(model.nodes.rows, self._items(np.flatnonzero(model.nodes.rows["orders"])))
         batches = len(baskets) / BATCH * self._uses_network
-        steps = min(math.ceil(max(_FIT_PASSES * batches, min(_FEW_PASSES * batches, _FEW_STEPS))), _FIT_STEPS)
+        steps = min(math.ceil(max(_FIT_PASSES * batches, min(_FEW_PASSES * batches, _FEW_STEPS))), most_steps)
         for done in range(0, steps, length := min(_FIT_ROUND, steps // 4 + 1)):
             self.vectors.encode(sold[:_FIT_ITEMS])
             drawn = [baskets[at] for at in self._rng.integers(len(baskets), size=length * BATCH)]
