@@ -74,9 +74,12 @@ class Satisfaction:
 
     def for_user(self, user_id: str, k: int = 10, exclude: Iterable[str] = ()) -> list[tuple[str, float]]:
         """The k items that a shopper is likeliest to buy, each with its probability."""
-        items = sorted(self._items.keys() - set(exclude))
-        probability = self.probabilities([user_id], items)[0]
-        return [(items[n], float(probability[n])) for n in np.argsort(-probability, kind="stable")[: positive(k)]]
+        items, barred = self.items, _rows(self._items, list(exclude))
+        probability = self._posterior.probabilities(_rows(self._users, [user_id]), np.arange(len(items)))[0]
+        probability[barred[barred >= 0]] = -1
+        best = np.argpartition(-probability, k)[:k] if positive(k) < len(items) else np.arange(len(items))
+        best = best[np.lexsort((best, -probability[best]))]
+        return [(items[row], float(probability[row])) for row in best if probability[row] >= 0]
 
     def scores(self, signal: str, values: Sequence[float]) -> np.ndarray:
         """Raw values of a signal in the units of `Forecast.score`."""

@@ -66,11 +66,11 @@ class _Side(Table):
 
     def belief(self, rows: np.ndarray) -> Belief:
         """-1 also stands for the prior."""
-        held = np.tile(self._prior, (len(rows), 1, 1))
-        known = np.flatnonzero((rows >= 0) & (rows < len(self)))
-        known = known[self.met(rows[known])]
-        held[known] = self.rows[rows[known]]
-        return Belief(*np.ascontiguousarray(held.transpose(1, 2, 0)))
+        held = self.rows.take(rows, axis=0, mode="clip") if len(self) else np.zeros((len(rows), *self._prior.shape))
+        unmet = (rows < 0) | (rows >= len(self)) | (held[:, 1, 0] <= 0)
+        by_factor = held.transpose(1, 2, 0).astype(np.float64, order="C")
+        by_factor[:, :, unmet] = self._prior[:, :, None]
+        return Belief(*by_factor)
 
     def prior(self, rows: np.ndarray, rng: np.random.Generator) -> Belief:
         belief, new = self.belief(rows), ~self.met(rows)
