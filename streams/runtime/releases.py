@@ -2,7 +2,6 @@
 
 import logging
 import time
-from collections import deque
 from collections.abc import Iterator, Sequence
 from copy import deepcopy
 
@@ -78,7 +77,8 @@ class Releases:
     def prepare(self, last: bool = False) -> Patch | None:
         """Bring the model up to date with what it has been told, and give the change."""
         if last and (self._untrained or self._retraining):
-            deque(self._retraining or (), 0)
+            for _ in self._retraining or ():
+                pass
             self.trainer.retrain()
             self._retraining, self._untrained = None, False
         self.trainer.refresh()
