@@ -8,8 +8,8 @@ import numpy as np
 class Patch(NamedTuple):
     """A whole model, or what changed since the patch before. Only the model knows what the tensors mean.
 
-    Tensors are C-contiguous. Those whose name starts with `LEARNER_ONLY` are for
-    resuming training: a recommender may be given the patch without them.
+    Tensors are C-contiguous. Those whose name starts with `LEARNER_ONLY` are for resuming training: a recommender may
+    be given the patch without them.
     """
 
     tensors: dict[str, np.ndarray]

@@ -77,9 +77,8 @@ class Intake:
     def heeds(self, click: Click, before: Visit) -> bool:
         """Only a shopper's first view and first cart of an item count, and none that come faster than a person's."""
         views, moves, kind, item = before.views, before.moves, click.kind, click.item_id
-        if kind == "uncart" or [
-            c for c in (views if kind == "view" else moves) if c.item_id == item and c.kind == kind
-        ]:
+        alike = views if kind == "view" else moves
+        if kind == "uncart" or [old for old in alike if old.item_id == item and old.kind == kind]:
             return False
         since = click.ts - _BOT_CLICKS_MS
         hurried = (len(log) - bisect_right(log, since, key=_time) for log in (views, moves))
@@ -92,7 +91,7 @@ class Intake:
             earlier = [old.item_id for old in before.latest(_VIEWS_PAIRED) if old.kind == "view" and old.ts > since]
         else:
             earlier = list(before.cart[-_CARTS_PAIRED:])
-        rows = self.catalogue.rows([*dict.fromkeys([item, *earlier])] if earlier else [item])
+        rows = self.catalogue.rows([*dict.fromkeys([item, *earlier])])
         self._clicks += click.ts, viewing, len(rows), *rows
         if len(self._clicks) >= _CLICK_BATCH:
             self.flush()

@@ -49,11 +49,8 @@ class Memo:
     def renew(self, past: Past, names: Names, epoch: object, digest: Callable[[Past, History], array]) -> None:
         """Remakes only what no longer holds."""
         looked_up = history(past.orders, names, self.history)
-        if looked_up is not self.history or (self.epoch, self.refunds, self.profile) != (
-            epoch,
-            past.refunds,
-            past.profile,
-        ):
+        same = self.epoch is epoch and self.refunds == past.refunds and self.profile == past.profile
+        if looked_up is not self.history or not same:
             self.history, self.epoch, self.who = looked_up, epoch, digest(past, looked_up)
             self.address = self.who.buffer_info()[0]
         if self.edition is not names.edition:

@@ -62,10 +62,11 @@ class Gate:
         if not _finite(patch):
             return Verdict(None, NOT_FINITE)
         probes = [*self._familiar, *unseen][-PROBES:]
-        old = _gains(self._released, probes)
+        # First, since `_released` is usually the very recommender that the patch is about to change.
+        old = _gains(self._released, probes) if len(probes) >= FEWEST_PROBES else None
         self._newest.apply(patch)
         score = None
-        if len(probes) >= FEWEST_PROBES:
+        if old is not None:
             new = _gains(self._newest, probes)
             score, loss = round(float(new.mean()), 4), old - new
             if loss.mean() > max(TOLERANCE * old.mean(), STANDARD_ERRORS * loss.std() / np.sqrt(len(probes))):

@@ -29,7 +29,7 @@ class Outbox:
         await self._producer.start()
 
     def put(self, topic: str, partition: int, key: bytes | None, value: bytes | None, headers: Headers = None) -> None:
-        self._waiting[topic, partition].append((key, value, headers))
+        self.queue(topic, partition).append((key, value, headers))
 
     def queue(self, topic: str, partition: int) -> list[Outgoing]:
         """Where to add at least one record, before the next `send`."""
