@@ -31,7 +31,7 @@ def commands(rig: Rig) -> None:
                 "simulate": simulate,
                 "evaluate": ["evaluate", history],
                 "publish": ["publish", history],
-                "replay": ["replay", "--name", "bench"],
+                "replay": ["replay", "--name", "bench", "--state", shop.folder / "replay"],
             }.items():
                 report(f"{name}, {size:,} events", **_cost(shop, arguments))
 
@@ -39,8 +39,7 @@ def commands(rig: Rig) -> None:
 def _cost(shop: Shop, arguments: list) -> dict[str, float]:
     started, log = time.monotonic(), shop.folder / "command.log"
     with log.open("w") as output:
-        env = shop.env(state=shop.folder / "state")
-        process, peak = psutil.Popen([*COMMAND, *map(str, arguments)], env=env, stdout=output, stderr=output), 0
+        process, peak = psutil.Popen([*COMMAND, *map(str, arguments)], env=shop.env(), stdout=output, stderr=output), 0
         while process.status() != psutil.STATUS_ZOMBIE:
             peak = max(peak, process.memory_info().rss)
             time.sleep(0.01)
