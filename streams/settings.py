@@ -51,6 +51,7 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     sasl_username: str | None = None
     sasl_password: str | None = None
 
+    connect_seconds: Seconds = 15.0
     commit_seconds: Seconds = 0.2
     session_seconds: Seconds = 10.0
     stall_seconds: Seconds = 120.0

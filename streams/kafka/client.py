@@ -11,7 +11,7 @@ from kafka.errors import KafkaError, SaslAuthenticationFailedError
 from sidecart.streams.errors import SidecartError
 from sidecart.streams.settings import Settings
 
-CONNECT_MS = 15_000
+REQUEST_MS = 15_000
 
 
 def connection(settings: Settings) -> dict[str, Any]:
@@ -42,14 +42,14 @@ def administer(settings: Settings) -> Iterator[KafkaAdminClient]:
     try:
         admin = KafkaAdminClient(
             **connection(settings),
-            bootstrap_timeout_ms=CONNECT_MS,
-            request_timeout_ms=CONNECT_MS,
+            bootstrap_timeout_ms=round(settings.connect_seconds * 1000),
+            request_timeout_ms=REQUEST_MS,
             reconnect_backoff_max_ms=1000,
         )
     except SaslAuthenticationFailedError:
         raise SidecartError(f"Kafka at {settings.broker} refused the SASL user name or password") from None
     except (KafkaError, OSError, ValueError) as error:
-        advice = "check that it is running, and the TLS and SASL settings"
+        advice = "check that it is running, and the TLS and SASL settings; connect_seconds sets the wait"
         raise SidecartError(f"can't connect to Kafka at {settings.broker} ({error}): {advice}") from None
     with closing(admin):
         try:

@@ -14,7 +14,7 @@ from kafka.errors import (
 from msgspec import Struct
 
 from sidecart.streams.kafka import positions, topics
-from sidecart.streams.kafka.client import CONNECT_MS, administer
+from sidecart.streams.kafka.client import REQUEST_MS, administer
 from sidecart.streams.kafka.positions import Positions
 from sidecart.streams.kafka.reader import scan
 from sidecart.streams.kafka.topics import Layout, Names
@@ -66,7 +66,7 @@ def group_status(admin: KafkaAdminClient, group: str, layout: Layout, subscripti
 
 def _ask_coordinator(admin: KafkaAdminClient, group: str) -> tuple[Positions, int]:
     """The group's offsets, and how many members it has. A broker that has just started needs a moment."""
-    deadline = time.monotonic() + CONNECT_MS / 1000
+    deadline = time.monotonic() + REQUEST_MS / 1000
     while True:
         try:
             offsets = {

@@ -6,7 +6,7 @@ import logging
 import signal
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -98,7 +98,6 @@ class Session(ABC):
         endpoints = monitoring.serve(self.settings.metrics_host, self.settings.metrics_port, lambda: self.claimed)
         with occupy(folder) as member, endpoints, administer(self.settings) as admin, self.watchdog:
             self._admin: KafkaAdminClient = admin
-            self.layout = topics.ensure(admin, self.settings, self.needed_topics)
             gc.freeze()
             sys.setswitchinterval(0.001)  # How long a helper thread may keep the event loop waiting.
             try:
@@ -108,6 +107,7 @@ class Session(ABC):
         return self.finished.is_set()
 
     async def _run(self, folder: Path, member: str) -> None:
+        self.layout = await self._insist(lambda: self.ask(topics.ensure, self.settings, self.needed_topics))
         stopping = asyncio.Event()
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, stopping.set)
@@ -139,6 +139,18 @@ class Session(ABC):
         self.watchdog.stand_down()
         await self._scrub()
 
+    async def _insist(self, step: Callable[[], Awaitable[T]]) -> T:
+        """For start-up, which has no commit to go back to. The watchdog ends a wait that lasts too long."""
+        while True:
+            try:
+                return await step()
+            except KAFKA_TROUBLE as error:
+                if not error.retriable:
+                    raise
+                log.warning("waiting for Kafka after %r", error)
+                self.watchdog.suspicion = f"Kafka keeps failing with {error!r}"
+                await asyncio.sleep(PROBE_SECONDS)
+
     async def _scrub_now_and_then(self) -> None:
         while True:
             await asyncio.sleep(rocks.SCRUB_SECONDS)
@@ -149,7 +161,7 @@ class Session(ABC):
             await asyncio.to_thread(rocks.scrub, db)
 
     async def _pump(self) -> None:
-        await self.feed.join(self.subscription)
+        await self._insist(lambda: self.feed.join(self.subscription))
         while True:
             await self.program.deliver(await self.feed.poll())
 

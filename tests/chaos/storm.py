@@ -13,6 +13,7 @@ from sidecart.streams.offline.lessons import lessons_from
 from sidecart.streams.store.versions import ModelStore
 from tests.support.events import traffic
 from tests.support.reference import clean_run, parsed
+from tests.support.shop import PATIENCE
 
 EVENTS_PER_SHOPPER = 25  # Well within the state's bounds, so that a lost event can't be hidden by later ones.
 WORKERS = ("worker-a", "worker-b")
@@ -33,6 +34,7 @@ class Storm:
         """Gives the differences from a clean run."""
         shop, started = self.shop, time.monotonic()
         events = traffic(self.seed, count, count // EVENTS_PER_SHOPPER)
+        shop.configure(connect_seconds=PATIENCE)  # A process may start just as the broker goes down.
         shop.create_topics()
         with shop.admin() as admin:
             eager = {"segment.ms": "2000", "min.cleanable.dirty.ratio": "0.1", "delete.retention.ms": "0"}

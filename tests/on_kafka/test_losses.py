@@ -1,8 +1,10 @@
 """Each way in which stock Faust loses or repeats data, and what happens here. docs/guarantees.md has the list."""
 
 import json
+import os
 import shutil
 import signal
+import socket
 import subprocess
 import time
 
@@ -11,6 +13,7 @@ from kafka import KafkaProducer
 from kafka.admin import ConfigResource, OffsetSpec
 from kafka.structs import TopicPartition
 
+from sidecart.streams.demo.processes import Child
 from sidecart.streams.kafka.broker import java_command
 from sidecart.streams.store.versions import ModelStore
 from tests.support.events import ITEMS, cart, purchase, traffic, view
@@ -104,6 +107,33 @@ def test_a_slow_broker_and_then_its_restart_lose_nothing_and_end_no_process(shop
     assert_same(shop, clean)
     shop.settle(learner=True)
     assert learned_orders(shop) == orders_in(EVENTS)
+
+
+@pytest.mark.parametrize("step", ["kafka.topics:ensure", "runtime.feed:Feed.join"])
+def test_a_broker_restart_in_the_middle_of_start_up_ends_no_process(shop, step):
+    module, name = step.split(":")
+    waiting, broker_gone = shop.folder / "waiting", shop.folder / "broker-gone"
+    fault = f"""
+import pathlib, time, sidecart.streams.{module} as module
+step = module.{name}
+def late(*arguments):
+    pathlib.Path({str(waiting)!r}).touch()
+    while not pathlib.Path({str(broker_gone)!r}).exists():
+        time.sleep(0.01)
+    return step(*arguments)
+module.{name} = late
+"""
+    worker = Child(["worker"], shop.folder / "worker.log", shop.faulty(fault, state=shop.folder / "worker"))
+    shop.children.append(worker)
+    shop.until(waiting.exists)
+    shop.broker.child.kill()
+    try:
+        broker_gone.touch()
+        shop.until(lambda: "waiting for Kafka" in worker.log.read_text())
+    finally:
+        shop.broker.start()
+    shop.send(cart("u", "gin-0", event_id="after"))
+    assert shop.list_for("u", "after")["items"]
 
 
 def test_workers_join_and_leave_and_one_that_wakes_without_its_lanes_writes_nothing_stale(shop, clean):
@@ -212,6 +242,15 @@ def test_a_worker_that_is_stuck_with_lag_says_so_and_exits(shop):
     shop.send(cart("u", "gin-0"))
     env = shop.faulty(fault, state=shop.folder / "worker", stall_seconds=4)
     assert "no progress for 4 s" in sidecart("worker", env=env, ok=False).stderr.splitlines()[-1]
+
+
+def test_a_worker_that_never_reaches_kafka_names_the_address_and_exits(tmp_path):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{deaf.getsockname()[1]}"
+        arguments = "--broker", address, "--state", tmp_path / "state", "--model", tmp_path / "model"
+        failed = sidecart("worker", *arguments, env=os.environ | {"SIDECART_CONNECT_SECONDS": "0.5"}, ok=False)
+    assert f"can't connect to Kafka at {address}" in failed.stderr.splitlines()[-1]
 
 
 def test_a_failed_group_join_ends_the_worker_with_the_cause(shop):
