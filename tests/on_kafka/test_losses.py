@@ -13,7 +13,6 @@ from kafka import KafkaProducer
 from kafka.admin import ConfigResource, OffsetSpec
 from kafka.structs import TopicPartition
 
-from sidecart.streams.demo.processes import Child
 from sidecart.streams.kafka.broker import java_command
 from sidecart.streams.store.versions import ModelStore
 from tests.support.events import ITEMS, cart, purchase, traffic, view
@@ -123,8 +122,7 @@ def late(*arguments):
     return step(*arguments)
 module.{name} = late
 """
-    worker = Child(["worker"], shop.folder / "worker.log", shop.faulty(fault, state=shop.folder / "worker"))
-    shop.children.append(worker)
+    worker = shop.start("worker", fault=fault)
     shop.until(waiting.exists)
     shop.broker.child.kill()
     try:

@@ -85,9 +85,10 @@ class Shop:
             topics.ensure(admin, self.settings, [topic])
         self.producer = self.new_producer(partitioner="murmur2_random")
 
-    def start(self, command, *arguments, state=None, **settings):
+    def start(self, command, *arguments, state=None, fault=None, **settings):
         state = state or command
-        env = self.env(state=self.folder / state, **settings)
+        settings["state"] = self.folder / state
+        env = self.faulty(fault, **settings) if fault else self.env(**settings)
         self.children.append(Child([command, *map(str, arguments)], self.folder / f"{state}.log", env))
         return self.children[-1]
 
