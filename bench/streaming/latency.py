@@ -22,7 +22,8 @@ PAIRING_AT, PAIRING_SHOPPERS = 15, 8
 
 def drive(shop: Shop, events: Iterator[Json], on_list: Callable[[float, Json], None]) -> None:
     """Send event n at n / RATE seconds, with n as its id, and report each list with its time on that clock."""
-    producer = shop.new_producer(partitioner="murmur2_random", **{"linger.ms": 1, "socket.nagle.disable": True})
+    prompt = {"linger.ms": 1, "socket.nagle.disable": True, "max.in.flight": 5}
+    producer = shop.new_producer(partitioner="murmur2_random", **prompt)
     config = {"bootstrap.servers": shop.broker.address, "group.id": "unused", "isolation.level": "read_uncommitted"}
     records = [(*shop.address(e), json.dumps(e | {"event_id": str(n)})) for n, e in enumerate(events)]
     with closing(confluent_kafka.Consumer(config | {"enable.auto.commit": False})) as consumer:

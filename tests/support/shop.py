@@ -120,6 +120,8 @@ class Shop:
 
     def new_producer(self, **config):
         defaults = {"bootstrap.servers": self.broker.address, "enable.idempotence": True, "linger.ms": 2}
+        # With more, librdkafka can report as delivered a first batch that a new partition has refused.
+        defaults["max.in.flight"] = 1
         return confluent_kafka.Producer({**defaults, "reconnect.backoff.max.ms": 500, **QUIET, **config})
 
     def address(self, event):
