@@ -4,28 +4,23 @@ import asyncio
 import logging
 from collections.abc import Callable, Coroutine, Iterable
 from contextlib import suppress
-from itertools import count
 from pathlib import Path
 from typing import Any
 
 from aiokafka import ConsumerRecord
 
 from sidecart.models.shop import Product
-from sidecart.streams import monitoring
 from sidecart.streams.engine.lists import ListMaker
 from sidecart.streams.errors import SidecartError
 from sidecart.streams.kafka.follower import Follower
 from sidecart.streams.kafka.records import read_item, read_rule
 from sidecart.streams.kafka.topics import Layout, Names
 from sidecart.streams.merchandising.rules import AnyRule, BadRule, check_one_experiment, read_rules
+from sidecart.streams.runtime.model_follower import ModelFollower
 from sidecart.streams.settings import Settings
-from sidecart.streams.store.loading import Route, route_to_released, routes_for_arms
-from sidecart.streams.store.versions import ModelStore, Version
+from sidecart.streams.store.loading import routes_for_arms
 
 log = logging.getLogger(__name__)
-
-MODEL_POLL_SECONDS = 0.25
-MODEL_POLLS_PER_LISTING = 120
 
 
 class Shopfront:
@@ -33,9 +28,7 @@ class Shopfront:
         self._settings, self._names = settings, Names.of(settings)
         self.lists = ListMaker(settings.count, settings.repeats)
         self.sold_out: set[str] = set()  # Since the owner last emptied it.
-        self._store = ModelStore(settings.model)
-        self.version: Version | None = None
-        self._upgrade(route_to_released(self._store, name=settings.version))
+        self.model = ModelFollower(settings, self.lists)
         self.lists.warm_up()
         self._follower = Follower(settings, (self._names.items, self._names.rules), layout, self._apply)
         # Producers that partition differently put one key in two partitions. There the later timestamp wins.
@@ -49,7 +42,7 @@ class Shopfront:
     def chores(self) -> list[Coroutine[Any, Any, None]]:
         """To be run for as long as lists are made."""
         frozen = self._settings.frozen or self._settings.version
-        return [self._follower.run(), *(() if frozen else [self._follow_model()])]
+        return [self._follower.run(), *(() if frozen else [self.model.run()])]
 
     async def sync(self) -> None:
         """Return once every change of stock or rules that was made before this call is in force."""
@@ -105,26 +98,3 @@ class Shopfront:
             self.lists.stock(entry.item_id, entry if isinstance(entry, Product) else None)
             if was_in_stock and not self.lists.in_stock(entry.item_id):
                 self.sold_out.add(entry.item_id)
-
-    def _upgrade(self, route: Route | None) -> None:
-        if route and route.version != self.version:
-            self.lists.upgrade(route.version.name, route.patches)
-            self.version = route.version
-            monitoring.note_model(route.version.number, route.version.created)
-
-    def _next_route(self, relist: bool) -> Route | None:
-        (self._store.relist if relist else self._store.poll)()
-        route = route_to_released(self._store, self.version)
-        self.lists.shelf.recommender.prepare(route.patches if route else ())
-        return route
-
-    async def _follow_model(self) -> None:
-        """Versions are read and verified in a thread, and swapped in between two batches."""
-        complaint = ""
-        for polls in count(1):
-            await asyncio.sleep(MODEL_POLL_SECONDS)
-            try:
-                self._upgrade(await asyncio.to_thread(self._next_route, polls % MODEL_POLLS_PER_LISTING == 0))
-            except (OSError, SidecartError) as error:
-                if complaint != (complaint := str(error)):
-                    log.error("staying on model %s: %s", self.lists.version, error)
