@@ -11,9 +11,10 @@ from sidecart.models.compiled import kernel
 from sidecart.models.patch import LEARNER_ONLY
 from sidecart.models.shop import Product
 from sidecart.models.tables.facts import facts, key
+from sidecart.models.tables.ids import Name
 from sidecart.models.tables.layout import FREE, IDLE_DAYS, KIND, ON_SALE, RETIRED, Counts, ints, record
 from sidecart.models.tables.links import release
-from sidecart.models.tables.model import Model, Name
+from sidecart.models.tables.model import Model
 from sidecart.models.tables.records import Records
 
 _WORD = re.compile(r"\w+")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sidecart.models.shop import Order, Past, Refund
-from sidecart.models.tables.model import Names
+from sidecart.models.tables.ids import IdMap
 
 TIME, LENGTH, HEADER = 0, 1, 2
 
@@ -17,7 +17,7 @@ class History(NamedTuple):
     unknown: tuple[str, ...]  # Items that had no row.
     epoch: object
 
-    def holds(self, names: Names) -> bool:
+    def holds(self, names: IdMap) -> bool:
         return self.epoch is names.epoch and not (self.unknown and any(item in names.rows for item in self.unknown))
 
     def stream(self) -> np.ndarray:
@@ -31,7 +31,7 @@ def pack(ts: int, rows: list[int]) -> bytes:
     return array("q", [ts, len(rows), *rows]).tobytes()
 
 
-def history(orders: tuple[Order, ...], names: Names, earlier: History = NO_HISTORY) -> History:
+def history(orders: tuple[Order, ...], names: IdMap, earlier: History = NO_HISTORY) -> History:
     """Looks up only the newest order, if `earlier` has the rest."""
     packed: list[bytes] = []
     unknown: tuple[str, ...] = ()

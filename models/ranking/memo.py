@@ -9,7 +9,7 @@ from sidecart.models.ranking.history import NO_HISTORY, History, history
 from sidecart.models.ranking.question import CLICK
 from sidecart.models.ranking.workspace import CLICKS
 from sidecart.models.shop import Click, Past
-from sidecart.models.tables.model import Names
+from sidecart.models.tables.ids import IdMap
 
 _KINDS = {"view": source.VIEW, "cart": source.CART, "uncart": source.UNCART}
 _pack_click = struct.Struct("iiq").pack
@@ -25,7 +25,7 @@ class Clicks:
         self.log: tuple[Click, ...] = ()
         self.packed, self.count = b"", 0
 
-    def follow(self, log: tuple[Click, ...], names: Names) -> None:
+    def follow(self, log: tuple[Click, ...], names: IdMap) -> None:
         """Looks up only the newest click, if the rest are held already."""
         row_of, rest = names.rows.get, log[-CLICKS:-1]
         if rest and rest == self.log[-len(rest) :]:
@@ -46,7 +46,7 @@ class Memo:
         self.history, self.who, self.address = looked_up, array("b"), 0
         self.views, self.moves = Clicks(), Clicks()
 
-    def renew(self, past: Past, names: Names, epoch: object, digest: Callable[[Past, History], array]) -> None:
+    def renew(self, past: Past, names: IdMap, epoch: object, digest: Callable[[Past, History], array]) -> None:
         """Remakes only what no longer holds."""
         looked_up = history(past.orders, names, self.history)
         same = self.epoch is epoch and self.refunds == past.refunds and self.profile == past.profile

@@ -6,62 +6,14 @@ import numpy as np
 from sidecart.models.patch import Patch
 from sidecart.models.settings import ModelSettings
 from sidecart.models.tables import layout
-from sidecart.models.tables.records import Records, Tensors
-
-Name = str | tuple[str, ...]  # An item's id, or a kind's category path.
-
-
-class Names:
-    """The one boundary between the shop's ids and row numbers."""
-
-    def __init__(self) -> None:
-        self.rows: dict[Name, int] = {}
-        self.names: list[Name | None] = [None]
-        self.epoch = object()  # Replaced whenever a row stops meaning what it meant.
-        self.edition = object()  # Replaced at any change.
-        self._changed: list[int] = []
-
-    def assign(self, row: int, name: Name | None) -> None:
-        self._write(row, name)
-        self._changed.append(row)
-
-    def _write(self, row: int, name: Name | None) -> None:
-        self.names.extend([None] * (row + 1 - len(self.names)))
-        if (old := self.names[row]) is not None:
-            self.epoch = object()
-            if self.rows.get(old) == row:
-                del self.rows[old]
-        self.names[row], self.edition = name, object()
-        if name is not None:
-            self.rows[name] = row
-
-    def dump(self, whole: bool) -> Tensors:
-        rows, self._changed = sorted(set(self._changed)), []
-        if not whole and not rows:
-            return {}
-        text = msgspec.msgpack.encode(self.names if whole else [self.names[row] for row in rows])
-        return {"names/rows": np.array([] if whole else rows, np.int32), "names/text": np.frombuffer(text, "u1").copy()}
-
-    def written(self, tensors: Tensors) -> list[int]:
-        """The rows that a delta names."""
-        return tensors["names/rows"].tolist() if "names/rows" in tensors else []
-
-    def load(self, tensors: Tensors, whole: bool) -> None:
-        if "names/text" not in tensors:
-            return
-        names = msgspec.msgpack.decode(tensors["names/text"].data, type=list[Name | None])
-        if whole:
-            self.names, self.epoch, self.edition = names, object(), object()
-            self.rows = {name: row for row, name in enumerate(names) if name is not None}
-        else:
-            for row, name in zip(self.written(tensors), names, strict=True):
-                self._write(row, name)
+from sidecart.models.tables.ids import IdMap
+from sidecart.models.tables.records import Records
 
 
 class Model:
     def __init__(self, settings: ModelSettings) -> None:
         self.settings = settings
-        self.names = Names()
+        self.names = IdMap()
         self.shop = Records("shop", layout.SHOP)
         self.nodes = Records("nodes", layout.NODE)
         self.partners = Records("partners", np.int32, size=layout.BUCKET)
