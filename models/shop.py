@@ -16,13 +16,21 @@ Scalar = str | int | float | bool | None
 class Product(Struct, frozen=True, omit_defaults=True):
     item_id: str
     title: str | None = None
-    category: tuple[str, ...] = ()  # Broad to narrow.
+    category: tuple[str, ...] = ()  # The main category, broad to narrow. The model learns from this one.
     brand: str | None = None
     price: float | None = None
     rating: float | None = None
     in_stock: bool = True
     parent_id: str | None = None  # Items with one parent, and the parent itself, are variants of each other.
     attributes: dict[str, Any] = {}
+    other_categories: tuple[tuple[str, ...], ...] = ()  # Where else the shop lists it. Rules match these too.
+    image_url: str | None = None
+    url: str | None = None  # The item's page.
+
+    @property
+    def categories(self) -> tuple[tuple[str, ...], ...]:
+        """Every category that the item is in, the main one first."""
+        return (self.category, *self.other_categories) if self.category else self.other_categories
 
 
 class Order(Struct, frozen=True, array_like=True, order=True, gc=False):

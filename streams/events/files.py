@@ -29,7 +29,16 @@ from sidecart.streams.events.schema import BadEvent, Message, UserEvent
 from sidecart.streams.events.settings import InputSettings
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from sidecart.streams.events.tables.source import Source
+
+
+class Frame(NamedTuple):
+    """A table in memory, read as a Parquet file would be. Messages and per-file settings use its `name`."""
+
+    name: str
+    table: "pl.DataFrame"
 
 
 class Batch(NamedTuple):
@@ -62,11 +71,17 @@ def to_stderr(problem: str) -> None:
 
 
 def read_events(
-    paths: Iterable[Path], settings: InputSettings, report: Report = to_stderr
+    paths: Iterable[Path | Frame], settings: InputSettings, report: Report = to_stderr
 ) -> Iterator[Event | Product]:
     """Bad lines are reported by number; a file with only those is an error."""
     reader = FileReader(settings)
-    return chain.from_iterable(batch.entries for path in paths for batch in reader.read(Journal(path, report)))
+    for path in paths:
+        if isinstance(path, Frame):
+            batches = reader.read_frame(path.table, Journal(Path(path.name), report, "row"))
+        else:
+            batches = reader.read(Journal(path, report))
+        for batch in batches:
+            yield from batch.entries
 
 
 def read_lines(
@@ -98,6 +113,12 @@ class FileReader:
             raise SidecartError(
                 f"{path} has no event that can be read ({journal.unit} {fault.lines[0]}: {fault.reason})"
             )
+
+    def read_frame(self, frame: "pl.DataFrame", journal: Journal) -> Iterator[Batch]:
+        from sidecart.streams.events.tables.parquet import Parquet
+
+        table = Parquet(frame)
+        return self._records(table.records(), journal) if table.holds_records else self._table(table, journal)
 
     def _read(self, file: io.BufferedReader, journal: Journal) -> Iterator[Batch]:
         path, start = journal.path, file.peek().removeprefix(codecs.BOM_UTF8).lstrip()
@@ -200,7 +221,7 @@ class FileReader:
     def _table(self, source: "Source", journal: Journal) -> Iterator[Batch]:
         from sidecart.streams.events.tables.reader import read_table
 
-        return map(Batch, read_table(source, self._settings, journal, _now(), self._catalogued))
+        return map(Batch, read_table(source, self._settings.for_file(journal.path), journal, _now(), self._catalogued))
 
 
 def _now() -> int:

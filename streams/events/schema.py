@@ -16,6 +16,7 @@ Id = Annotated[str, Meta(min_length=1, max_length=limits.ID_BYTES)] | int
 OptionalId = str | int | None  # Trackers send "" for "none".
 Time = Annotated[int | float | str, Meta(description="Epoch seconds, milliseconds or microseconds, or RFC 3339")]
 Text = Annotated[str, Meta(max_length=limits.TEXT_CHARACTERS)]
+Category = Annotated[list[Text], Meta(max_length=limits.CATEGORY_LEVELS)]
 Number = Annotated[float, Meta(ge=-limits.MAGNITUDE, le=limits.MAGNITUDE)]
 Amount = Annotated[float, Meta(ge=0, le=limits.MAGNITUDE)]
 _SHORT_ID = limits.ID_BYTES // 4  # So many characters fit, whatever they are.
@@ -218,13 +219,16 @@ class Item(Struct, tag_field="type", tag="item", omit_defaults=True):
 
     item_id: Id
     title: Text | None = None
-    category: Annotated[list[Text], Meta(max_length=limits.CATEGORY_LEVELS)] | None = None
+    category: Category | None = None
     brand: Text | int | None = None
     price: Amount | None = None
     rating: Number | None = None
     in_stock: bool | None = None
     parent_id: OptionalId = None
     attributes: Annotated[dict[str, Any], Meta(max_length=limits.ATTRIBUTES)] | None = None
+    other_categories: Annotated[list[Category], Meta(max_length=limits.OTHER_CATEGORIES)] | None = None
+    image_url: Text | None = None
+    url: Text | None = None
 
     def product(self) -> shop.Product:
         return shop.Product(
@@ -237,6 +241,9 @@ class Item(Struct, tag_field="type", tag="item", omit_defaults=True):
             in_stock=self.in_stock is not False,
             parent_id=text_id(self.parent_id, "parent_id") or None,
             attributes=self.attributes or {},
+            other_categories=tuple(tuple(path) for path in self.other_categories or () if path),
+            image_url=self.image_url,
+            url=self.url,
         )
 
 

@@ -1,11 +1,13 @@
 """How a shop's events are to be read: the `[input]` table of the settings."""
 
 import codecs
+from pathlib import PurePath
 from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo
 
+import msgspec
 from msgspec import Meta, Struct
-from msgspec.structs import force_setattr, replace
+from msgspec.structs import asdict, force_setattr, replace
 
 ROW_TYPES = ("view", "cart", "uncart", "purchase", "refund", "engagement")
 SKIP, ITEM = "skip", "item"
@@ -31,6 +33,8 @@ class InputSettings(Struct, frozen=True, forbid_unknown_fields=True):
     guest_id: str | int = "guest"  # What the shopper column has for nobody in particular.
     encoding: str = "utf-8-sig"
     describe_items: bool | None = None  # Make catalogue entries of the titles, categories and brands in event rows.
+    # A file's name or a pattern such as "orders-*.csv" -> any of the settings above, for just those files.
+    files: dict[str, dict[str, Any]] = {}
 
     def __post_init__(self) -> None:
         force_setattr(self, "columns", _pairs("columns", self.columns))
@@ -52,10 +56,33 @@ class InputSettings(Struct, frozen=True, forbid_unknown_fields=True):
                 ZoneInfo(self.timezone)
         except (LookupError, ValueError, OSError):
             raise ValueError(f"timezone: {self.timezone!r} is not a name such as Europe/Berlin") from None
+        for pattern, overrides in self.files.items():
+            try:
+                self._overridden(overrides)
+            except ValueError as error:
+                raise ValueError(f"files.{pattern}: {error}") from None
+
+    def for_file(self, path: PurePath) -> "InputSettings":
+        """These settings, with those of every entry of `files` that matches the path laid over them."""
+        settings = self
+        for pattern, overrides in self.files.items():
+            if names_file(pattern, path):
+                settings = settings._overridden(overrides)
+        return settings
+
+    def _overridden(self, overrides: dict[str, Any]) -> "InputSettings":
+        mappings = {name: getattr(self, name) | _pairs(name, overrides.get(name, {})) for name in ("columns", "types")}
+        return msgspec.convert(asdict(self) | overrides | mappings | {"files": {}}, InputSettings, strict=False)
 
     def describing(self) -> "InputSettings":
         """For training. Elsewhere it is off unless asked for, since such entries would replace the live catalogue's."""
         return replace(self, describe_items=self.describe_items is not False)
+
+
+def names_file(pattern: str, path: PurePath) -> bool:
+    """Whether the pattern is the file's name, the end of its path, or a glob that matches either."""
+    parts = PurePath(pattern).parts
+    return bool(parts) and (path.parts[-len(parts) :] == parts or path.match(pattern))
 
 
 def _pairs(setting: str, given: Pairs) -> dict[str, str]:

@@ -176,6 +176,7 @@ LIMITED = [
     ),
     *(("TEXT_CHARACTERS", field, sized("item", field, lambda size: "é" * size)) for field in ("title", "brand")),
     ("CATEGORY_LEVELS", "category", sized("item", "category", lambda size: ["a"] * size)),
+    ("OTHER_CATEGORIES", "other_categories", sized("item", "other_categories", lambda size: [["a"]] * size)),
     *(
         ("ATTRIBUTES", "attributes", sized(name, "attributes", lambda size: dict.fromkeys(range(size), 1)))
         for name in ("item", "profile")

@@ -10,6 +10,7 @@ from sidecart.models.shop import Click, Engagement, Order, Product, Refund
 from sidecart.streams.errors import SidecartError
 from sidecart.streams.events import limits
 from sidecart.streams.events.facts import Event
+from sidecart.streams.events.files import Frame
 from sidecart.streams.events.tables import delimited, spill
 from tests.events.samples import T, clean, read
 
@@ -211,3 +212,9 @@ def test_spilling_to_disk_changes_nothing(saved, monkeypatch, clicks):
     monkeypatch.setattr(spill.Spill, "pieces", lambda self: (sizes.append(len(p)) or p for p in pieces(self)))
     assert read(table) == in_memory
     assert max(sizes) < 300
+
+
+def test_a_data_frame_is_read_as_a_file_is_and_may_have_settings_of_its_own():
+    orders = Frame("orders", pl.read_csv(RETAIL.encode(), schema_overrides={"Invoice": pl.String}))
+    catalogue = Frame("catalogue", pl.DataFrame({"sku": ["007"]}))
+    assert clean(catalogue, orders, files={"catalogue": {"types": "item"}}) == [Product("007"), *RETAIL_EVENTS]

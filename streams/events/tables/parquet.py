@@ -1,4 +1,4 @@
-"""Parquet."""
+"""Tables whose columns have types: Parquet files and data frames."""
 
 import io
 from collections.abc import Iterator, Sequence
@@ -15,8 +15,10 @@ RECORD_ROWS = 5_000
 
 
 class Parquet:
-    def __init__(self, path: Path) -> None:
-        self._table = pl.scan_parquet(path, glob=False, hive_partitioning=False)
+    def __init__(self, table: Path | pl.DataFrame) -> None:
+        self._table = (
+            pl.scan_parquet(table, glob=False, hive_partitioning=False) if isinstance(table, Path) else table.lazy()
+        )
         self._schema = self._table.collect_schema()
         self.header = self._schema.names()
 
