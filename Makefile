@@ -5,7 +5,7 @@ TYPED := .venv/typed
 
 .PHONY: install demo lint test chaos bench
 
-install: .venv/.demo .venv/.kernels
+install: .venv/.demo
 
 demo: install
 	$(BIN)/sidecart demo $(if $(STAY),--stay)
@@ -15,13 +15,13 @@ lint: .venv/.dev $(TYPED)
 	$(BIN)/ruff format --check .
 	MYPYPATH=$(TYPED) $(BIN)/mypy -p sidecart.models -p sidecart.streams
 
-test: lint .venv/.kernels
+test: lint
 	$(BIN)/pytest --numprocesses 3 --dist worksteal
 
-chaos: .venv/.dev .venv/.kernels
+chaos: .venv/.dev
 	$(BIN)/python -m tests.chaos $(ARGS)
 
-bench: .venv/.bench .venv/.kernels
+bench: .venv/.bench
 	$(BIN)/python -m bench.streaming $(ARGS)
 
 $(BIN)/uv:
@@ -34,11 +34,6 @@ $(BIN)/uv:
 .venv/.demo .venv/.dev .venv/.bench: pyproject.toml | $(BIN)/uv
 	$(BIN)/uv pip install --python $(BIN)/python --compile-bytecode --editable '.[$(EXTRAS)]'
 	$(BIN)/python -m compileall -q models streams
-	touch $@
-
-# numba's cache notices a change to a kernel's own file, but not to the files that it calls into.
-.venv/.kernels: $(shell find models -name '*.py') | $(BIN)/uv
-	find models -name '*.nb[ic]' -delete
 	touch $@
 
 $(TYPED): | $(BIN)/uv

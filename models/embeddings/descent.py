@@ -7,9 +7,8 @@ In all three, the gradient of d(x, c) at c is a combination of c and x, so a ste
 """
 
 import numpy as np
-from numba import njit
 
-from sidecart.models.compiled import inlined
+from sidecart.models.compiled import cached, inlined
 from sidecart.models.embeddings.negatives import Negatives, line_up, look_ahead
 from sidecart.models.embeddings.spaces import BALL_RADIUS, LORENTZ_RADIUS
 from sidecart.models.simd.lanes import LANES, Lanes, exp, spread, sqrt, total
@@ -93,7 +92,7 @@ def _weigh(work: np.ndarray, count: int, geometry: int, xx: Lanes, limit: float,
     return total(lost)
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@cached(nogil=True, fastmath=True, error_model="numpy")
 def descend(
     vectors: np.ndarray, pairs: np.ndarray, negatives: Negatives, rate: float, geometry: int, anchors_only: bool
 ) -> None:

@@ -10,9 +10,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
-from sidecart.models.compiled import inlined
+from sidecart.models.compiled import cached, inlined
 from sidecart.models.embeddings.memory import Names
 from sidecart.models.embeddings.negatives import Negatives, line_up, look_ahead
 from sidecart.models.embeddings.sampling import distinct
@@ -62,14 +61,14 @@ def _blend(own: np.ndarray, blend: _Blend, item: int, weights: np.ndarray, out: 
     return 1 / total
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@cached(nogil=True, fastmath=True, error_model="numpy")
 def _compose(own: np.ndarray, blend: _Blend, items: np.ndarray, out: np.ndarray) -> None:
     weights = np.empty(_SIDES, np.float32)
     for item in items:
         _blend(own, blend, item, weights, out, item)
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@cached(nogil=True, fastmath=True, error_model="numpy")
 def _descend(
     own: np.ndarray, blend: _Blend, contexts: np.ndarray, pairs: np.ndarray, negatives: Negatives, rate: float
 ) -> None:

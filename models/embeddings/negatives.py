@@ -3,9 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
-from sidecart.models.compiled import inlined
+from sidecart.models.compiled import cached, inlined
 from sidecart.models.simd.memory import prefetch
 
 _AHEAD = 4  # Rows are asked for this many pairs early, which hides memory and the other thread's cache.
@@ -46,7 +45,7 @@ class UnlinkedNoise(Noise):
         return Negatives(rows.ravel(), each, each)
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@cached(nogil=True, error_model="numpy")
 def _draw(chances: np.ndarray, frequent: np.ndarray, uniform: np.ndarray, popular: float) -> np.ndarray:
     rows = np.empty(len(chances), np.int32)
     for n, chance in enumerate(chances):
@@ -56,7 +55,7 @@ def _draw(chances: np.ndarray, frequent: np.ndarray, uniform: np.ndarray, popula
     return rows
 
 
-@njit(cache=True, nogil=True)
+@cached(nogil=True)
 def _strike(rows: np.ndarray, pairs: np.ndarray, links: np.ndarray) -> None:
     for n in range(len(pairs)):
         anchor = np.int64(pairs[n, 0]) << 32

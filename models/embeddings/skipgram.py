@@ -6,9 +6,8 @@ loss(x, y) = -log sigmoid(vector[x] . context[y]) - sum over negatives c of log 
 from collections.abc import Iterator
 
 import numpy as np
-from numba import njit
 
-from sidecart.models.compiled import inlined
+from sidecart.models.compiled import cached, inlined
 from sidecart.models.embeddings.model import ItemModel
 from sidecart.models.embeddings.negatives import Negatives, line_up, look_ahead
 from sidecart.models.embeddings.sampling import CHUNK, PairTrainer, Schedule, both_ways, chunks, shuffled
@@ -56,7 +55,7 @@ def contrast(
         store(step, 0, column, rate * gradient)
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@cached(nogil=True, fastmath=True, error_model="numpy")
 def _skip(vectors: np.ndarray, contexts: np.ndarray, pairs: np.ndarray, negatives: Negatives, rate: float) -> None:
     rows = np.empty(1 + negatives.each, np.intp)
     step, errors = np.zeros((1, vectors.shape[1]), np.float32), np.empty(len(rows), np.float32)

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from sidecart.models.compiled import cached
 from sidecart.models.embeddings.memory import Dice
 from sidecart.models.embeddings.sampling import CHUNK, both_ways, distinct, shuffled
 from sidecart.models.embeddings.skipgram import Item2Vec, SkipGramSettings, SkipGramTrainer
@@ -53,7 +53,7 @@ class Graph(NamedTuple):
         return cls(np.cumsum(degrees) - degrees, degrees, links)
 
 
-@njit(cache=True, nogil=True)
+@cached(nogil=True)
 def walk(graph: Graph, starts: np.ndarray, length: int, p: float, q: float, rng: np.random.Generator) -> np.ndarray:
     """(starts, length). A step's weight is 1/p back to the item before, 1 to a neighbour of that, and 1/q elsewhere.
 
@@ -83,7 +83,7 @@ def walk(graph: Graph, starts: np.ndarray, length: int, p: float, q: float, rng:
     return walks
 
 
-@njit(cache=True, nogil=True)
+@cached(nogil=True)
 def _link(kept: np.ndarray, degrees: np.ndarray, links: np.ndarray, chances: np.ndarray) -> None:
     """Adds links, each in place of a random one if its item has no room, and keeps each item's links sorted."""
     for n, (source, target) in enumerate(links):

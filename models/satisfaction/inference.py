@@ -11,7 +11,8 @@ Every number has its own Gaussian posterior. With the bound of Jaakkola and Jord
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
+
+from sidecart.models.compiled import cached
 
 # The rows of a `Belief`: the vector, then these. Each side holds a constant 1 opposite the other's bias.
 USER_BIAS, ITEM_BIAS, LOCATION, SCALE = -4, -3, -2, -1
@@ -40,7 +41,7 @@ class Evidence(NamedTuple):
     score_weight: np.ndarray
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@cached(nogil=True, fastmath=True)
 def affinity(users: Belief, items: Belief, m: np.ndarray, n: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The mean and variance of f for the pairs (m[i], n[i])."""
     mean, variance = np.zeros(len(m)), np.zeros(len(m))
@@ -53,7 +54,7 @@ def affinity(users: Belief, items: Belief, m: np.ndarray, n: np.ndarray) -> tupl
     return mean, variance
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@cached(nogil=True, fastmath=True, error_model="numpy")
 def _refit_factors(own: Belief, prior: Belief, other: Belief, pairs: tuple, terms: tuple, f: np.ndarray) -> None:
     """Updates one side's vectors and biases, a coordinate at a time, and keeps the means `f` current."""
     (m, n), (pull, stiffness) = pairs, terms
