@@ -76,6 +76,10 @@ class Recommender:
         """Takes the live catalogue's word over the model's, from the next list on. None means deleted."""
         self._stock.note(item_id, product)
 
+    def restock(self, item_id: str, in_stock: bool | None, price: float | None) -> None:
+        """Changes the stock, price or both of an item that the live catalogue has no whole entry for."""
+        self._stock.restock(item_id, in_stock, price)
+
     def recommend(self, queries: Sequence[Query], count: int = 10, repeats: Repeats = "auto") -> list[list[Pick]]:
         """A list for each query, best first. Scores are shares of their list, so they add up to about 1."""
         if not 1 <= count <= MOST_PICKS:
@@ -117,6 +121,7 @@ class Recommender:
             return None
         node = self._model.nodes.rows[row]
         price = float(str(node["price"])) or None  # By way of text, so that 4.99 comes back as it went in.
+        price = self._stock.prices.get(item_id, price)
         category = tuple(names.names[node["kind"]] or ())
         return Product(item_id, category=category, price=price, in_stock=bool(node["status"] == ON_SALE))
 

@@ -9,6 +9,8 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+DAY_MS = 86_400_000
+
 Repeats = Literal["auto", "never"]
 Scalar = str | int | float | bool | None
 

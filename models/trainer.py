@@ -139,6 +139,11 @@ class Trainer:
     def describe(self, product: Product) -> None:
         self._described.append(product)
 
+    def restock(self, item_id: str, in_stock: bool | None, price: float | None) -> None:
+        """Changes an item's stock, price or both, and keeps the rest of what is known of it."""
+        self._shelve()
+        self._catalogue.restock(item_id, in_stock, price)
+
     def retire(self, item_id: str) -> None:
         self._shelve()
         self._catalogue.retire(item_id)

@@ -12,7 +12,7 @@ from sidecart.models.patch import LEARNER_ONLY
 from sidecart.models.shop import Product
 from sidecart.models.tables.facts import facts, key
 from sidecart.models.tables.ids import Name
-from sidecart.models.tables.layout import FREE, IDLE_DAYS, KIND, ON_SALE, RETIRED, Counts, ints, record
+from sidecart.models.tables.layout import FREE, IDLE_DAYS, KIND, ON_SALE, RETIRED, SOLD_OUT, Counts, ints, record
 from sidecart.models.tables.links import release
 from sidecart.models.tables.model import Model
 from sidecart.models.tables.records import Records
@@ -99,6 +99,15 @@ class Catalogue:
         described["encoded"] *= described == self.descriptions.rows[rows]
         self.descriptions.put(rows, described)
         self.stale.rows[rows] = self.stale.rows[kinds] = True
+
+    def restock(self, item: str, in_stock: bool | None, price: float | None) -> None:
+        (row,) = self.rows([item])
+        node = self.model.nodes.rows[row]
+        if in_stock is not None:
+            node["status"] = ON_SALE if in_stock else SOLD_OUT
+        if price is not None:
+            node["price"] = _sane(price)
+        self.stale.rows[row] = True
 
     def retire(self, item: str) -> None:
         if row := self.model.names.rows.get(item):

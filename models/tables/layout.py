@@ -120,6 +120,18 @@ ENCODER = record(
     head=floats(WIDTH + 1, 2 * WIDTH),
 )
 
+RECORD_TABLES = {
+    "shop": SHOP,
+    "nodes": NODE,
+    "links": LINK,
+    "shortlists": SHORTLIST,
+    "members": MEMBERS,
+    "neighbours": NEIGHBOURS,
+    "vectors": VECTORS,
+    "ranker": RANKER,
+    "encoder": ENCODER,
+}
+
 
 class Counts(NamedTuple):
     """The arrays that the counting kernels write."""

@@ -7,13 +7,14 @@ import numpy as np
 
 from sidecart.models.shop import Product
 from sidecart.models.tables.facts import Facts, facts, key
-from sidecart.models.tables.layout import FREE
+from sidecart.models.tables.layout import FREE, ON_SALE, SOLD_OUT
 from sidecart.models.tables.model import Model
 from sidecart.models.tables.records import Records
 
 _FIELDS = 4  # The facts, and the number of the category path. Packed, since there may be millions.
 _ENTRY = struct.Struct(f"{_FIELDS}i")
 _UNKNOWN = bytes(_ENTRY.size)
+_AS_LEARNED = -1  # In place of a fact that the live catalogue has not given.
 
 
 class Stock:
@@ -23,18 +24,37 @@ class Stock:
         self._by_row = Records("stock", np.int32, (_FIELDS,))
         self._paths: list[tuple[str, ...]] = []
         self._path_numbers: dict[tuple[str, ...], int] = {}
+        self.prices: dict[str, float] = {}  # From updates that came without a whole entry.
 
     def note(self, item_id: str, product: Product | None) -> None:
-        path, known = product.category if product else (), facts(item_id, product)
+        self.prices.pop(item_id, None)
+        self._enter(item_id, facts(item_id, product), self._path_number(product.category if product else ()))
+
+    def restock(self, item_id: str, in_stock: bool | None, price: float | None) -> None:
+        if price is not None:
+            self.prices[item_id] = price
+        if in_stock is not None:
+            entry = self._entries.get(item_id)
+            _, family, group, path = (
+                _ENTRY.unpack(entry) if entry else (0, _AS_LEARNED, _AS_LEARNED, self._path_number(()))
+            )
+            self._enter(item_id, Facts(ON_SALE if in_stock else SOLD_OUT, family, group), path)
+
+    def _path_number(self, path: tuple[str, ...]) -> int:
         if (number := self._path_numbers.setdefault(path, len(self._paths))) == len(self._paths):
             self._paths.append(path)
-        entry = _ENTRY.pack(*known, number)
+        return number
+
+    def _enter(self, item_id: str, known: Facts, path: int) -> None:
+        entry = _ENTRY.pack(*known, path)
         if self._entries.get(item_id) != entry:
             self._entries[item_id] = entry
             if row := self._model.names.rows.get(item_id):
+                self._by_row.rows[row] = *known, path
                 node = self._model.nodes.rows[row]
-                node["status"], node["family"], node["group"] = known
-                self._by_row.rows[row] = *known, number
+                for field, value in zip(Facts._fields, known, strict=True):
+                    if value != _AS_LEARNED:
+                        node[field] = value
 
     def rename(self, rows: Iterable[int]) -> None:
         """These rows have been given to other items."""
@@ -47,21 +67,19 @@ class Stock:
     def impose(self, rows: np.ndarray) -> None:
         """Writes the live facts over these rows, which a patch has just replaced."""
         values = self._by_row.rows[rows]
-        stocked = values[:, 0] != FREE
         for column, field in enumerate(Facts._fields):
-            self._model.nodes.rows[field][rows[stocked]] = values[stocked, column]
+            given = (values[:, 0] != FREE) & (values[:, column] != _AS_LEARNED)
+            self._model.nodes.rows[field][rows[given]] = values[given, column]
 
     def facts(self, item_id: str) -> Facts:
-        if entry := self._entries.get(item_id):
-            return Facts(*_ENTRY.unpack(entry)[:-1])
         if row := self._model.names.rows.get(item_id):
             node = self._model.nodes.rows[row]
             return Facts(*(int(node[field]) for field in Facts._fields))
-        return Facts(FREE, 0, key("group", item_id))
+        status, family, group, _ = _ENTRY.unpack(self._entries.get(item_id, _UNKNOWN))
+        return Facts(status, max(family, 0), group if group > 0 else key("group", item_id))
 
     def stranger(self, item_id: str) -> tuple[int, int, int]:
         """For an item that the model lacks: its kind's row (or 0) to stand in for it, its group and its family."""
-        if entry := self._entries.get(item_id):
-            _, family, group, path = _ENTRY.unpack(entry)
-            return self._model.names.rows.get(self._paths[path], 0), group, family
-        return 0, key("group", item_id), 0
+        known, entry = self.facts(item_id), self._entries.get(item_id)
+        path = self._paths[_ENTRY.unpack(entry)[-1]] if entry else ()
+        return self._model.names.rows.get(path, 0), known.group, known.family

@@ -1,0 +1,29 @@
+"""Recognises a user id that many people share, such as a till's account or the word "guest".
+
+Learned as one shopper, such an id would add a single shopper to every pair, however many people bought it. So each of
+its orders is learned as a separate guest's.
+"""
+
+from collections.abc import Sequence
+
+from sidecart.models.shop import DAY_MS
+
+PLACEHOLDER_IDS = frozenset(
+    {"guest", "anonymous", "anon", "unknown", "undefined", "null", "none", "nan", "n/a", "walk-in", "walkin", "-1"}
+)
+# No household keeps up this pace for so many orders.
+LEAST_ORDERS, LEAST_ORDERS_A_DAY = 50, 2.0
+
+
+def is_placeholder(user_id: str) -> bool:
+    return user_id.strip().lower() in PLACEHOLDER_IDS
+
+
+def is_shared(user_id: str, order_times: Sequence[int]) -> bool:
+    """Whether the id stands for many people. `order_times` are those of its orders, oldest first."""
+    if is_placeholder(user_id):
+        return True
+    if len(order_times) < LEAST_ORDERS:
+        return False
+    days = (order_times[-1] - order_times[0]) / DAY_MS
+    return len(order_times) >= LEAST_ORDERS_A_DAY * days
