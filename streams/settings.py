@@ -12,7 +12,7 @@ from sidecart.models.settings import ModelSettings
 from sidecart.models.shop import Repeats
 from sidecart.streams.errors import SidecartError
 from sidecart.streams.events.settings import InputSettings
-from sidecart.streams.gateway.settings import GatewaySettings
+from sidecart.streams.gateway_settings import GatewaySettings
 
 PREFIX = "SIDECART_"
 Name = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}\Z")]

@@ -19,7 +19,7 @@ from sidecart.models.shop import Click, Product
 from sidecart.streams.errors import SidecartError
 from sidecart.streams.events.facts import Event, Impression
 from sidecart.streams.gateway.messages import TOKEN_SECONDS, Refusal, Token
-from sidecart.streams.gateway.settings import GatewaySettings
+from sidecart.streams.gateway_settings import GatewaySettings
 
 AUDIENCE = "sidecart"
 ALGORITHM = "HS256"

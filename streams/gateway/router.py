@@ -15,7 +15,7 @@ from sidecart.streams.gateway import metrics, openapi
 from sidecart.streams.gateway.access import Access
 from sidecart.streams.gateway.calls import Call, Operation, reply
 from sidecart.streams.gateway.messages import BODY_BYTES, REQUESTS_UNDER_WAY, Problem, Refusal
-from sidecart.streams.gateway.settings import GatewaySettings
+from sidecart.streams.gateway_settings import GatewaySettings
 
 STATIC = Path(__file__).parent / "console" / "static"
 PREFLIGHT_SECONDS = 7200

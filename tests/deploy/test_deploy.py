@@ -14,7 +14,7 @@ from typer.main import get_command
 from sidecart.streams import monitoring
 from sidecart.streams.cli import app
 from sidecart.streams.gateway import metrics
-from sidecart.streams.gateway.settings import GatewaySettings
+from sidecart.streams.gateway_settings import GatewaySettings
 from sidecart.streams.settings import Settings
 
 DEPLOY = Path(__file__).parents[2] / "deploy"

@@ -11,7 +11,7 @@ from aiohttp.test_utils import make_mocked_request
 from sidecart.streams.errors import SidecartError
 from sidecart.streams.gateway.access import SHOP, Access
 from sidecart.streams.gateway.messages import STREAMS_PER_USER, Refusal
-from sidecart.streams.gateway.settings import GatewaySettings
+from sidecart.streams.gateway_settings import GatewaySettings
 from sidecart.streams.settings import load_settings
 from tests.support.events import item, other, purchase, view
 from tests.support.gateway import KEY, list_path, messages
