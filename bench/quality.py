@@ -18,11 +18,12 @@ from typing import get_args
 
 import numpy as np
 
+from sidecart.models.metrics import ndcg
 from sidecart.models.recommender import Recommender
 from sidecart.models.settings import Signal
 from sidecart.models.shop import Click, Order
 from sidecart.models.trainer import Trainer
-from sidecart.streams.evaluation.metrics import estimate, ndcg
+from sidecart.streams.evaluation.metrics import estimate
 from sidecart.streams.evaluation.probes import Probe
 from sidecart.streams.evaluation.replay import replay
 from sidecart.streams.events.files import read_events

@@ -11,6 +11,7 @@ import polars as pl
 
 from bench.embeddings.report import print_table, seconds
 from sidecart.models.embeddings.embedding import Embedding
+from sidecart.models.metrics import ndcg
 
 RECIPE = {"epochs": 40}
 
@@ -24,8 +25,8 @@ def main(path: str, validate: str = "") -> None:
     histories, model = [items[:-1] for items in users], Embedding("bert4rec", **RECIPE)
     took = seconds(model.fit, histories)
     lists = zip(users, model.next_items(histories, 10), strict=True)
-    places = np.array([found.index(items[-1]) if items[-1] in found else np.inf for items, found in lists])
-    result = [np.isfinite(places).mean(), np.mean(1 / np.log2(places + 2)), round(took)]
+    gains = np.array([ndcg(found, {items[-1]}, 10) for items, found in lists])
+    result = [np.mean(gains > 0), gains.mean(), round(took)]
     print_table(["HR@10", "NDCG@10", "Training, s"], [result], places=4)
 
 

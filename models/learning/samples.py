@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sidecart.models.compiled import kernel, part
+from sidecart.models.metrics import ideal_dcg
 from sidecart.models.ranking.workspace import LEADS
 from sidecart.models.tables.layout import FEATURES, Arrays, floats, ints, record
 from sidecart.models.tables.links import COMPLEMENT_LIFT, is_complement, kinship
@@ -14,7 +15,7 @@ KEPT = 100_000
 _CANDIDATES, _HARD, _LEAST_RANDOM = 40, 14, 8
 _BOUGHT_LINES = 96
 _COINCIDENCE = 0.2  # What an item bought with the anchor no more than by chance earns, against one bought more often.
-_IDEAL = np.concatenate([[1], np.cumsum(1 / np.log2(np.arange(10) + 2))])  # The best DCG@10, by the number of hits.
+_IDEAL = np.array([ideal_dcg(max(hits, 1), 10) for hits in range(11)])  # The best DCG@10, by the number of hits.
 
 SAMPLE = record(
     log_weights=floats(_CANDIDATES),  # Of how many candidates each stands for; -inf for padding.

@@ -1,7 +1,7 @@
 """Hit rate and NDCG, with error bars that allow for one shopper's lists being alike."""
 
 import math
-from collections.abc import Sequence, Set
+from collections.abc import Sequence
 
 import numpy as np
 from msgspec import Struct
@@ -17,12 +17,6 @@ class Estimate(Struct):
 class Scores(Struct):
     hit_rate: Estimate
     ndcg: Estimate
-
-
-def ndcg(shown: Sequence[str], wanted: Set[str], count: int) -> float:
-    """Against the best that a list of `count` items could do."""
-    gain = sum(1 / math.log2(rank + 2) for rank, item in enumerate(shown[:count]) if item in wanted)
-    return gain / sum(1 / math.log2(rank + 2) for rank in range(min(count, len(wanted))))
 
 
 def estimate(values: Sequence[float] | np.ndarray, users: Sequence[str]) -> Estimate:

@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from sidecart.models.metrics import ndcg
 from sidecart.models.settings import ModelSettings
 from sidecart.models.shop import Lesson, Order, Product
 from sidecart.models.trainer import Trainer
 from sidecart.streams.errors import SidecartError
 from sidecart.streams.evaluation.baskets import Baselines, Baskets, Complements
-from sidecart.streams.evaluation.metrics import Scores, ndcg, scores
+from sidecart.streams.evaluation.metrics import Scores, scores
 from sidecart.streams.evaluation.probes import Probe, probes_of
 from sidecart.streams.evaluation.replay import replay
 

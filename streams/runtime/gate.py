@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
+from sidecart.models.metrics import ndcg
 from sidecart.models.patch import Patch
 from sidecart.models.recommender import Recommender
 from sidecart.models.shop import Order, Query, Visit
@@ -18,8 +19,6 @@ TOP = 10
 # Worse means by more than both of these. Scores wander from one second to the next, and freshness has a worth too.
 TOLERANCE = 0.2
 STANDARD_ERRORS = 3
-
-_DISCOUNTS = 1 / np.log2(np.arange(TOP) + 2)
 
 
 class Probe(NamedTuple):
@@ -90,10 +89,5 @@ def _recommender(patches: Iterable[Patch]) -> Recommender:
 
 def _gains(recommender: Recommender, probes: Sequence[Probe]) -> np.ndarray:
     lists = recommender.recommend([probe.query for probe in probes], TOP)
-    return np.array(
-        [
-            sum(_DISCOUNTS[rank] for rank, pick in enumerate(picks) if pick.item_id in probe.wanted)
-            / _DISCOUNTS[: len(probe.wanted)].sum()
-            for probe, picks in zip(probes, lists, strict=True)
-        ]
-    )
+    ranked = ([pick.item_id for pick in picks] for picks in lists)
+    return np.array([ndcg(items, probe.wanted, TOP) for probe, items in zip(probes, ranked, strict=True)])

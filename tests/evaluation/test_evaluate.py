@@ -3,11 +3,12 @@ import json
 import pytest
 from typer.testing import CliRunner
 
+from sidecart.models.metrics import ndcg
 from sidecart.models.shop import Click, Lesson, Order, Past, Visit
 from sidecart.streams.cli import app
 from sidecart.streams.errors import SidecartError
 from sidecart.streams.evaluation.baskets import Baselines, Baskets, Complements
-from sidecart.streams.evaluation.metrics import estimate, ndcg
+from sidecart.streams.evaluation.metrics import estimate
 from sidecart.streams.evaluation.probes import DAY_MS, probes_of
 from tests.support import events
 
