@@ -1,7 +1,7 @@
 """Turning requests into the recommendations that are published."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -9,10 +9,12 @@ import msgspec
 from xxhash import xxh3_128_hexdigest
 
 from sidecart.models.patch import Patch
-from sidecart.models.shop import Order, Past, Pick, Product, Query, Repeats, Visit
+from sidecart.models.shop import Order, Past, Pick, Product, Query, Repeats, Scalar, Visit
 from sidecart.streams.engine.intake import Request
 from sidecart.streams.engine.recommendation import Recommendation
+from sidecart.streams.events.stock import StockUpdate, updated
 from sidecart.streams.merchandising.arranging import Arrangement
+from sidecart.streams.merchandising.eligibility import Eligibility
 from sidecart.streams.merchandising.experiments import arm_of, tag
 from sidecart.streams.merchandising.matching import RuleBook
 from sidecart.streams.merchandising.rules import AnyRule, Experiment
@@ -38,7 +40,8 @@ class ListMaker:
 
     def __init__(self, count: int, repeats: Repeats) -> None:
         self.catalogue: dict[str, Product | None] = {}  # None for a deleted item.
-        self.shelf = Shelf(self.catalogue, NO_MODEL)
+        self._updates: dict[str, Product] = {}  # For items with no entry in the catalogue, which a model may know.
+        self.shelf = Shelf(self.catalogue, self._updates, NO_MODEL)
         self.fixed: dict[str, Shelf] = {}  # The versions that arms name.
         self.experiment: Experiment | None = None
         self._plain = Recipe(count, repeats)
@@ -56,19 +59,47 @@ class ListMaker:
 
     def fix(self, version: str, patches: Sequence[Patch]) -> None:
         """Hold a version for an arm. An arm whose version is not held uses the main one, and its lists say so."""
-        shelf = self.fixed[version] = Shelf(self.catalogue, version)
+        shelf = self.fixed[version] = Shelf(self.catalogue, self._updates, version)
         for patch in patches:
             shelf.recommender.apply(patch)
 
     def stock(self, item_id: str, product: Product | None) -> None:
-        self.catalogue[item_id] = product
+        """Take in an entry, a stock update, or None for a deletion. Only a whole entry undoes a deletion."""
+        if not isinstance(product, StockUpdate):
+            self._updates.pop(item_id, None)
+            self.catalogue[item_id] = product
+        elif item_id not in self.catalogue:
+            product = self._updates[item_id] = updated(self._updates.get(item_id), product)
+        else:
+            entry = self.catalogue[item_id]
+            product = self.catalogue[item_id] = entry and updated(entry, product)
         for shelf in (self.shelf, *self.fixed.values()):
-            shelf.recommender.stock(item_id, product)
-            shelf.changed()
+            shelf.stock(item_id, product)
 
     def in_stock(self, item_id: str) -> bool:
         """As far as the live catalogue says."""
-        return item_id not in self.catalogue or bool((product := self.catalogue[item_id]) and product.in_stock)
+        if item_id in self.catalogue:
+            return bool((product := self.catalogue[item_id]) and product.in_stock)
+        return item_id not in self._updates or self._updates[item_id].in_stock
+
+    @property
+    def has_rules(self) -> bool:
+        return bool(self._plain.rules or self.experiment)
+
+    def still_allowed(
+        self, user_id: str, anchors: Sequence[str], item_ids: Sequence[str], profile: Callable[[], Mapping[str, Scalar]]
+    ) -> list[str]:
+        """The items of an earlier list that today's stock and rules allow. `profile` is called only if it matters."""
+        recipe = self._recipe(self._arm(user_id))
+        shelf, in_stock = self._shelf(recipe), list(filter(self.in_stock, item_ids))
+        if recipe.rules is None:
+            return in_stock
+        anchor_products = list(map(shelf.product, anchors))
+        if (terms := recipe.rules.terms(anchor_products)) is None:
+            return in_stock
+        products = list(map(shelf.product, in_stock))
+        audience = terms.audience(profile() if any(map(terms.restricts, products)) else {})
+        return [product.item_id for product in filter(Eligibility(terms, anchor_products, audience).take, products)]
 
     def set_rules(self, rules: Iterable[AnyRule]) -> None:
         rules = sorted(rules, key=lambda rule: rule.id)
@@ -96,13 +127,11 @@ class ListMaker:
         batches: dict[str | None, list[int]] = defaultdict(list)
         for number, request in enumerate(requests):
             if request.query is not None:
-                # A stranger, who has no id, is in no arm.
-                arm = arm_of(self.experiment, request.user_id).name if self.experiment and request.user_id else None
-                batches[arm].append(number)
+                batches[self._arm(request.user_id)].append(number)
         for arm, numbers in batches.items():
             experiment = self.experiment.id if self.experiment and arm else None
-            recipe = self._arms[arm] if arm else self._plain
-            shelf, label = self.fixed.get(recipe.version or "", self.shelf), recipe.tag
+            recipe = self._recipe(arm)
+            shelf, label = self._shelf(recipe), recipe.tag
             queries: list[Any] = [requests[number].query for number in numbers]
             for number, query, items in zip(numbers, queries, _lists(shelf, recipe, queries), strict=True):
                 user_id, trigger, ts = requests[number].user_id, requests[number].trigger, query.visit.now
@@ -111,6 +140,16 @@ class ListMaker:
                     user_id, rec_id, trigger, ts, shelf.version, query.anchors, items, experiment, arm
                 )
         return answers
+
+    def _arm(self, user_id: str) -> str | None:
+        """A stranger, who has no id, is in no arm."""
+        return arm_of(self.experiment, user_id).name if self.experiment and user_id else None
+
+    def _recipe(self, arm: str | None) -> Recipe:
+        return self._arms[arm] if arm else self._plain
+
+    def _shelf(self, recipe: Recipe) -> Shelf:
+        return self.fixed.get(recipe.version or "", self.shelf)
 
 
 def _lists(shelf: Shelf, recipe: Recipe, queries: list[Query]) -> list[list[Pick]]:

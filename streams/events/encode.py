@@ -5,13 +5,19 @@ import msgspec
 from sidecart.models.shop import Click, Engagement, Order, Product, Refund
 from sidecart.streams.events import schema
 from sidecart.streams.events.facts import Event, Merge
+from sidecart.streams.events.stock import StockUpdate
 
 _encode = msgspec.json.Encoder().encode
 
 
 def encode(entry: Event | Product) -> bytes:
+    if isinstance(entry, StockUpdate):
+        in_stock, price = entry.given
+        return _encode(schema.Item(entry.item_id, price=price, in_stock=in_stock))
     if isinstance(entry, Product):
-        return _encode({"type": "item", **msgspec.to_builtins(entry)})
+        fields = {"type": "item", **msgspec.to_builtins(entry)}
+        fields.setdefault("category", [])  # Or an entry with only a price would be read back as a stock update.
+        return _encode(fields)
     return _encode(_message(entry))
 
 

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from sidecart.models import shop
 from sidecart.streams.errors import SidecartError
 from sidecart.streams.events import facts, limits
+from sidecart.streams.events.stock import StockUpdate
 
 Id = Annotated[str, Meta(min_length=1, max_length=limits.ID_BYTES)] | int
 OptionalId = str | int | None  # Trackers send "" for "none".
@@ -215,7 +216,7 @@ class Engagement(UserEvent, tag="engagement", kw_only=True):
 
 @final
 class Item(Struct, tag_field="type", tag="item", omit_defaults=True):
-    """A catalogue entry. It replaces the item's earlier one."""
+    """A catalogue entry. With nothing but `in_stock`, `price` or both, it changes only those. Any other replaces it."""
 
     item_id: Id
     title: Text | None = None
@@ -231,6 +232,9 @@ class Item(Struct, tag_field="type", tag="item", omit_defaults=True):
     url: Text | None = None
 
     def product(self) -> shop.Product:
+        update = Item(self.item_id, price=self.price, in_stock=self.in_stock)
+        if self == update and (self.price is not None or self.in_stock is not None):
+            return StockUpdate.of(text_id(self.item_id, "item_id"), self.in_stock, self.price)
         return shop.Product(
             item_id=text_id(self.item_id, "item_id"),
             title=self.title,

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
-from math import inf
 
 from sidecart.models.recommender import MOST_PICKS
 from sidecart.models.shop import Pick, Product, Query, Repeats
-from sidecart.streams.merchandising.matching import Label, Terms, category_label, category_labels
+from sidecart.streams.merchandising.eligibility import Eligibility
+from sidecart.streams.merchandising.matching import Label, Terms, category_label, labels_of
 from sidecart.streams.merchandising.shelf import Shelf
 
 FIRST_LOOK = 3  # Times the list's length; the model is asked for all that it has only if those are not enough.
@@ -18,11 +18,8 @@ class Arrangement:
     def __init__(self, shelf: Shelf, terms: Terms, query: Query, count: int, repeats: Repeats) -> None:
         self._shelf, self._terms, self._query, self._count, self._repeats = shelf, terms, query, count, repeats
         self._audience = terms.audience(query.visit.past.profile)
-        self._prices = None
-        if terms.price_ratios and (dearest := max((shelf.product(a).price or 0 for a in query.anchors), default=0)):
-            self._prices = dearest * terms.price_ratios[0], dearest * terms.price_ratios[1]
-        self._taken: set[str] = set()
-        self._used: dict[object, int] = {}
+        anchors = list(map(shelf.product, query.anchors)) if terms.price_ratios else []
+        self._eligibility = Eligibility(terms, anchors, self._audience)
         # A boost or a pinned category may lift any of the model's candidates to the top.
         deep = bool(terms.boosts) or any(pin.categories for pin in terms.pins)
         self.depth = MOST_PICKS if deep else min(FIRST_LOOK * count, MOST_PICKS)
@@ -55,12 +52,10 @@ class Arrangement:
         terms, audience = self._terms, self._audience
 
         def wanted(product: Product) -> bool:
-            return (category is None or category in category_labels(product.category)) and terms.permits(
-                product, audience
-            )
+            return (category is None or category in labels_of(product)) and terms.permits(product, audience)
 
         products = islice(self._shelf.best_sellers((terms, audience, category), wanted), FILLERS_TRIED)
-        affordable = (product.item_id for product in products if self._affordable(product))
+        affordable = (product.item_id for product in products if self._eligibility.affordable(product))
         while some := list(islice(affordable, ADMIT_AT_ONCE)):
             for item_id in self._shelf.recommender.admit(self._query, some, self._repeats):
                 yield Pick(item_id, 0.0, "popular", None)
@@ -74,27 +69,11 @@ class Arrangement:
             )
             choices: list[Iterable[Pick]] = [[Pick(item_id, 0.0, "pinned", None)] for item_id in named]
             for label in map(category_label, pin.categories):
-                own = [pick for pick in ranked if label in category_labels(self._shelf.product(pick.item_id).category)]
+                own = [pick for pick in ranked if label in labels_of(self._shelf.product(pick.item_id))]
                 choices.append(chain(own, self._fillers(label)))
             for choice in choices:
                 if pick := next(filter(self._take, choice), None):
                     yield pin.position, Pick(pick.item_id, top_score, "pinned", pick.because)
 
-    def _affordable(self, product: Product) -> bool:
-        low, high = self._prices or (0, inf)
-        return product.price is None or low <= product.price <= high
-
     def _take(self, pick: Pick) -> bool:
-        """If the item may join the list, count it in."""
-        product, used = self._shelf.product(pick.item_id), self._used
-        group = product.parent_id or product.item_id
-        if group in self._taken or not self._affordable(product) or not self._terms.permits(product, self._audience):
-            return False
-        quotas = self._terms.quotas(product.category)
-        for quota, most in quotas:
-            if used.get(quota, 0) >= most:
-                return False
-        self._taken.add(group)
-        for quota, _ in quotas:
-            used[quota] = used.get(quota, 0) + 1
-        return True
+        return self._eligibility.take(self._shelf.product(pick.item_id))

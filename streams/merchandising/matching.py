@@ -17,15 +17,16 @@ def category_label(name: str) -> Label:
 
 
 @lru_cache(1 << 16)
-def category_labels(path: tuple[str, ...]) -> tuple[Label, ...]:
-    names = (*path, *(" > ".join(path[:depth]) for depth in range(2, len(path) + 1)))
+def category_labels(*paths: tuple[str, ...]) -> tuple[Label, ...]:
+    names = [level for path in paths for level in path]
+    names += [" > ".join(path[:depth]) for path in paths for depth in range(2, len(path) + 1)]
     return tuple(dict.fromkeys(map(category_label, names)))
 
 
 def labels_of(product: Product) -> tuple[Label, ...]:
     """To name a parent is to name its variants."""
     parent = (("item", product.parent_id),) if product.parent_id else ()
-    return ("item", product.item_id), *parent, *category_labels(product.category)
+    return ("item", product.item_id), *parent, *category_labels(product.category, *product.other_categories)
 
 
 def _labels(items: Iterable[str | int], categories: Iterable[str]) -> list[Label]:
@@ -57,6 +58,10 @@ class Terms:
         """All that the filters can see of a shopper."""
         return tuple(profile.get(rule.profile or rule.attribute) for rule in self.filters)
 
+    def restricts(self, product: Product) -> bool:
+        """Whether it takes the shopper's profile to judge this item."""
+        return any(product.attributes.get(rule.attribute) is not None for rule in self.filters)
+
     def permits(self, product: Product, audience: tuple[Scalar, ...]) -> bool:
         if self.blocked and not self.blocked.isdisjoint(labels_of(product)):
             return False
@@ -69,14 +74,14 @@ class Terms:
         factors = {rule.id: rule.factor for label in labels_of(product) for rule in self.boosts.get(label, ())}
         return prod(factors.values())
 
-    def _quotas(self, path: tuple[str, ...]) -> list[tuple[object, int]]:
-        """Each count that an item of this category adds to, with its limit."""
+    def _quotas(self, path: tuple[str, ...], others: tuple[tuple[str, ...], ...]) -> list[tuple[object, int]]:
+        """Each count that an item of these categories adds to, with its limit. A cap by level goes by the main one."""
         quotas: list[tuple[object, int]] = []
-        for cap in self.caps if path else ():
+        for cap in self.caps:
             if cap.categories:
-                named = set(map(category_label, cap.categories)).intersection(category_labels(path))
+                named = set(map(category_label, cap.categories)).intersection(category_labels(path, *others))
                 quotas += [((cap.id, label), cap.most) for label in named]
-            else:
+            elif path:
                 quotas.append(((cap.id, path[: cap.level]), cap.most))
         return quotas
 

@@ -6,6 +6,7 @@ from itertools import tee
 
 from sidecart.models.recommender import Recommender
 from sidecart.models.shop import Product
+from sidecart.streams.events.stock import StockUpdate, updated
 
 MOST_SELECTIONS = 256
 
@@ -13,15 +14,25 @@ MOST_SELECTIONS = 256
 class Shelf:
     """One model version with the live catalogue over it."""
 
-    def __init__(self, catalogue: dict[str, Product | None], version: str) -> None:
+    def __init__(self, catalogue: dict[str, Product | None], updates: dict[str, Product], version: str) -> None:
         self.recommender, self.version = Recommender(), version
-        self._catalogue = catalogue
+        self._catalogue, self._updates = catalogue, updates
         self._selections: dict[Hashable, Iterator[Product]] = {}
-        for item_id, product in catalogue.items():
+        for item_id, product in (catalogue | updates).items():
+            self.stock(item_id, product)
+
+    def stock(self, item_id: str, product: Product | None) -> None:
+        if isinstance(product, StockUpdate):
+            self.recommender.restock(item_id, *product.given)
+        else:
             self.recommender.stock(item_id, product)
+        self.changed()
 
     def product(self, item_id: str) -> Product:
-        return self._catalogue.get(item_id) or self.recommender.product(item_id) or Product(item_id)
+        if entry := self._catalogue.get(item_id):
+            return entry
+        learned = self.recommender.product(item_id) or Product(item_id)
+        return updated(learned, self._updates[item_id]) if item_id in self._updates else learned
 
     def best_sellers(self, key: Hashable, wanted: Callable[[Product], bool]) -> Iterator[Product]:
         """Those that are wanted. Where that is few, the walk is long, so what it found is remembered under `key`."""

@@ -9,6 +9,7 @@ from sidecart.streams.engine.intake import Intake, Shoppers
 from sidecart.streams.events.facts import Erase, Event, Merge
 from sidecart.streams.events.files import Report, to_stderr
 from sidecart.streams.events.schema import BadEvent
+from sidecart.streams.events.stock import updated
 from sidecart.streams.offline.spill import StoredShoppers, Timeline
 
 MOST_LESSONS = 1_000_000  # Held in memory at once.
@@ -31,7 +32,7 @@ def stream_lessons(
     anyone_erased = False
     for entry in log:
         if isinstance(entry, Product):
-            products[entry.item_id] = entry
+            products[entry.item_id] = updated(products.get(entry.item_id), entry)
             continue
         timeline.add(entry)
         if isinstance(entry.fact, Merge | Erase):

@@ -9,6 +9,7 @@ import msgspec
 
 from sidecart.models.shop import Lesson, Product
 from sidecart.streams.engine.intake import Intake, Request
+from sidecart.streams.engine.items import teach_item
 from sidecart.streams.engine.lists import ListMaker
 from sidecart.streams.engine.recommendation import Recommendation, tombstone_line
 from sidecart.streams.errors import SidecartError
@@ -76,7 +77,7 @@ class Simulation:
                 yield from self._answer()
                 self.lists.stock(entry.item_id, entry)
                 if self.trainer:
-                    self.trainer.describe(entry)
+                    teach_item(self.trainer, entry.item_id, self.lists.catalogue.get(entry.item_id, entry))
             else:
                 take_in(self._intake, self._shoppers, entry, self.report)
             if self._pace.due(None if isinstance(entry, Product) else entry.fact.ts):
