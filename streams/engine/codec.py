@@ -1,9 +1,11 @@
 """Shoppers and moves as bytes (MessagePack).
 
 A shopper is two records, so that an event does not rewrite all that came before: a history, and a head with the clicks
-and orders since. The key is a hash of the user id: what remains of an erased shopper is that hash and the time.
+and orders since. Their archive is any number of further records, each written once. Every key begins with a hash of the
+user id: what remains of an erased shopper is that hash and the time.
 """
 
+from collections.abc import Iterable, Iterator
 from hashlib import blake2b
 from typing import get_args
 
@@ -16,8 +18,9 @@ from sidecart.streams.errors import SidecartError
 from sidecart.streams.events.facts import Alias, Fact, Merge, Move, Profile
 
 FORMAT = 2  # The first byte of every value.
-HEAD, PAST = b"h", b"p"  # The last byte of a key.
+HEAD, PAST, ARCHIVE = b"h", b"p", b"a"  # The byte after the hash. An archive record's key goes on with a number.
 KEY_BYTES = 16
+CHUNK_BYTES = 64 << 10  # Facts that take more are split over several archive records, or several moves.
 _FACT_KINDS = get_args(Fact)  # Stored by index: add new kinds at the end.
 
 
@@ -41,20 +44,34 @@ class History(Struct, array_like=True):
     profile: Profile | None
 
 
+PackedFacts = list[tuple[int, msgspec.Raw]]
+
+
+class Archive(Struct, array_like=True):
+    saved: int
+    facts: PackedFacts
+
+
 class PackedMove(Struct, array_like=True):
     user_id: str
-    facts: list[tuple[int, msgspec.Raw]]
+    facts: PackedFacts
     via: tuple[str, ...]
     handover: bool
 
 
 _encode = msgspec.msgpack.Encoder().encode
 _decode_head = msgspec.msgpack.Decoder(Head).decode
+_decode_archive = msgspec.msgpack.Decoder(Archive).decode
 _decode_history = msgspec.msgpack.Decoder(History).decode
 
 
 def shopper_key(user_id: str) -> bytes:
     return blake2b(user_id.encode(), digest_size=KEY_BYTES).digest()
+
+
+def kind_of(key: bytes) -> bytes:
+    """`HEAD`, `PAST` or `ARCHIVE`, for the key of a shopper's record."""
+    return key[KEY_BYTES : KEY_BYTES + 1]
 
 
 def pack(value: object) -> bytes:
@@ -68,7 +85,7 @@ def body(value: bytes) -> memoryview:
 
 
 def pack_head(shopper: Shopper, now: int, spent: int = 0) -> bytes:
-    known = shopper.journal or shopper.merged or shopper.aliases or next(shopper.facts(), None)
+    known = shopper.journal or shopper.merged or shopper.aliases or next(shopper.facts(), None) or shopper.archived()
     user_id, journal = shopper.user_id if known else None, shopper.journal or []
     return pack(Head(now, user_id, shopper.erased, shopper.merged, shopper.aliases, spent, journal))
 
@@ -103,11 +120,45 @@ def unpack_shopper(user_id: str, head: Head | None, history_value: bytes | None)
     return shopper
 
 
+def pack_archive(facts: Iterable[Fact], now: int) -> list[bytes]:
+    return [pack(Archive(now, chunk)) for chunk in _chunks(facts) if chunk]
+
+
+def unpack_archive(value: bytes) -> tuple[int, list[Fact]]:
+    """When it was saved, and its facts."""
+    archive = _decode_archive(body(value))
+    return archive.saved, _unpack_facts(archive.facts)
+
+
 def pack_move(move: Move) -> PackedMove:
-    facts = [(_FACT_KINDS.index(type(fact)), msgspec.Raw(_encode(fact))) for fact in move.facts]
-    return PackedMove(move.user_id, facts, move.via, move.handover)
+    return PackedMove(move.user_id, list(map(_pack_fact, move.facts)), move.via, move.handover)
+
+
+def pack_move_in_parts(move: Move) -> list[PackedMove]:
+    """A handover carries an archive, which may be larger than a Kafka record."""
+    return [PackedMove(move.user_id, chunk, move.via, move.handover) for chunk in _chunks(move.facts)]
 
 
 def unpack_move(packed: PackedMove) -> Move:
-    facts = tuple(msgspec.msgpack.decode(fact, type=_FACT_KINDS[kind]) for kind, fact in packed.facts)
-    return Move(packed.user_id, facts, packed.via, packed.handover)
+    return Move(packed.user_id, tuple(_unpack_facts(packed.facts)), packed.via, packed.handover)
+
+
+def _pack_fact(fact: Fact) -> tuple[int, msgspec.Raw]:
+    return _FACT_KINDS.index(type(fact)), msgspec.Raw(_encode(fact))
+
+
+def _unpack_facts(packed: PackedFacts) -> list[Fact]:
+    return [msgspec.msgpack.decode(fact, type=_FACT_KINDS[kind]) for kind, fact in packed]
+
+
+def _chunks(facts: Iterable[Fact]) -> Iterator[PackedFacts]:
+    """At least one, even if it is empty."""
+    chunk: PackedFacts = []
+    size = 0
+    for kind, fact in map(_pack_fact, facts):
+        if chunk and size + len(fact) > CHUNK_BYTES:
+            yield chunk
+            chunk, size = [], 0
+        chunk.append((kind, fact))
+        size += len(fact)
+    yield chunk

@@ -1,13 +1,13 @@
 """What an event does to shoppers, and what must follow from it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from math import inf
 
 from msgspec import Struct
 
 from sidecart.models.shop import Click, Lesson, Order, Query, Refund
-from sidecart.streams.engine.shopper import Logged, Shopper
+from sidecart.streams.engine.quarantine import Quarantine, holds
+from sidecart.streams.engine.shopper import CART_DAYS, Logged, Shopper
 from sidecart.streams.events.facts import Alias, Erase, Event, Fact, Impression, Merge, Move, Profile
 from sidecart.streams.events.schema import BadEvent
 
@@ -35,7 +35,8 @@ class Intake:
     """Applies events, and gathers their effects in order until the caller takes them.
 
     Set `requests` or `lessons` to None to be spared making them. With `moves` None, every shopper is within reach of
-    `find`, and facts for another shopper are delivered at once.
+    `find`, and facts for another shopper are delivered at once. An event that one of the `quarantines` covers
+    goes to its shopper's archive, and has no other effect.
     """
 
     find: FindShopper
@@ -43,12 +44,14 @@ class Intake:
     lessons: list[Lesson] | None = None
     moves: list[Move] | None = None
     erased: list[Shopper] = field(default_factory=list)
+    cart_days: float = CART_DAYS
+    quarantines: Sequence[Quarantine] = ()
 
     def apply(self, event: Event) -> None:
         """Raises `BadEvent`, having changed nothing, for an event that contradicts the state."""
         shopper, fact = self.find(event.user_id), event.fact
-        if type(fact) is Click and fact.ts > shopper.erased and not shopper.merged:
-            before = None if self.lessons is None else shopper.visit(fact.ts)
+        if type(fact) is Click and fact.ts > shopper.erased and not shopper.merged and not self._held(shopper, fact):
+            before = None if self.lessons is None else shopper.visit(fact.ts, self.cart_days)
             if shopper.follow(fact):
                 if before and self.lessons is not None:
                     self.lessons.append(Lesson(shopper.user_id, fact, before))
@@ -62,6 +65,17 @@ class Intake:
         if move.user_id in move.via and move.user_id == min(move.via[move.via.index(move.user_id) :]):
             shopper.merged = None
         self._deliver(shopper, move.facts, move.via, move.handover)
+
+    def review(self, shopper: Shopper) -> None:
+        """After a change of quarantines: fill the logs again from all the shopper's events, the archived ones too."""
+        Intake(self.find, quarantines=self.quarantines)._deliver(shopper, shopper.take_events(), (), True)
+        if shopper.latest():
+            self.remake(shopper)
+        else:
+            self._withdraw(shopper)
+
+    def _held(self, shopper: Shopper, fact: Fact) -> bool:
+        return bool(self.quarantines) and holds(self.quarantines, shopper, fact)
 
     def _deliver(self, shopper: Shopper, facts: Iterable[Fact], via: tuple[str, ...], handover: bool) -> None:
         onward: list[Fact] = []
@@ -77,6 +91,8 @@ class Intake:
                 self._merge(shopper, fact)
             elif shopper.merged:
                 onward.append(fact)
+            elif self._held(shopper, fact):
+                shopper.archive(fact)
             elif isinstance(fact, Profile):
                 shopper.describe(fact)
                 stale = True
@@ -89,7 +105,7 @@ class Intake:
 
     def _log(self, shopper: Shopper, fact: Logged, learn_as: str | None) -> bool:
         """Store the event, and say whether the shopper's list must be remade."""
-        before = shopper.visit(fact.ts) if self.lessons is not None and learn_as else None
+        before = shopper.visit(fact.ts, self.cart_days) if self.lessons is not None and learn_as else None
         oldest_refund = shopper.refunds[:1]
         if shopper.add(fact) and self.lessons is not None and learn_as and before:
             self.lessons.append(Lesson(learn_as, fact, before))
@@ -105,7 +121,7 @@ class Intake:
     def _ask(self, shopper: Shopper, latest: Click | Order) -> None:
         if self.requests is None:
             return
-        visit = shopper.visit(latest.ts)
+        visit = shopper.visit(latest.ts, self.cart_days)
         if isinstance(latest, Order):
             anchors = latest.items
         else:
@@ -121,8 +137,7 @@ class Intake:
             raise BadEvent("`into`: this user_id was already merged into another")
         if shopper.merged or merge.into == shopper.user_id:
             return
-        facts = (Alias(merge.ts, shopper.user_id), *shopper.facts())
-        shopper.forget(inf)
+        facts = (Alias(merge.ts, shopper.user_id), *shopper.take_events())
         shopper.merged = merge
         self._withdraw(shopper)
         self._send(Move(merge.into, facts, (shopper.user_id,), handover=True))
@@ -135,14 +150,10 @@ class Intake:
 
     def _erase(self, shopper: Shopper, erase: Erase) -> None:
         """Ids that were merged by then are one person, so the erasure spreads along those links and cuts them."""
-        shopper.erased = erase.ts
-        shopper.forget(erase.ts)
-        linked = [alias.user_id for alias in shopper.aliases if alias.ts <= erase.ts]
-        shopper.aliases = [alias for alias in shopper.aliases if alias.ts > erase.ts]
+        linked = [alias.user_id for alias in shopper.all_aliases() if alias.ts <= erase.ts]
         if shopper.merged:
             linked.append(shopper.merged.into)
-            if shopper.merged.ts <= erase.ts:
-                shopper.merged = None
+        shopper.erase(erase.ts)
         self.erased.append(shopper)
         self._withdraw(shopper)
         self.remake(shopper)

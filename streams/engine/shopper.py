@@ -2,18 +2,22 @@
 
 The state depends on which events have arrived, not on their order or on how often each arrived. Every log keeps
 "the newest so many" under a total order, and the rest (the cart, the latest event) follows from the logs.
+
+What no longer fits in a log goes to the shopper's archive, which no list is made from. It is there so that a flood of
+bad events can be undone, and so that an erasure finds every merged id.
 """
 
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from heapq import merge
 from itertools import chain
+from math import inf
 from operator import attrgetter
 from typing import Any, Literal
 
 from msgspec.structs import replace
 
-from sidecart.models.shop import Click, Engagement, Order, Past, Refund, Visit
+from sidecart.models.shop import DAY_MS, Click, Engagement, Order, Past, Refund, Visit
 from sidecart.streams.events.facts import Alias, Fact, Merge, Profile
 
 VIEWS = 50
@@ -23,6 +27,7 @@ REFUNDS, REFUND_LINES = 50, 200
 ENGAGEMENTS = 50
 ALIASES = 100
 JOURNAL = 100
+CART_DAYS = 30.0
 
 Logged = Click | Order | Refund | Engagement
 Ordered = dict[Literal["order"], Order]  # Stored, the wrapping tells it from a click.
@@ -46,6 +51,9 @@ class Shopper:
         self.cart: dict[str, Click] = {}  # Each item, with the move that put it there; oldest first.
         # The clicks and orders that have changed the logs since they were saved whole. None if those are not all.
         self.journal: list[Click | Ordered] | None = []
+        # The archive is in two parts: what is stored, which is read only when needed, and what has yet to be.
+        self.read_archive: Callable[[], list[Fact]] | None = list  # None once the stored part has been taken out.
+        self.displaced: list[Fact] = []
         self.memos: dict[object, Any] = {}  # See `Past`.
         self._by_id: dict[str | tuple[str], Logged] | None = None
         self._past: Past | None = None
@@ -58,6 +66,8 @@ class Shopper:
         twins = {by_id[id_] for id_ in ids if id_ in by_id}
         # Of two events with one id the earlier is the original, whichever came first.
         if any(twin.ts <= fact.ts for twin in twins):
+            if fact not in twins:  # The original may turn out to be a bad producer's.
+                self.archive(fact)
             return False
         log = self._log_of(fact)
         place = len(log) if not log or log[-1] < fact else bisect_left(log, fact)
@@ -94,7 +104,8 @@ class Shopper:
             self._views = None
             views.append(click)
             if len(views) > VIEWS:
-                by_id.pop(views.pop(0).event_id, None)
+                self.displaced.append(oldest := views.pop(0))
+                by_id.pop(oldest.event_id, None)
         else:
             self._moves = None
             moves.append(click)
@@ -105,18 +116,53 @@ class Shopper:
 
     def describe(self, profile: Profile) -> None:
         if self.profile is None or _rank(profile) > _rank(self.profile):
+            if self.profile:
+                self.archive(self.profile)
             self.profile, self._past, self.journal = profile, None, None
+        elif profile != self.profile:
+            self.archive(profile)
 
     def adopt(self, alias: Alias) -> None:
-        self.aliases = sorted({*self.aliases, alias})[-ALIASES:]
+        self.aliases = sorted({*self.aliases, alias})
+        if len(self.aliases) > ALIASES:
+            self.archive(self.aliases.pop(0))
+
+    def archive(self, fact: Fact) -> None:
+        """Keep a fact out of the logs. The journal can't record that, so the shopper will be saved whole."""
+        self.displaced.append(fact)
+        self.journal = None
+
+    def archived(self) -> list[Fact]:
+        return [*(self.read_archive() if self.read_archive else ()), *self.displaced]
+
+    def take_events(self) -> list[Fact]:
+        """Empty the logs and the archive of all but aliases, and give what they held, oldest first."""
+        facts = [*self.facts(), *(fact for fact in self.archived() if not isinstance(fact, Alias))]
+        self._forget_logged(inf)
+        self._keep_archived(lambda fact: isinstance(fact, Alias))
+        return sorted(facts, key=_time)
+
+    def all_aliases(self) -> list[Alias]:
+        return [*(fact for fact in self.archived() if isinstance(fact, Alias)), *self.aliases]
 
     def facts(self) -> Iterator[Fact]:
         yield from self._logged()
         if self.profile:
             yield self.profile
 
-    def forget(self, until: float) -> None:
-        """Drop the events up to a time."""
+    def erase(self, until: int) -> None:
+        """Drop the events and the links to other ids up to a time, and refuse such events from now on."""
+        self.erased = until
+        self._forget_logged(until)
+        self._keep_archived(lambda fact: fact.ts > until)
+        self.aliases = [alias for alias in self.aliases if alias.ts > until]
+        if self.merged and self.merged.ts <= until:
+            self.merged = None
+
+    def _keep_archived(self, wanted: Callable[[Fact], bool]) -> None:
+        self.displaced, self.read_archive = list(filter(wanted, self.archived())), None
+
+    def _forget_logged(self, until: float) -> None:
         for log in self._logs():
             log[:] = [fact for fact in log if fact.ts > until]
         if self.profile and self.profile.ts <= until:
@@ -134,7 +180,14 @@ class Shopper:
                 latest = log[-1]
         return latest
 
-    def visit(self, now: int) -> Visit:
+    def cart_at(self, now: int, cart_days: float) -> tuple[str, ...]:
+        """The items carted in the days before `now`. Age is judged when the cart is read, so the logs ignore it."""
+        since = now - cart_days * DAY_MS
+        if self.cart and next(iter(self.cart.values())).ts < since:
+            return tuple(item for item, move in self.cart.items() if move.ts >= since)
+        return tuple(self.cart)
+
+    def visit(self, now: int, cart_days: float = CART_DAYS) -> Visit:
         """The shopper as the models see them. A refund dated after `now` is not known yet."""
         if (past := self._past) is None:
             profile = self.profile.attributes if self.profile else {}
@@ -145,7 +198,7 @@ class Shopper:
             self._views = tuple(self.views)
         if self._moves is None:
             self._moves = tuple(self.cart_moves)
-        return Visit(now, past, self._views, self._moves, tuple(self.cart))
+        return Visit(now, past, self._views, self._moves, self.cart_at(now, cart_days))
 
     def _logged(self) -> Iterator[Logged]:
         return chain.from_iterable(self._logs())
@@ -188,6 +241,7 @@ class Shopper:
             self._expire_cart()
 
     def _drop(self, fact: Logged) -> None:
+        self.displaced.append(fact)
         for id_ in _ids(fact):
             self._index().pop(id_, None)
         if isinstance(fact, Click) and self.cart.get(fact.item_id) == fact:

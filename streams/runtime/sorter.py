@@ -36,7 +36,8 @@ class Sorter:
             else:
                 self._apply(record, relayed=False)
         for move in self._moves:
-            self._relay(partition_of(move.user_id, lane.lane_count), (None, codec.pack_move(move)))
+            for part in codec.pack_move_in_parts(move):
+                self._relay(partition_of(move.user_id, lane.lane_count), (None, part))
         for shopper in self._intake.erased:
             lane.outbox.put(self._names.erasures, 0, codec.shopper_key(shopper.user_id), b"%d" % shopper.erased)
             lane.shoppers.note_erasure()

@@ -1,15 +1,19 @@
 """One partition of the shopper table, in RocksDB, with its recently active shoppers kept decoded."""
 
+import os
 import time
 from collections import OrderedDict
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from itertools import islice, takewhile
 from typing import Any
 
 from rocksdict import Rdict
 
 from sidecart.streams.engine import codec
+from sidecart.streams.engine.quarantine import Quarantine
 from sidecart.streams.engine.shopper import Shopper
+from sidecart.streams.events.facts import Alias, Fact
 from sidecart.streams.runtime.rocks import Changes, write
 
 CACHE_BYTES = 48 << 20  # For a whole process, as encoded; decoded shoppers take about ten times as much.
@@ -33,12 +37,16 @@ class Cached:
     def weight(self) -> int:
         return SHOPPER_OVERHEAD + self.head_bytes + self.history_bytes
 
-    def save(self, changes: Changes, now: int) -> None:
-        """The history is rewritten once the heads have cost as much, which is within twice the least possible."""
+    def save(self, changes: Changes, now: int, archive: Callable[["Cached", Changes, int], None]) -> None:
+        """The history is rewritten once the heads have cost as much, which is within twice the least possible.
+
+        Until then the stored history still has the events that the journal's have displaced.
+        """
         head = codec.pack_head(self.shopper, now, self.spent)
         if self.shopper.journal is None or self.spent + len(head) > self.history_bytes + SMALL_BYTES:
             head, history = codec.restate(self.shopper, now)
-            # First, so that whoever reads between the two meets events twice, which does no harm, and misses none.
+            # In this order, whoever reads part of the way meets events twice, which does no harm, and misses none.
+            archive(self, changes, now)
             changes[self.key + codec.PAST] = history
             self.history_bytes, self.spent = len(history), 0
         changes[self.key + codec.HEAD] = head
@@ -52,8 +60,11 @@ class ShopperTable:
     If that fails, throw this object away: RocksDB still holds the last committed state.
     """
 
-    def __init__(self, db: Rdict, idle_days: float, erasures: Erasures, tables: int = 1) -> None:
-        """`tables` is how many of these the process has."""
+    def __init__(
+        self, db: Rdict, idle_days: float, erasures: Erasures, tables: int = 1, archive_days: float = 0
+    ) -> None:
+        """`tables` is how many of these the process has. With no `archive_days`, only aliases are archived."""
+        self._archive_seconds = archive_days * 86_400
         self._budget = CACHE_BYTES // tables
         self._db, self._idle_seconds, self._erasures = db, idle_days * 86_400, erasures
         self._cache: OrderedDict[str, Cached] = OrderedDict()
@@ -82,7 +93,7 @@ class ShopperTable:
         changes, self._expired = self._expired, {}
         for cached in self._touched.values():
             self._weight -= cached.weight
-            cached.save(changes, now)
+            cached.save(changes, now, self._save_archive)
             self._weight += cached.weight
         self._touched = {}
         return changes
@@ -93,8 +104,23 @@ class ShopperTable:
         while self._weight > self._budget:
             self._weight -= self._cache.popitem(last=False)[1].weight
 
-    def expire(self) -> list[str]:
-        """Look at the next few keys, and drop the shoppers who have been idle too long."""
+    def stored(self, start: bytes = b"") -> Iterator[tuple[bytes, Shopper]]:
+        """The shoppers as last written, each with their key, from one on. Changing these copies has no effect."""
+        for key, head in _heads(self._db.items(from_key=start)):
+            if head.user_id is not None:
+                shopper = codec.unpack_shopper(head.user_id, head, self._db.get(key + codec.PAST))
+                shopper.read_archive = partial(self._read_archive, key)
+                yield key, shopper
+
+    def missed_erasures(self) -> Iterator[tuple[str, int]]:
+        """The shoppers whom another run has erased and this state still holds, each with the erasure's time."""
+        for key, erased in self._erasures.items():
+            head = codec.unpack_head(self._db.get(key + codec.HEAD))
+            if head and head.user_id is not None and head.erased < erased:
+                yield head.user_id, erased
+
+    def expire(self, quarantines: Sequence[Quarantine] = ()) -> list[str]:
+        """Look at the next few keys, and drop old archive records and the shoppers who have been idle too long."""
         now = time.monotonic()
         budget = int(min(now - self._swept, 5) * SWEEP_KEYS_PER_SECOND)
         if budget < SWEEP_KEYS_PER_SECOND:
@@ -102,10 +128,13 @@ class ShopperTable:
         self._swept, cutoff = now, time.time() - self._idle_seconds
         entries: list[Any] = list(islice(self._db.items(from_key=self._sweep_from), budget))
         self._sweep_from = entries[-1][0] if len(entries) == budget else b""
+        for key, value in entries:
+            if codec.kind_of(key) == codec.ARCHIVE and self._has_expired(value, quarantines):
+                self._expired[key] = None
         expired = []
         for key, head in _heads(entries):
             if head.saved < cutoff and head.user_id and head.user_id not in self._touched:
-                self._expired |= {key + codec.HEAD: None, key + codec.PAST: None}
+                self._expired |= {key + codec.HEAD: None, key + codec.PAST: None} | dict.fromkeys(self._archive(key))
                 if head.erased >= 0:
                     self._erasures[key] = head.erased
                 if cached := self._cache.pop(head.user_id, None):
@@ -121,13 +150,42 @@ class ShopperTable:
         head = None if key + codec.HEAD in self._expired else self._db.get(key + codec.HEAD)
         history = self._db.get(key + codec.PAST) if head else None
         cached = self._cache[user_id] = Cached(user_id, key, head, history)
+        cached.shopper.read_archive = partial(self._read_archive, key)
         if head is None:
             cached.shopper.erased = self._erasures.get(key, -1)
         self._weight += cached.weight
         return cached
 
+    def _archive(self, key: bytes) -> dict[bytes, bytes]:
+        prefix = key + codec.ARCHIVE
+        entries: Iterator[Any] = self._db.items(from_key=prefix)
+        records = takewhile(lambda record: record[0].startswith(prefix), entries)
+        return {name: value for name, value in records if name not in self._expired}
 
-def _heads(entries: list[tuple[bytes, bytes]]) -> Iterator[tuple[bytes, codec.Head]]:
+    def _read_archive(self, key: bytes) -> list[Fact]:
+        return [fact for value in self._archive(key).values() for fact in codec.unpack_archive(value)[1]]
+
+    def _save_archive(self, cached: Cached, changes: Changes, now: int) -> None:
+        shopper, key = cached.shopper, cached.key
+        if shopper.read_archive is None:
+            # Overwritten and left to expire, since a copy of this table that is away may never see a tombstone.
+            changes |= dict.fromkeys(self._archive(key), codec.pack(codec.Archive(now, [])))
+            shopper.read_archive = partial(self._read_archive, key)
+        facts, shopper.displaced = shopper.displaced, []
+        aliases = [fact for fact in facts if isinstance(fact, Alias)]
+        events = [fact for fact in facts if not isinstance(fact, Alias)] if self._archive_seconds else []
+        for value in (*codec.pack_archive(aliases, now), *codec.pack_archive(events, now)):
+            changes[key + codec.ARCHIVE + os.urandom(8)] = value
+
+    def _has_expired(self, archive_record: bytes, quarantines: Sequence[Quarantine]) -> bool:
+        """Aliases stay for as long as the shopper does, and quarantined events until they have been put back."""
+        saved, facts = codec.unpack_archive(archive_record)
+        return saved < time.time() - self._archive_seconds and not any(
+            isinstance(fact, Alias) or any(quarantine.covers(fact) for quarantine in quarantines) for fact in facts
+        )
+
+
+def _heads(entries: Iterable[Any]) -> Iterator[tuple[bytes, codec.Head]]:
     for key, value in entries:
-        if key[codec.KEY_BYTES :] == codec.HEAD and (head := codec.unpack_head(value)):
+        if codec.kind_of(key) == codec.HEAD and (head := codec.unpack_head(value)):
             yield key[: codec.KEY_BYTES], head

@@ -1,15 +1,20 @@
 """State is a function of the set of events."""
 
 import random
+import time
+from itertools import permutations
 from math import inf
+from unittest.mock import Mock
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from rocksdict import Options, Rdict
 
+from sidecart.models.shop import DAY_MS as DAY
 from sidecart.streams.engine import shopper as bounds
 from sidecart.streams.engine.intake import Intake, Shoppers
+from sidecart.streams.engine.quarantine import Quarantine, shopper_hash
 from sidecart.streams.events import limits
 from sidecart.streams.events.schema import BadEvent
 from sidecart.streams.runtime.table import ShopperTable
@@ -136,6 +141,87 @@ def test_erasure_reaches_merged_ids_refuses_stragglers_and_allows_a_new_start():
     assert b"guest" not in stored
     assert not any(request.query for request in {r.user_id: r for r in requests}.values())
     assert list(run([*events, other("erase", "alice", 4), cart("alice", "c", 5)])[0]["alice"].cart) == ["c"]
+
+
+def test_an_item_leaves_the_cart_with_age_in_any_order_of_arrival():
+    events = [cart("u", "old", 0), purchase("u", "o", "x", 100 * DAY), cart("u", "kept", 280 * DAY)]
+    events.append(cart("u", "new", 300 * DAY))
+    for arrival in permutations(events):
+        query = run(arrival)[1][-1].query
+        assert query.anchors == query.visit.cart == ("kept", "new")
+    assert run(events)[0]["u"].visit(T0 + 300 * DAY, cart_days=7).cart == ("new",)
+
+
+def test_erasing_a_shopper_reaches_every_one_of_150_merged_ids(tmp_path):
+    db = Rdict(str(tmp_path), Options(raw_mode=True))
+    merges = [event for n in range(150) for event in (view(f"c{n}", "a", n), other("merge", f"c{n}", n, into="alice"))]
+    for events in (merges, [other("erase", "alice", 200)], [view("c0", "b", 300)]):
+        table = take_in(db, events)
+    assert not [value for value in db.values() if b"alice" in value]
+    assert [shopper.user_id for _, shopper in table.stored()] == ["c0"], "an old cookie is a new shopper"
+
+
+def take_in(db, events, quarantines=(), review=False):
+    """As a worker would, with a restart before and a commit now and then."""
+    table = ShopperTable(db, inf, {}, archive_days=14)
+    intake = Intake(table.find, quarantines=quarantines)
+    for user_id in [shopper.user_id for _, shopper in table.stored() if review and not shopper.merged]:
+        intake.review(table.find(user_id))
+    for n, event in enumerate(parsed(events)):
+        intake.apply(event)
+        if n % 7 == 0:
+            table.write(table.changes())
+    table.write(table.changes())
+    return table
+
+
+def stored_states(table):
+    return states_of({shopper.user_id: shopper for _, shopper in table.stored()})
+
+
+def test_a_quarantine_brings_back_what_a_flood_pushed_out_and_lifting_it_brings_back_the_flood(tmp_path):
+    real = [event for event in traffic(5, 1500, 10) if event["type"] != "erase"]
+    flood = [purchase(user, f"bad{n}", ["junk"], DAY + n) for user in ("u0", "guest1") for n in range(300)]
+    flood += [view("u3", "junk", DAY + n) for n in range(300)] + [other("profile", "u4", DAY, attributes={"age": 1})]
+    later = [cart("u0", "gin-0", 2 * DAY)]
+    db, quarantines = Rdict(str(tmp_path), Options(raw_mode=True)), [Quarantine(T0 + DAY, T0 + 2 * DAY)]
+    take_in(db, real + flood[::2] + later)
+    assert stored_states(take_in(db, flood[1::2], quarantines, review=True)) == outcome(real + later)[0]
+    assert stored_states(take_in(db, [], review=True)) == outcome(real + flood + later)[0]
+
+
+@pytest.mark.parametrize(
+    ("conditions", "learned"),
+    [
+        ({}, "e"),
+        ({"topic": "clicks"}, "cde"),
+        ({"topic": "purchases"}, "abe"),
+        ({"items": ("a", "x")}, "bde"),
+        ({"shoppers": (shopper_hash("guest"),), "topic": "clicks"}, "acde"),
+    ],
+)
+def test_a_quarantine_narrows_by_topic_item_and_shopper(conditions, learned):
+    events = [other("merge", "guest", 1, into="v"), view("u", "a", 1), view("guest", "b", 2)]
+    events += [purchase("u", "1", "cx", 3), purchase("v", "2", "d", 4), view("v", "e", 5)]
+    lessons = []
+    intake = Intake(Shoppers().__getitem__, lessons=lessons, quarantines=[Quarantine(T0, T0 + 5, **conditions)])
+    for event in parsed(events):
+        intake.apply(event)
+    assert "".join(getattr(lesson.event, "item_id", None) or lesson.event.items[0] for lesson in lessons) == learned
+
+
+def test_archived_events_expire_unless_quarantined_and_go_with_an_erasure(tmp_path, monkeypatch):
+    db, quarantines = Rdict(str(tmp_path), Options(raw_mode=True)), [Quarantine(T0 + DAY, T0 + 2 * DAY)]
+    take_in(db, [view("u", "displaced", 0), *(view("u", f"i{n}", n) for n in range(1, 300))])
+    table = take_in(db, [view("u", "held", DAY)], quarantines)
+    assert {"displaced", "held"} <= {fact.item_id for fact in table.find("u").archived()}
+    wall, monotonic = time.time() + 15 * 86_400, time.monotonic() + 10
+    monkeypatch.setattr("sidecart.streams.runtime.table.time", Mock(time=lambda: wall, monotonic=lambda: monotonic))
+    table.expire(quarantines)
+    table.write(table.changes())
+    assert {"displaced", "held"} & {fact.item_id for fact in table.find("u").archived()} == {"held"}
+    take_in(db, [other("erase", "u", 2 * DAY)], quarantines)
+    assert not [value for value in db.values() if b"held" in value]
 
 
 def test_the_largest_shopper_that_the_limits_allow_fits_in_a_kafka_record():
