@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 from bench.embeddings import music
 from bench.embeddings.report import cpu_seconds, print_table, seconds
 from sidecart.models.embeddings.embedding import Embedding
-from sidecart.models.embeddings.neighbours import Neighbours
+from sidecart.models.embeddings.neighbours import NeighbourIndex
 from sidecart.models.embeddings.poincare import PoincareSettings, PoincareTrainer
 from sidecart.models.embeddings.spaces import BALL
 
@@ -82,14 +82,14 @@ def updates(_: music.Task) -> None:
 def neighbours(_: music.Task) -> None:
     rng, table, k = np.random.default_rng(0), [], 50
     for items in (10_000, 1_000_000):
-        vectors, index = np.zeros((items, 32), np.float32), Neighbours(32)
+        vectors, index = np.zeros((items, 32), np.float32), NeighbourIndex(32)
         trainer = PoincareTrainer(PoincareSettings(epochs=6, burn_in=1, rate=0.6))
         rows = trainer.fit(vectors, shop_pairs(items, 4 * items, rng))
         asked = rng.choice(rows, 1000)
         build, move = cpu_seconds(index.update, vectors, rows), cpu_seconds(index.update, vectors, asked)
         rate = len(asked) / cpu_seconds(index.search, vectors, vectors[asked], k)
         keys, found = BALL.keys(vectors[rows]), index.search(vectors, vectors[asked[:100]], k).rows
-        exact = (rows[np.argpartition(keys @ -probe, k)[:k]] for probe in BALL.probes(vectors[asked[:100]]))
+        exact = (rows[np.argpartition(keys @ -probe, k)[:k]] for probe in BALL.query_keys(vectors[asked[:100]]))
         recall = np.mean([np.isin(row, best) for row, best in zip(found, exact, strict=True)])
         table.append([f"{items:,}", f"{build:.2f}", f"{1000 * move:.1f}", f"{rate:,.0f}", recall])
     print_table(["Items", "Build, s", "Move 1,000, ms", "Top-50 queries/s", "Recall"], table)

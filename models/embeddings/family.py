@@ -11,18 +11,18 @@ from sidecart.models.embeddings.model import ItemModel
 from sidecart.models.embeddings.poincare import (
     EuclideanTrainer,
     LorentzTrainer,
-    Metric,
+    MetricModel,
     PoincareSettings,
     PoincareTrainer,
 )
-from sidecart.models.embeddings.settings import Bert4RecSettings, Checked
+from sidecart.models.embeddings.settings import Bert4RecSettings, CheckedSettings
 from sidecart.models.embeddings.skipgram import Item2Vec, SkipGramSettings
-from sidecart.models.embeddings.walks import DeepWalkSettings, Node2VecSettings, Walker
+from sidecart.models.embeddings.walks import DeepWalkSettings, Node2VecSettings, WalkModel
 
 
-class _Kind(NamedTuple):
+class _Entry(NamedTuple):
     build: Callable[[Any], ItemModel]
-    settings: type[Checked]
+    settings: type[CheckedSettings]
 
 
 def _bert4rec(settings: Bert4RecSettings) -> ItemModel:
@@ -31,20 +31,20 @@ def _bert4rec(settings: Bert4RecSettings) -> ItemModel:
     return Bert4Rec(settings)
 
 
-_KINDS = {
-    "poincare": _Kind(partial(Metric, trainer=PoincareTrainer), PoincareSettings),
-    "lorentz": _Kind(partial(Metric, trainer=LorentzTrainer), PoincareSettings),
-    "euclidean": _Kind(partial(Metric, trainer=EuclideanTrainer), PoincareSettings),
-    "item2vec": _Kind(Item2Vec, SkipGramSettings),
-    "deepwalk": _Kind(Walker, DeepWalkSettings),
-    "node2vec": _Kind(Walker, Node2VecSettings),
-    "eges": _Kind(Eges, EgesSettings),
-    "bert4rec": _Kind(_bert4rec, Bert4RecSettings),
+_MODELS = {
+    "poincare": _Entry(partial(MetricModel, trainer=PoincareTrainer), PoincareSettings),
+    "lorentz": _Entry(partial(MetricModel, trainer=LorentzTrainer), PoincareSettings),
+    "euclidean": _Entry(partial(MetricModel, trainer=EuclideanTrainer), PoincareSettings),
+    "item2vec": _Entry(Item2Vec, SkipGramSettings),
+    "deepwalk": _Entry(WalkModel, DeepWalkSettings),
+    "node2vec": _Entry(WalkModel, Node2VecSettings),
+    "eges": _Entry(Eges, EgesSettings),
+    "bert4rec": _Entry(_bert4rec, Bert4RecSettings),
 }
-NAMES = tuple(_KINDS)
+NAMES = tuple(_MODELS)
 
 
 def create(name: str, **settings: Any) -> ItemModel:
-    if name not in _KINDS:
+    if name not in _MODELS:
         raise ValueError(f"there is no embedding model called {name!r}; choose from {', '.join(NAMES)}")
-    return _KINDS[name].build(msgspec.convert(settings, _KINDS[name].settings))
+    return _MODELS[name].build(msgspec.convert(settings, _MODELS[name].settings))

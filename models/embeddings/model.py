@@ -6,19 +6,20 @@ from typing import Any
 
 import numpy as np
 
+from sidecart.models.embeddings.sequences import Sequences
 from sidecart.models.embeddings.spaces import Space
-from sidecart.models.embeddings.table import Parts, Table
-from sidecart.models.embeddings.trails import Trails
 from sidecart.models.shop import Product
+from sidecart.models.tables.groups import TableGroup
+from sidecart.models.tables.records import Records
 
-VECTORS = "vectors"  # The one table that a recommender needs; the rest of a model's tensors are for the learner.
 
+class ItemModel(TableGroup, ABC):
+    """A subclass adds whatever else it must store to `parts`."""
 
-class ItemModel(Parts, ABC):
     def __init__(self, settings: Any, space: Space) -> None:
         self.settings, self.space = settings, space
-        self._vectors = Table(VECTORS, (settings.dimensions,))
-        self._parts = [self._vectors]
+        self._vectors = Records("vectors", np.float32, (settings.dimensions,), size=0)
+        super().__init__(self._vectors)
 
     @property
     def vectors(self) -> np.ndarray:
@@ -31,21 +32,21 @@ class ItemModel(Parts, ABC):
         return self.vectors
 
     def forget(self, rows: np.ndarray) -> None:
-        """For rows that are about to stand for other items."""
-        self._vectors.clear(rows)
+        """Clears rows that are about to stand for other items."""
+        self._vectors.upsert(rows, 0)
 
     @abstractmethod
-    def fit(self, trails: Trails) -> np.ndarray:
+    def fit(self, sequences: Sequences) -> np.ndarray:
         """Trains on the full schedule. Returns the rows that changed, sorted."""
 
     @abstractmethod
-    def update(self, trails: Trails) -> np.ndarray:
-        """Learns new trails, at a cost that does not grow with the past. Returns the rows that changed, sorted."""
+    def update(self, sequences: Sequences) -> np.ndarray:
+        """Learns new sequences, at a cost that does not grow with the past. Returns the rows that changed, sorted."""
 
     def describe(self, rows: Sequence[int], products: Sequence[Product]) -> np.ndarray:
         """Tells the model what these rows are, if it uses side information. Returns the rows that changed."""
         return np.zeros(0, np.int32)
 
-    def follow(self, trails: Trails, k: int, among: np.ndarray) -> np.ndarray | None:
-        """(trails, k): the rows of `among` likeliest to come next, if the model reads whole sequences."""
+    def predict_next(self, sequences: Sequences, k: int, among: np.ndarray) -> np.ndarray | None:
+        """(sequences, k): the rows of `among` likeliest to come next. None unless the model reads whole sequences."""
         return None

@@ -1,13 +1,10 @@
-"""Drawing negatives, and lining them up with a pair inside a kernel."""
+"""Negative sampling: the random items that a pair is contrasted with."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from sidecart.models.compiled import cached, inlined
-from sidecart.models.simd.memory import prefetch
-
-_AHEAD = 4  # Rows are asked for this many pairs early, which hides memory and the other thread's cache.
 
 
 class Negatives(NamedTuple):
@@ -21,8 +18,8 @@ class Negatives(NamedTuple):
     stride: int
 
 
-class Noise:
-    """Draws from `frequent`, in which rows recur as they do in the data, and from `uniform`."""
+class NegativeSampler:
+    """Draws the share `popular` from `frequent`, where rows recur as in the data, and the rest from `uniform`."""
 
     def __init__(self, frequent: np.ndarray, uniform: np.ndarray, popular: float) -> None:
         self._frequent, self._uniform, self._popular = frequent.ravel(), uniform, float(popular)
@@ -32,8 +29,8 @@ class Noise:
         return Negatives(_draw(chances, self._frequent, self._uniform, self._popular), each, 1)
 
 
-class UnlinkedNoise(Noise):
-    """Strikes out negatives that the anchor is paired with."""
+class FilteredNegativeSampler(NegativeSampler):
+    """Leaves out the negatives that the anchor is paired with anywhere in the data."""
 
     def __init__(self, pairs: np.ndarray, rows: np.ndarray, popular: float) -> None:
         super().__init__(pairs, rows, popular)
@@ -41,7 +38,7 @@ class UnlinkedNoise(Noise):
 
     def draw(self, pairs: np.ndarray, each: int, rng: np.random.Generator) -> Negatives:
         rows = np.lib.stride_tricks.sliding_window_view(super().draw(pairs, each, rng).rows, each).copy()
-        _strike(rows, pairs, self._links)
+        _drop_linked(rows, pairs, self._links)
         return Negatives(rows.ravel(), each, each)
 
 
@@ -56,7 +53,8 @@ def _draw(chances: np.ndarray, frequent: np.ndarray, uniform: np.ndarray, popula
 
 
 @cached(nogil=True)
-def _strike(rows: np.ndarray, pairs: np.ndarray, links: np.ndarray) -> None:
+def _drop_linked(rows: np.ndarray, pairs: np.ndarray, links: np.ndarray) -> None:
+    """Sets to -1 each negative that is in `links`: the sorted pairs, each packed into one 64-bit number."""
     for n in range(len(pairs)):
         anchor = np.int64(pairs[n, 0]) << 32
         partners = links[np.searchsorted(links, anchor) : np.searchsorted(links, anchor + (1 << 32))]
@@ -67,7 +65,7 @@ def _strike(rows: np.ndarray, pairs: np.ndarray, links: np.ndarray) -> None:
 
 
 @inlined
-def line_up(rows: np.ndarray, pairs: np.ndarray, negatives: Negatives, n: int) -> np.intp:
+def gather_candidates(rows: np.ndarray, pairs: np.ndarray, negatives: Negatives, n: int) -> np.intp:
     """Fills `rows` with pair n's partner, then its negatives apart from the pair itself. Returns how many."""
     anchor, partner, count = pairs[n, 0], pairs[n, 1], np.uintp(1)
     rows[0] = partner
@@ -75,11 +73,3 @@ def line_up(rows: np.ndarray, pairs: np.ndarray, negatives: Negatives, n: int) -
         rows[count] = row = negatives.rows[np.uintp(n * negatives.stride + k)]
         count += np.uintp((row != anchor) & (row != partner) & (row >= 0))
     return np.intp(count)
-
-
-@inlined
-def look_ahead(anchors: np.ndarray, others: np.ndarray, pairs: np.ndarray, negatives: Negatives, n: int) -> None:
-    n = min(n + _AHEAD, len(pairs) - 1)
-    prefetch(anchors, pairs[n, 0], 0, anchors.strides[0])
-    prefetch(others, pairs[n, 1], 0, others.strides[0])
-    prefetch(others, negatives.rows[n * negatives.stride + negatives.each - 1], 0, others.strides[0])

@@ -13,12 +13,12 @@ import faiss
 import numpy as np
 from faiss.contrib.ivf_tools import add_preassigned
 
-from sidecart.models.embeddings.ids import positive
+from sidecart.models.embeddings.checks import positive
 from sidecart.models.embeddings.sampling import distinct
 from sidecart.models.embeddings.spaces import BALL, Space
-from sidecart.models.embeddings.table import Table
+from sidecart.models.tables.records import Records
 
-_BLUR = 4 * float(np.finfo(np.float32).eps)  # faiss's rounding error, relative to |probe| |key|.
+_ROUNDING = 4 * float(np.finfo(np.float32).eps)  # faiss's rounding error, relative to |query key| |item key|.
 _BATCH = 1 << 15  # Rows, or candidates, held in float64 at once.
 _MOST_FETCHED = 4096  # More candidates than this within rounding of each other are as good as tied.
 _SAMPLE_PER_CELL = 24
@@ -33,27 +33,27 @@ class Nearest(NamedTuple):
     distances: np.ndarray
 
 
-class _Whole:
-    """Every key, packed."""
+class _FlatIndex:
+    """Every key, packed together for a brute-force search."""
 
     def __init__(self, width: int) -> None:
-        self._keys, self._rows = Table("keys", (width,)), Table("rows", (), np.int64)
-        self._slots = Table("slots", (), np.int64)  # By row, counting from 1.
+        self._keys, self._rows = Records("keys", np.float32, (width,), size=0), Records("rows", np.int64, size=0)
+        self._slots = Records("slots", np.int64)  # By row: its place in those two, counting from 1.
 
     def put(self, rows: np.ndarray, keys: np.ndarray) -> None:
         self._slots.grow(rows[-1] + 1)
         new = rows[self._slots.rows[rows] == 0]
         self._slots.rows[new] = len(self._keys) + 1 + np.arange(len(new))
         slots = self._slots.rows[rows] - 1
-        self._keys.put(slots, keys)
-        self._rows.put(slots, rows)
+        self._keys.upsert(slots, keys)
+        self._rows.upsert(slots, rows)
 
-    def search(self, probes: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
-        products, slots = faiss.knn(probes, self._keys.rows, k, faiss.METRIC_INNER_PRODUCT)
+    def search(self, query_keys: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+        products, slots = faiss.knn(query_keys, self._keys.rows, k, faiss.METRIC_INNER_PRODUCT)
         return products, np.where(slots < 0, -1, self._rows.rows[slots])
 
 
-class _Cells:
+class _InvertedFile:
     """An inverted file whose cells are chosen here, since faiss would choose them by the wrong geometry."""
 
     def __init__(self, sample: np.ndarray, cells: int, visits: int) -> None:
@@ -75,18 +75,18 @@ class _Cells:
         self._index.remove_ids(faiss.IDSelectorArray(rows))
         add_preassigned(self._index, keys, cells, rows)
 
-    def search(self, probes: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
-        cells = self._directions.assign(probes[:, 1:], self._index.nprobe - 1)
+    def search(self, query_keys: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+        cells = self._directions.assign(query_keys[:, 1:], self._index.nprobe - 1)
         cells = np.pad(cells, ((0, 0), (0, 1)), constant_values=self._core)
-        return self._index.search_preassigned(probes, k, cells, None)
+        return self._index.search_preassigned(query_keys, k, cells, None)
 
 
-class Neighbours:
+class NeighbourIndex:
     """An index over the caller's matrix, which is passed to each call since it may move as it grows."""
 
     def __init__(self, dimensions: int, space: Space = BALL, exact_up_to: int = 1 << 17, visits: int = 32) -> None:
         self.space, self.visits = space, visits
-        self._store: _Whole | _Cells = _Whole(1 + dimensions)
+        self._store: _FlatIndex | _InvertedFile = _FlatIndex(1 + dimensions)
         self._capacity = exact_up_to
         self._held = np.zeros(0, bool)
         self._count = 0
@@ -105,7 +105,7 @@ class Neighbours:
         if self._count > self._capacity:
             rows, cells = self.rows, math.isqrt(4 * self._count)
             sample = np.random.default_rng(0).choice(rows, _SAMPLE_PER_CELL * cells)
-            self._store = _Cells(self._keys(vectors[sample]), cells, self.visits)
+            self._store = _InvertedFile(self._keys(vectors[sample]), cells, self.visits)
             self._capacity = _REGROW * self._count
         for start in range(0, len(rows), _BATCH):
             batch = rows[start : start + _BATCH]
@@ -130,12 +130,14 @@ class Neighbours:
 
     def _rescore(self, vectors: np.ndarray, queries: np.ndarray, k: int, fetch: int) -> tuple[np.ndarray, ...]:
         """The best k of `fetch` candidates, and whether they beat the last candidate by more than faiss's rounding."""
-        probes = self.space.probes(queries).astype(np.float32)
-        products, rows = self._store.search(probes, fetch)
+        query_keys = self.space.query_keys(queries).astype(np.float32)
+        products, rows = self._store.search(query_keys, fetch)
         distances = np.where(rows < 0, np.inf, self.space.distance(queries[:, None], vectors[rows]))
         best = np.argsort(distances, axis=1, kind="stable")[:, :k]
         nearest = np.take_along_axis(rows, best, 1)
-        blur = _BLUR * np.linalg.norm(probes, axis=1) * np.linalg.norm(self._keys(vectors[nearest[:, -1]]), axis=1)
-        clear = products[:, k - 1] - blur > products[:, -1]
+        rounding = (
+            _ROUNDING * np.linalg.norm(query_keys, axis=1) * np.linalg.norm(self._keys(vectors[nearest[:, -1]]), axis=1)
+        )
+        clear = products[:, k - 1] - rounding > products[:, -1]
         sure = clear | (rows[:, -1] < 0) | (fetch >= _MOST_FETCHED)
         return nearest, np.take_along_axis(distances, best, 1), sure

@@ -8,24 +8,23 @@ from threading import Lock
 
 import numpy as np
 
-from sidecart.models.embeddings.memory import Dice, Memory, met_rows
-from sidecart.models.embeddings.negatives import Negatives, Noise
-from sidecart.models.embeddings.settings import Checked
-from sidecart.models.embeddings.table import Parts
+from sidecart.models.embeddings.negatives import Negatives, NegativeSampler
+from sidecart.models.embeddings.settings import CheckedSettings
+from sidecart.models.embeddings.state import ReplayBuffer, ResumableRng
+from sidecart.models.tables.groups import TableGroup
 
-Course = Callable[[np.random.Generator], Iterable[tuple[np.ndarray, float]]]  # Chunks of pairs, each with its rate.
+Chunks = Iterable[tuple[np.ndarray, float]]  # Each is an array of pairs, with its learning rate.
 CHUNK = 1 << 15  # Pairs in one call of a kernel: its arrays stay in cache, and threads finish together.
 
 
-class Schedule(Checked, frozen=True, kw_only=True):
+class PairSettings(CheckedSettings, frozen=True, kw_only=True):
     dimensions: int = 32
-    window: int = 1  # How many items back in a trail each item is paired with.
+    window: int = 1  # How many items back in a sequence each item is paired with.
     epochs: int = 20
     rate: float = 0.3  # Falls linearly to zero over a fit.
     negatives: int = 10
-    popular: float = (
-        0.5  # The share of negatives drawn by frequency; the rest are uniform. Higher discounts best sellers.
-    )
+    # The share of negatives drawn by frequency; the rest are uniform. Higher discounts best sellers.
+    popular: float = 0.5
     update_epochs: int = 5
     update_rate: float = 0.1
     replay: float = 1.0  # Old pairs rehearsed in an update, per new pair.
@@ -40,6 +39,12 @@ def distinct(rows: np.ndarray) -> np.ndarray:
     return rows[np.diff(rows, prepend=-1) != 0]
 
 
+def sample_learned(vectors: np.ndarray, tries: int, rng: np.random.Generator) -> np.ndarray:
+    """A uniform sample of the rows that have been learned, without reading them all."""
+    rows = rng.integers(len(vectors), size=tries, dtype=np.int32)
+    return rows[vectors[rows].any(axis=1)]
+
+
 def both_ways(pairs: np.ndarray) -> np.ndarray:
     return np.concatenate([pairs, pairs[:, ::-1]])
 
@@ -49,22 +54,23 @@ def shuffled(pairs: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 
 def chunks(pairs: np.ndarray, first_rate: float, last_rate: float) -> Iterator[tuple[np.ndarray, float]]:
+    """Cuts pairs into chunks, each with a learning rate on the line from the first rate to the last."""
     for start in range(0, len(pairs), CHUNK):
         yield pairs[start : start + CHUNK], first_rate + (last_rate - first_rate) * start / len(pairs)
 
 
-class PairTrainer(Parts, ABC):
-    """Trains the caller's matrix in place. A row of zeros is an item that it has not met.
+class PairTrainer(TableGroup, ABC):
+    """Trains the caller's matrix in place. A row of zeros is an item that it has not seen.
 
     Its own state is a bounded sample of past pairs, which leans towards recent ones.
     """
 
-    def __init__(self, settings: Schedule) -> None:
+    def __init__(self, settings: PairSettings) -> None:
         self.settings = settings
         self.width = settings.dimensions
-        self._memory = Memory(2, settings.memory)
-        self._dice = Dice(settings.seed)
-        self._parts = [self._memory, self._dice]
+        self._replay = ReplayBuffer(2, settings.memory)
+        self._rngs = ResumableRng(settings.seed)
+        super().__init__(self._replay, self._rngs)
 
     @abstractmethod
     def _step(self, vectors: np.ndarray, pairs: np.ndarray, negatives: Negatives, rate: float, local: bool) -> None:
@@ -78,18 +84,20 @@ class PairTrainer(Parts, ABC):
     def _settle(self, vectors: np.ndarray, rows: np.ndarray) -> None:
         """Finishes rows that have been trained."""
 
-    def fit(self, vectors: np.ndarray, pairs: np.ndarray, course: Course | None = None) -> np.ndarray:
+    def fit(
+        self, vectors: np.ndarray, pairs: np.ndarray, schedule: Callable[[np.random.Generator], Chunks] | None = None
+    ) -> np.ndarray:
         """Trains on the full schedule, at a cost of `epochs` steps a pair. Returns the rows that changed, sorted.
 
-        A `course` replaces the epochs. It must keep to the rows in `pairs`, which are still what is remembered.
+        A `schedule` replaces the epochs. It must keep to the rows in `pairs`, which are still what is remembered.
         """
         pairs = self._checked(vectors, pairs)
         if not len(pairs):
             return np.zeros(0, np.int32)
         rng, rows = self._begin(vectors, pairs)
-        noise = self._noise(pairs, rows)
-        self._run(vectors, course(rng) if course else self._schedule(pairs, rng), noise, rng, local=False)
-        self._memory.add(pairs, rng)
+        sampler = self._sampler(pairs, rows)
+        self._run(vectors, schedule(rng) if schedule else self._epochs(pairs, rng), sampler, rng, local=False)
+        self._replay.add(pairs, rng)
         self._settle(vectors, rows)
         return rows
 
@@ -103,14 +111,14 @@ class PairTrainer(Parts, ABC):
             return np.zeros(0, np.int32)
         settings = self.settings
         rng, _ = self._begin(vectors, pairs)
-        old = self._memory.sample(round(settings.replay * len(pairs)), rng)
-        self._memory.add(pairs, rng)
+        old = self._replay.sample(round(settings.replay * len(pairs)), rng)
+        self._replay.add(pairs, rng)
         pairs = np.concatenate([pairs, old])
-        uniform = np.append(met_rows(vectors, len(pairs) + settings.negatives, rng), pairs[0])
+        uniform = np.append(sample_learned(vectors, len(pairs) + settings.negatives, rng), pairs[0])
         both = self._directed(pairs)
         epochs = np.concatenate([shuffled(both, rng) for _ in range(settings.update_epochs)])
-        noise = Noise(self._memory.rows, uniform, settings.popular)
-        self._run(vectors, chunks(epochs, settings.update_rate, settings.update_rate), noise, rng, local=True)
+        sampler = NegativeSampler(self._replay.rows, uniform, settings.popular)
+        self._run(vectors, chunks(epochs, settings.update_rate, settings.update_rate), sampler, rng, local=True)
         rows = distinct(pairs)
         self._settle(vectors, rows)
         return rows
@@ -126,44 +134,44 @@ class PairTrainer(Parts, ABC):
         return np.ascontiguousarray(pairs[pairs[:, 0] != pairs[:, 1]], np.int32)
 
     def _begin(self, vectors: np.ndarray, pairs: np.ndarray) -> tuple[np.random.Generator, np.ndarray]:
-        rng = self._dice.next()
+        rng = self._rngs.next()
         rows = distinct(pairs).astype(np.int32)
         self._place(vectors, rows[~vectors[rows].any(axis=1)], pairs, rng)
         return rng, rows
 
-    def _noise(self, pairs: np.ndarray, rows: np.ndarray) -> Noise:
-        return Noise(pairs, rows, self.settings.popular)
+    def _sampler(self, pairs: np.ndarray, rows: np.ndarray) -> NegativeSampler:
+        return NegativeSampler(pairs, rows, self.settings.popular)
 
     def _directed(self, pairs: np.ndarray) -> np.ndarray:
         return both_ways(pairs)
 
-    def _schedule(self, pairs: np.ndarray, rng: np.random.Generator) -> Iterator[tuple[np.ndarray, float]]:
+    def _epochs(self, pairs: np.ndarray, rng: np.random.Generator) -> Iterator[tuple[np.ndarray, float]]:
         pairs = shuffled(self._directed(pairs), rng)
         for first_rate, last_rate in self._rates():
             yield from chunks(pairs, first_rate, last_rate)
 
     def _rates(self) -> list[tuple[float, float]]:
-        """At the start and end of each epoch."""
+        """The learning rate at the start and end of each epoch."""
         return list(pairwise(np.linspace(self.settings.rate, 0, self.settings.epochs + 1)))
 
     def _run(
         self,
         vectors: np.ndarray,
-        schedule: Iterable[tuple[np.ndarray, float]],
-        noise: Noise,
+        schedule: Chunks,
+        sampler: NegativeSampler,
         rng: np.random.Generator,
         local: bool,
     ) -> None:
-        schedule, turn = iter(schedule), Lock()
+        waiting, lock = iter(schedule), Lock()
 
         def work(rng: np.random.Generator) -> None:
             while True:
-                with turn:
-                    chunk = next(schedule, None)
+                with lock:
+                    chunk = next(waiting, None)
                 if chunk is None:
                     return
                 pairs, rate = chunk
-                self._step(vectors, pairs, noise.draw(pairs, self.settings.negatives, rng), float(rate), local)
+                self._step(vectors, pairs, sampler.draw(pairs, self.settings.negatives, rng), float(rate), local)
 
         if local or self.settings.threads == 1:
             work(rng)

@@ -6,7 +6,7 @@ from typing import ClassVar
 from msgspec import Struct
 
 
-class Checked(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class CheckedSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """Every number must be finite and positive, apart from those named here."""
 
     may_be_zero: ClassVar[tuple[str, ...]] = ("seed", "replay", "burn_in")
@@ -27,7 +27,7 @@ class Checked(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
                 raise ValueError(f"{name} must be {rule}, not {value}")
 
 
-class Bert4RecSettings(Checked, frozen=True, kw_only=True):
+class Bert4RecSettings(CheckedSettings, frozen=True, kw_only=True):
     """Here, apart from its model, so that reading it does not import torch."""
 
     dimensions: int = 64
@@ -38,11 +38,11 @@ class Bert4RecSettings(Checked, frozen=True, kw_only=True):
     masked: float = 0.25
     dropout: float = 0.1
     negatives: int = 1024
-    batch: int = 2048  # Items, not trails.
+    batch: int = 2048  # Items, not sequences.
     rate: float = 3e-3  # Adam's, for the network. Both rates fall linearly to zero over a fit.
     item_rate: float = 0.1
     update_epochs: int = 3
-    memory: int = 1 << 14  # Old trails kept for rehearsal.
+    memory: int = 1 << 14  # Old sequences kept for rehearsal.
     seed: int = 0
 
     def __post_init__(self) -> None:

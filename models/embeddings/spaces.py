@@ -1,7 +1,8 @@
 """The spaces that vectors live in: exact distances, and the form in which faiss can search them.
 
-Every space turns "nearest" into "largest inner product" with one extra column: the product of a query's `probes` row
-and an item's `keys` row falls as their distance grows. Column 0 holds the item's depth, and the rest its direction.
+Every space turns "nearest" into "largest inner product" with one extra column: the product of a query's `query_keys`
+row and an item's `keys` row falls as their distance grows. Column 0 grows with the item's distance from the origin
+(its depth), and the rest give its direction.
 """
 
 import math
@@ -35,10 +36,10 @@ class Space(ABC):
     def keys(self, vectors: np.ndarray) -> np.ndarray:
         """(n, dimensions) -> (n, 1 + dimensions)"""
 
-    def probes(self, vectors: np.ndarray) -> np.ndarray:
-        probes = self.keys(vectors)
-        probes[:, 0] *= -1
-        return probes
+    def query_keys(self, vectors: np.ndarray) -> np.ndarray:
+        keys = self.keys(vectors)
+        keys[:, 0] *= -1
+        return keys
 
     def confine(self, vectors: np.ndarray) -> np.ndarray:
         """Pulls points that lie beyond the usable radius back to it."""
@@ -83,7 +84,7 @@ class Flat(Space):
     def keys(self, vectors: np.ndarray) -> np.ndarray:
         return np.column_stack([_squares(vectors) / 2, vectors])
 
-    def probes(self, vectors: np.ndarray) -> np.ndarray:
+    def query_keys(self, vectors: np.ndarray) -> np.ndarray:
         return np.column_stack([np.full(len(vectors), -1.0), vectors])
 
 

@@ -10,12 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from sidecart.models.compiled import cached
-from sidecart.models.embeddings.memory import Dice
 from sidecart.models.embeddings.sampling import CHUNK, both_ways, distinct, shuffled
+from sidecart.models.embeddings.sequences import Sequences
 from sidecart.models.embeddings.skipgram import Item2Vec, SkipGramSettings, SkipGramTrainer
-from sidecart.models.embeddings.table import Table
-from sidecart.models.embeddings.trails import Trails
-from sidecart.models.patch import LEARNER_ONLY
+from sidecart.models.embeddings.state import ResumableRng
+from sidecart.models.tables.records import Records
 
 _KEPT = 32  # Links of each item kept for the walks of later updates.
 _MOST_BIAS = 100  # A step may be redrawn about as many times as the largest weight is over the smallest.
@@ -62,29 +61,29 @@ def walk(graph: Graph, starts: np.ndarray, length: int, p: float, q: float, rng:
     firsts, degrees, links = graph
     walks = np.empty((len(starts), length), np.int32)
     walks[:, 0] = starts
-    ceiling = max(1, 1 / p, 1 / q)
+    most_weight = max(1, 1 / p, 1 / q)
     for path in walks:
         for step in range(1, length):
             here, back = path[step - 1], path[max(step - 2, 0)]
             while True:
                 path[step] = there = links[firsts[here] + int(rng.random() * degrees[here])]
-                bar = rng.random() * ceiling
+                threshold = rng.random() * most_weight
                 if step == 1:
                     break
                 if there == back:
                     weight = 1 / p
-                elif (bar < 1) == (bar < 1 / q):  # Either weight gives the same verdict, so skip the search.
+                elif (threshold < 1) == (threshold < 1 / q):  # Either weight gives the same answer, so skip the search.
                     weight = 1
                 else:
                     near = links[firsts[back] : firsts[back] + degrees[back]]
                     weight = 1 if near[min(np.searchsorted(near, there), len(near) - 1)] == there else 1 / q
-                if bar < weight:
+                if threshold < weight:
                     break
     return walks
 
 
 @cached(nogil=True)
-def _link(kept: np.ndarray, degrees: np.ndarray, links: np.ndarray, chances: np.ndarray) -> None:
+def _add_links(kept: np.ndarray, degrees: np.ndarray, links: np.ndarray, chances: np.ndarray) -> None:
     """Adds links, each in place of a random one if its item has no room, and keeps each item's links sorted."""
     for n, (source, target) in enumerate(links):
         row, at = kept[source], degrees[source]
@@ -99,40 +98,40 @@ def _link(kept: np.ndarray, degrees: np.ndarray, links: np.ndarray, chances: np.
         row[at] = target
 
 
-class Walker(Item2Vec):
+class WalkModel(Item2Vec):
     """A fit walks the whole graph. An update walks out from its new links, over a sample of each item's old ones."""
 
     def __init__(self, settings: DeepWalkSettings, trainer: SkipGramTrainer | None = None) -> None:
         super().__init__(settings, trainer)
         self._bias = (float(settings.p), float(settings.q)) if isinstance(settings, Node2VecSettings) else (1.0, 1.0)
-        self._kept = Table(LEARNER_ONLY + "links", (_KEPT,), np.int32)
-        self._degrees = Table(LEARNER_ONLY + "degrees", (), np.int64)
+        self._kept = Records("links", np.int32, (_KEPT,), size=0)
+        self._degrees = Records("degrees", np.int64, size=0)
         self._firsts = np.zeros(0, np.int64)
-        self._dice = Dice(settings.seed, "walks")
-        self._parts += [self._kept, self._degrees, self._dice]
+        self._rngs = ResumableRng(settings.seed, "walks")
+        self.parts += [self._kept, self._degrees, self._rngs]
 
     def _keep(self, pairs: np.ndarray, rng: np.random.Generator) -> None:
         for table in (self._kept, self._degrees):
             table.grow(len(self._inputs))
-            table.touch(pairs)
+            table.changed[pairs] = True
         links = shuffled(both_ways(pairs), rng)
-        _link(self._kept.rows, self._degrees.rows, links, rng.random(len(links)))
+        _add_links(self._kept.rows, self._degrees.rows, links, rng.random(len(links)))
 
-    def _new_pairs(self, trails: Trails) -> np.ndarray:
-        pairs, rng = trails.pairs(1), self._dice.next()
+    def _new_pairs(self, sequences: Sequences) -> np.ndarray:
+        pairs, rng = sequences.pairs(1), self._rngs.next()
         self._keep(pairs, rng)
         if len(self._firsts) < len(self._kept):
             self._firsts = _KEPT * np.arange(2 * len(self._kept))
         graph = Graph(self._firsts, self._degrees.rows, self._kept.rows.ravel())
         sources, targets = both_ways(pairs).T.copy()
-        reach = (self.settings.window + 1) // 2  # The mean of the windows drawn in a fit.
-        return np.column_stack([np.repeat(sources, reach), walk(graph, targets, reach, *self._bias, rng).ravel()])
+        window = (self.settings.window + 1) // 2  # The mean of the windows drawn in a fit.
+        return np.column_stack([np.repeat(sources, window), walk(graph, targets, window, *self._bias, rng).ravel()])
 
-    def _corpus(self, trails: Trails, rng: np.random.Generator) -> Iterator[tuple[Trails, float]]:
-        pairs, settings = trails.pairs(1), self.settings
+    def _corpus(self, sequences: Sequences, rng: np.random.Generator) -> Iterator[tuple[Sequences, float]]:
+        pairs, settings = sequences.pairs(1), self.settings
         self._keep(pairs, rng)
         graph, items = Graph.of(pairs), distinct(pairs)
         for _ in range(settings.epochs if len(items) else 0):
             for starts in np.array_split(rng.permutation(items), 1 + len(items) * settings.length // CHUNK):
                 walks = walk(graph, starts, settings.length, *self._bias, rng)
-                yield Trails.of_matrix(walks), len(starts) / len(items) / settings.epochs
+                yield Sequences.of_matrix(walks), len(starts) / len(items) / settings.epochs

@@ -6,11 +6,11 @@ import numpy as np
 
 from sidecart.models.counting.catalogue import Catalogue
 from sidecart.models.embeddings import family
+from sidecart.models.embeddings.sequences import Sequences
 from sidecart.models.embeddings.spaces import SPHERE
-from sidecart.models.embeddings.table import Compartment
-from sidecart.models.embeddings.trails import Trails
 from sidecart.models.learning.nearby import Nearby
 from sidecart.models.shop import Lesson, Product
+from sidecart.models.tables.groups import Namespace
 from sidecart.models.tables.model import Model
 
 # A refresh does at most this much, however large the backlog.
@@ -21,7 +21,7 @@ class Chosen:
     def __init__(self, model: Model, catalogue: Catalogue) -> None:
         self.model, self.catalogue, settings = model, catalogue, model.settings
         self._embedding = family.create(settings.embedding, **{"seed": settings.seed, **settings.embedding_settings})
-        self.state = Compartment("embedding", self._embedding)
+        self.state = Namespace("embedding", self._embedding)
         self.input_width = self._embedding.settings.dimensions if "input" in settings.embedding_as else 0
         self._nearby = Nearby(model, "embedding", self._embedding.space)
         self._lessons: list[Lesson] = []
@@ -33,12 +33,18 @@ class Chosen:
     def add(self, lesson: Lesson) -> None:
         self._lessons.append(lesson)
 
-    def fit(self) -> None:
-        self._learn(self._embedding.fit)
+    def fit(self) -> np.ndarray:
+        """Returns the rows whose vectors changed, as `refresh` does."""
+        return self._learn(self._embedding.fit)
 
-    def refresh(self) -> None:
+    def refresh(self) -> np.ndarray:
         del self._lessons[:-_REFRESH_LESSONS]
-        self._learn(self._embedding.update)
+        return self._learn(self._embedding.update)
+
+    def coordinates(self, rows: np.ndarray, width: int) -> np.ndarray:
+        """The first `width` coordinates of these vectors, padded with zeros if they have fewer."""
+        vectors = self._vectors()[rows, :width]
+        return np.pad(vectors, ((0, 0), (0, width - vectors.shape[1])))
 
     def inputs(self, rows: np.ndarray) -> np.ndarray:
         """Directions only, since lengths mean something else in each space. Zeros for an item without a vector."""
@@ -58,10 +64,12 @@ class Chosen:
     def _vectors(self) -> np.ndarray:
         return self._embedding.padded(len(self.model.nodes))
 
-    def _learn(self, train: Callable[[Trails], np.ndarray]) -> None:
+    def _learn(self, train: Callable[[Sequences], np.ndarray]) -> np.ndarray:
         lessons, self._lessons, known = self._lessons, [], self.model.names.rows
-        if lessons:
-            self._follow(train(Trails.of_lessons(lessons, known.get)))
+        if not lessons:
+            return np.zeros(0, np.int32)
+        self._follow(moved := train(Sequences.of_events(lessons, known.get)))
+        return moved
 
     def _follow(self, moved: np.ndarray) -> None:
         """Items that have no neighbours yet are searched first."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sidecart.models.embeddings.neighbours import Neighbours
+from sidecart.models.embeddings.neighbours import NeighbourIndex
 from sidecart.models.embeddings.spaces import Space
 from sidecart.models.tables.layout import KIND, NEIGHBOURS, ON_SALE
 from sidecart.models.tables.model import Model
@@ -16,7 +16,7 @@ class Nearby:
 
     def __init__(self, model: Model, field: str, space: Space) -> None:
         self.model, self.field, self.space = model, field, space
-        self._index: Neighbours | None = None
+        self._index: NeighbourIndex | None = None
 
     def reset(self) -> None:
         self._index = None
@@ -32,7 +32,7 @@ class Nearby:
         if not len(rows):
             return
         if self._index is None:
-            self._index = Neighbours(vectors.shape[1], self.space, _EXACT_UP_TO, _VISITS)
+            self._index = NeighbourIndex(vectors.shape[1], self.space, _EXACT_UP_TO, _VISITS)
             self._index.update(vectors, np.flatnonzero(vectors.any(axis=1) & (nodes["status"] != KIND)))
         found = self._index.search(vectors, queries[rows], _FETCHED).rows.clip(0)
         family, group = nodes["family"][rows, None], nodes["group"][rows, None]

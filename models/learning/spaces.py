@@ -14,6 +14,7 @@ from sidecart.models.learning.baskets import Basket, Baskets, draw_pairs
 from sidecart.models.learning.chosen import Chosen
 from sidecart.models.learning.nearby import Nearby
 from sidecart.models.learning.vectors import BATCH, VectorLearner
+from sidecart.models.tables.groups import Namespace
 from sidecart.models.tables.layout import ON_SALE, POINCARE_WIDTH, SOLD_OUT
 from sidecart.models.tables.model import Model
 from sidecart.models.tables.records import Tensors
@@ -39,6 +40,7 @@ class Spaces:
         self._poincare = PoincareTrainer(
             PoincareSettings(dimensions=POINCARE_WIDTH, epochs=8, burn_in=1, update_epochs=2, seed=settings.seed)
         )
+        self._poincare_state = Namespace("poincare", self._poincare)
         self._by_poincare, self._by_graph = Nearby(model, "poincare", BALL), Nearby(model, "graph", FLAT)
         self._uses_network = settings.uses("graph") or settings.uses("encoder")
 
@@ -49,9 +51,22 @@ class Spaces:
     def _items(self, rows: np.ndarray) -> np.ndarray:
         return rows[np.isin(self.model.nodes.rows["status"][rows], (ON_SALE, SOLD_OUT))]
 
-    def _pairs(self, baskets: Sequence[Basket]) -> np.ndarray:
-        baskets = baskets if self.model.settings.uses("poincare") else ()
-        return draw_pairs(self.model.arrays(), baskets, _PAIRS_EACH, self._rng)[-_FIT_PAIRS:, 1:]
+    def _train_embeddings(self, baskets: Sequence[Basket], fitting: bool) -> np.ndarray:
+        """Fits or updates the Poincare vectors and the extra embedding. Returns the Poincare rows that changed.
+
+        There is one Poincare model. If the extra embedding is one, it supplies the table and no other is trained.
+        """
+        table, extra, settings = self.model.poincare, self.chosen, self.model.settings
+        moved = (extra.fit() if fitting else extra.refresh()) if extra else np.zeros(0, np.int32)
+        if not settings.uses("poincare"):
+            return moved[:0]
+        if extra and settings.embedding == "poincare":
+            table.put(moved, extra.coordinates(moved, POINCARE_WIDTH))
+            return moved
+        pairs = draw_pairs(self.model.arrays(), baskets, _PAIRS_EACH, self._rng)[-_FIT_PAIRS:, 1:]
+        moved = (self._poincare.fit if fitting else self._poincare.update)(table.rows, pairs)
+        table.changed[moved] = True
+        return moved
 
     def _search(self, rows: np.ndarray) -> None:
         poincare, vectors = self.model.poincare.rows, self.model.vectors.rows
@@ -73,11 +88,7 @@ class Spaces:
         """`rows` are the nodes that have changed. New items get vectors and neighbours; a few others' are renewed."""
         model, rows = self.model, self._items(rows)
         baskets, self.baskets.unpaired = self.baskets.newest(min(self.baskets.unpaired, _REFRESH_BASKETS)), 0
-        moved = self._poincare.update(model.poincare.rows, self._pairs(baskets))
-        model.poincare.changed[moved] = True
-        self._by_poincare.moved(model.poincare.rows, moved)
-        if self.chosen:
-            self.chosen.refresh()
+        self._by_poincare.moved(model.poincare.rows, self._train_embeddings(baskets, fitting=False))
         self.vectors.read_titles()
         new = rows[self.catalogue.descriptions.rows["encoded"][rows] == 0] if self._trained else rows[:0]
         self._encode(new := self._some(new, _RETRAIN_ITEMS))  # Retrainings get round to any more.
@@ -89,9 +100,7 @@ class Spaces:
         """Trains both from the baskets held, on a full schedule, and finds every item's neighbours."""
         model, baskets = self.model, list(self.baskets.kept)
         self.baskets.unpaired = self.baskets.untrained = 0
-        if self.chosen:
-            self.chosen.fit()
-        model.poincare.changed[self._poincare.fit(model.poincare.rows, self._pairs(baskets))] = True
+        self._train_embeddings(baskets, fitting=True)
         self.vectors.read_titles()
         sold = by_demand(model.nodes.rows, self._items(np.flatnonzero(model.nodes.rows["orders"])))
         batches = len(baskets) / BATCH * self._uses_network
@@ -152,13 +161,11 @@ class Spaces:
         self._by_graph.reset()
 
     def dump(self, whole: bool) -> Tensors:
-        learned = whole or self.model.poincare.changed.any()
         chosen = self.chosen.state.dump(whole) if self.chosen else {}
-        return chosen | self.vectors.dump(whole) | (self._poincare.tensors(whole) if learned else {})
+        return chosen | self.vectors.dump(whole) | self._poincare_state.dump(whole)
 
     def load(self, tensors: Tensors, whole: bool) -> None:
         self.vectors.load(tensors, whole)
         if self.chosen:
             self.chosen.state.load(tensors)
-        if whole or len(self.model.poincare.written(tensors)):
-            self._poincare.apply(tensors)
+        self._poincare_state.load(tensors)

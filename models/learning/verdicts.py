@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from sidecart.models.embeddings.table import Compartment
 from sidecart.models.satisfaction.live import SatisfactionLearner
 from sidecart.models.satisfaction.posterior import SatisfactionSettings
 from sidecart.models.shop import Lesson
+from sidecart.models.tables.groups import Namespace
 from sidecart.models.tables.model import Model
 
 
@@ -15,7 +15,7 @@ class Verdicts:
         # Only scores are read here, and they need fewer negatives than a ranking would.
         own = SatisfactionSettings(negatives=2, best_rating=settings.best_rating, seed=settings.seed)
         self._learner = SatisfactionLearner(own)
-        self.state = Compartment("satisfaction", self._learner)
+        self.state = Namespace("satisfaction", self._learner)
         self._lessons: list[Lesson] = []
 
     def add(self, lesson: Lesson) -> None:
@@ -27,7 +27,7 @@ class Verdicts:
         if lessons:
             rows = self._learner.learn(lessons, lambda item: known.get(item, 0))
             rows = rows[rows > 0]  # Row 0 stands for every unknown item.
-            self.model.nodes.put(rows, self._learner.standing(rows), "satisfaction")
+            self.model.nodes.put(rows, self._learner.item_scores(rows), "satisfaction")
 
     def forget(self, user_id: str) -> None:
         self.refresh()

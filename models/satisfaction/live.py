@@ -1,31 +1,48 @@
-"""Satisfaction in the pipeline: lessons in, and a standing for each item out.
+"""Satisfaction in the pipeline: events go in, and a score for each item comes out.
 
-An item's standing is the mean satisfaction of the shoppers who gave a verdict on it: half what each said, and half
-what the model then expects of them. Purchases that drew no verdict pull it towards zero, so ten refunds in a
-thousand sales hardly count and ten in twenty do.
+Feedback is a refund, a rating, a dwell time or any other engagement. An item's score is the mean satisfaction of the
+shoppers who gave feedback on it: half what each said, and half what the model then expects of them. Purchases that
+drew no feedback pull it towards zero, so ten refunds in a thousand sales hardly count and ten in twenty do.
 """
 
 from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
-from sidecart.models.embeddings.memory import RecentNames
-from sidecart.models.embeddings.table import Parts, Table
-from sidecart.models.patch import LEARNER_ONLY
-from sidecart.models.satisfaction.inference import Evidence
+from sidecart.models.satisfaction.inference import Observations
 from sidecart.models.satisfaction.posterior import Posterior, SatisfactionSettings
-from sidecart.models.satisfaction.signals import DWELL, PURCHASE, REFUND, Signals
+from sidecart.models.satisfaction.signals import DWELL, PURCHASE, REFUND, SignalScaler
 from sidecart.models.shop import Click, Engagement, Lesson, Order, Refund
+from sidecart.models.tables.groups import TableGroup
+from sidecart.models.tables.ids import IdMap, hashed
+from sidecart.models.tables.records import Records
 
-_SHOPPERS, _VERDICTS = 1 << 19, 1 << 18  # How many of the latest are remembered.
-_BACKLOG = 32  # Earlier purchases learned when a shopper gives a first verdict.
-_SILENT_SALE = 0.2  # What a purchase counts for as a verdict of zero.
-_DOUBT = 2.0  # Every item starts with this many verdicts of zero.
-_MOST_WEIGHT = 500.0  # Beyond this, old verdicts and sales fade, so an item can recover.
+_SHOPPERS, _FEEDBACK = 1 << 19, 1 << 18  # How many of the latest are remembered.
+_EARLIER_PURCHASES = 32  # How many are learned when a shopper first gives feedback.
+_PURCHASE_WEIGHT = 0.2  # A purchase counts as feedback with a score of zero, at this weight.
+_PRIOR_WEIGHT = 2.0  # Every item starts with this much feedback with a score of zero.
+_MOST_WEIGHT = 500.0  # Beyond this, old feedback and sales fade, so an item can recover.
 
 
-def _verdicts(lesson: Lesson) -> Iterator[tuple[str, str, float]]:
-    """(item, signal, value)"""
+class RecentIds(TableGroup):
+    """Rows for the latest `capacity` ids, kept as hashes. Once it is full, a new id takes the row of the oldest."""
+
+    def __init__(self, name: str, capacity: int) -> None:
+        self._ids, self._added, self._capacity = IdMap(name, reserved=0), Records(f"{name}_added", np.int64), capacity
+        super().__init__(self._ids, self._added)
+
+    def find(self, name: str) -> int | None:
+        return self._ids.rows.get(hashed(name))
+
+    def add(self, name: str) -> int:
+        added = int(self._added.rows[0])
+        self._ids.assign(row := added % self._capacity, hashed(name))
+        self._added.put(0, added + 1)
+        return row
+
+
+def _feedback(lesson: Lesson) -> Iterator[tuple[str, str, float]]:
+    """The feedback that an event holds, as (item, signal, value)."""
     event = lesson.event
     if isinstance(event, Click) and event.dwell > 0:
         yield event.item_id, DWELL, event.dwell
@@ -36,84 +53,83 @@ def _verdicts(lesson: Lesson) -> Iterator[tuple[str, str, float]]:
         yield from ((item, REFUND, 0.0) for item in event.items or whole)
 
 
-class SatisfactionLearner(Parts):
-    """Models only shoppers who have given a verdict, so a shop that sends none pays just for counting its sales."""
+class SatisfactionLearner(TableGroup):
+    """Models only shoppers who have given feedback, so a shop that sends none pays just for counting its sales."""
 
     def __init__(self, settings: SatisfactionSettings | None = None) -> None:
         self.settings = settings or SatisfactionSettings()
-        self._posterior, self._signals = Posterior(self.settings), Signals(self.settings.best_rating)
-        self._shoppers, self._given = RecentNames("shoppers", _SHOPPERS), RecentNames("verdicts", _VERDICTS)
-        self._repeats = Table(LEARNER_ONLY + "repeats")  # By row of `_given`.
-        self._tally = Table(LEARNER_ONLY + "tally", (2,))  # By item: weight, and weighted score.
-        self._parts = [
-            self._posterior,
-            self._signals,
-            self._shoppers,
-            self._given,
-            self._repeats,
-            self._tally,
-        ]
+        self._posterior, self._signals = Posterior(self.settings), SignalScaler(self.settings.best_rating)
+        self._shoppers = RecentIds("shoppers", _SHOPPERS)
+        self._given = RecentIds("verdicts", _FEEDBACK)  # Each is a (shopper, item, signal).
+        self._repeats = Records("repeats", np.float32, size=0)  # By row of `_given`: how often it was given.
+        self._totals = Records("tally", np.float32, (2,), size=0)  # By item: weight, and weighted score.
+        super().__init__(self._posterior, self._signals, self._shoppers, self._given, self._repeats, self._totals)
 
     def learn(self, lessons: Iterable[Lesson], row_of: Callable[[str], int]) -> np.ndarray:
-        """Returns the rows whose standing changed."""
+        """Returns the rows whose score changed."""
         outcomes, repeats, sales = [], [], []
         for lesson in lessons:
             user, bought = self._shoppers.find(lesson.user_id), []
             if isinstance(lesson.event, Order):
                 bought = [row_of(item) for item in lesson.event.items]
                 sales += bought
-            for item, signal, value in _verdicts(lesson):
+            for item, signal, value in _feedback(lesson):
                 if user is None:
-                    user = self._enrol(lesson.user_id)
-                    earlier = [item for order in lesson.before.past.orders[-_BACKLOG:] for item in order.items]
-                    bought = [row_of(item) for item in dict.fromkeys(earlier[-_BACKLOG:])]
+                    user = self._add_shopper(lesson.user_id)
+                    earlier = [
+                        item for order in lesson.before.past.orders[-_EARLIER_PURCHASES:] for item in order.items
+                    ]
+                    bought = [row_of(item) for item in dict.fromkeys(earlier[-_EARLIER_PURCHASES:])]
                 outcomes.append((user, row_of(item), signal, value))
                 repeats.append(self._count(f"{lesson.user_id}\0{item}\0{signal}"))
             if user is not None:
                 outcomes += [(user, item, PURCHASE, 0.0) for item in bought]
                 repeats += [1.0] * len(bought)
-        seen = self._signals.evidence(outcomes)
-        # The weights of one shopper's repeated verdicts add up to less than two, so nobody sinks an item alone.
+        seen = self._signals.observations(outcomes)
+        # The weights of one shopper's repeated feedback add up to less than two, so nobody sinks an item alone.
         seen = seen._replace(score_weight=seen.score_weight / np.square(repeats))
-        self._tally.grow(max(seen.items.max(initial=-1), max(sales, default=-1)) + 1)
-        self._posterior.learn(seen, len(self._tally), self.settings.update_sweeps)
-        return self._restate(seen, np.array(sales, np.int64))
+        self._totals.grow(max(seen.items.max(initial=-1), max(sales, default=-1)) + 1)
+        self._posterior.learn(seen, len(self._totals), self.settings.update_sweeps)
+        return self._accumulate(seen, np.array(sales, np.int64))
 
-    def standing(self, rows: np.ndarray) -> np.ndarray:
+    def item_scores(self, rows: np.ndarray) -> np.ndarray:
         """Around 0, in the units of scores."""
-        self._tally.grow(rows.max(initial=-1) + 1)
-        weights, totals = self._tally.rows[rows].T
-        return totals / (weights + _DOUBT)
+        self._totals.grow(rows.max(initial=-1) + 1)
+        weights, totals = self._totals.rows[rows].T
+        return totals / (weights + _PRIOR_WEIGHT)
 
     def forget_shopper(self, user_id: str) -> None:
         if (row := self._shoppers.find(user_id)) is not None:
-            self._posterior.users.clear(row)
+            self._posterior.users.upsert(row, 0)
 
     def forget_items(self, rows: np.ndarray) -> None:
-        """For rows that are about to stand for other items."""
-        for table in (self._tally, self._posterior.items):
-            table.clear(rows)
+        """Clears rows that are about to stand for other items."""
+        for table in (self._totals, self._posterior.items):
+            table.upsert(rows, 0)
 
-    def _enrol(self, user_id: str) -> int:
+    def _add_shopper(self, user_id: str) -> int:
         row = self._shoppers.add(user_id)
-        self._posterior.users.clear(row)
+        self._posterior.users.upsert(row, 0)
         return row
 
-    def _count(self, verdict: str) -> float:
-        row = self._given.find(verdict)
+    def _count(self, feedback: str) -> float:
+        """How many times this feedback has now been given."""
+        row = self._given.find(feedback)
         if row is None:
-            self._repeats.clear(row := self._given.add(verdict))
-        self._repeats.rows[row] += 1
-        self._repeats.touch(row)
+            self._repeats.upsert(row := self._given.add(feedback), 0)
+        self._repeats.put(row, self._repeats.rows[row] + 1)
         return float(self._repeats.rows[row])
 
-    def _restate(self, seen: Evidence, sales: np.ndarray) -> np.ndarray:
+    def _accumulate(self, seen: Observations, sales: np.ndarray) -> np.ndarray:
+        """Adds feedback and sales to the items' totals, and returns the rows whose score changed."""
         # The model alone expects any buyer to be pleased, so by it an item's first refund could count in its favour.
-        expected = self._posterior.forecast(seen.users, seen.items).score if len(seen.users) else 0
+        expected = self._posterior.predict(seen.users, seen.items).score if len(seen.users) else 0
         scores = (seen.score + expected) / 2
         rows, at = np.unique(np.append(seen.items, sales), return_inverse=True)
-        weights, totals = self._tally.rows[rows].T
-        weights = weights + np.bincount(at, np.append(seen.score_weight, np.full(len(sales), _SILENT_SALE)), len(rows))
+        weights, totals = self._totals.rows[rows].T
+        weights = weights + np.bincount(
+            at, np.append(seen.score_weight, np.full(len(sales), _PURCHASE_WEIGHT)), len(rows)
+        )
         totals = totals + np.bincount(at[: len(scores)], seen.score_weight * scores, len(rows))
-        self._tally.put(rows, np.column_stack([weights, totals]) / np.maximum(weights / _MOST_WEIGHT, 1)[:, None])
+        self._totals.put(rows, np.column_stack([weights, totals]) / np.maximum(weights / _MOST_WEIGHT, 1)[:, None])
         return rows[totals != 0]

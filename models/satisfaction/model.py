@@ -2,15 +2,17 @@
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, cast
 
 import msgspec
 import numpy as np
 
 from sidecart.models.embeddings import archive
-from sidecart.models.embeddings.ids import checked_id, checked_ids, positive
-from sidecart.models.satisfaction.posterior import Forecast, Posterior, SatisfactionSettings
-from sidecart.models.satisfaction.signals import PURCHASE, Signals
+from sidecart.models.embeddings.checks import checked_id, checked_ids, positive
+from sidecart.models.satisfaction.posterior import Posterior, Prediction, SatisfactionSettings
+from sidecart.models.satisfaction.signals import PURCHASE, SignalScaler
+from sidecart.models.tables.groups import TableGroup
+from sidecart.models.tables.ids import IdMap
 
 _NAME = "satisfaction"
 
@@ -32,12 +34,14 @@ def _outcome(given: Any) -> Outcome:
     return Outcome(*given)
 
 
-def _rows(rows: dict[str, int], names: Sequence[str]) -> np.ndarray:
-    return np.array([rows.get(name, -1) for name in checked_ids(names)], np.int64)
+def _rows(ids: IdMap, names: Sequence[str]) -> np.ndarray:
+    """-1 for a name that the model has not seen."""
+    return np.array([ids.rows.get(name, -1) for name in checked_ids(names)], np.int64)
 
 
 class Satisfaction:
-    """
+    """Predicts whether a shopper will buy an item, and how much they will like it.
+
     >>> model = Satisfaction().fit([("ann", "kettle"), ("ann", "kettle", "rating", 1), ("bo", "mug")])
     >>> bool(model.predict("ann", ["kettle"]).score[0] < 0)
     True
@@ -45,13 +49,13 @@ class Satisfaction:
 
     def __init__(self, **settings: Any) -> None:
         self.settings = msgspec.convert(settings, SatisfactionSettings)
-        self._posterior, self._signals = Posterior(self.settings), Signals(self.settings.best_rating)
-        self._users: dict[str, int] = {}
-        self._items: dict[str, int] = {}
+        self._posterior, self._signals = Posterior(self.settings), SignalScaler(self.settings.best_rating)
+        self._users, self._items = IdMap(archive.USER_IDS, reserved=0), IdMap(archive.ITEM_IDS, reserved=0)
+        self._state = TableGroup(self._posterior, self._signals, self._users, self._items)
 
     @property
     def items(self) -> list[str]:
-        return list(self._items)
+        return cast(list[str], self._items.names.copy())
 
     def fit(self, outcomes: Iterable[Outcome | tuple]) -> Self:
         return self._learn(outcomes, self.settings.sweeps)
@@ -60,13 +64,13 @@ class Satisfaction:
         """Adds outcomes that the model has not seen, at a cost that does not grow with the past."""
         return self._learn(outcomes, self.settings.update_sweeps)
 
-    def predict(self, user_ids: str | Sequence[str], item_ids: Sequence[str]) -> Forecast:
-        """One entry for each item, for one user or for one user each. Strangers get the prior, with its wide doubt."""
+    def predict(self, user_ids: str | Sequence[str], item_ids: Sequence[str]) -> Prediction:
+        """One entry for each item, for one user or for one user each. Strangers get the prior, which is wide."""
         items = _rows(self._items, item_ids)
         users = _rows(self._users, [user_ids] * len(items) if isinstance(user_ids, str) else user_ids)
         if len(users) != len(items):
             raise ValueError(f"there are {len(users)} users but {len(items)} items")
-        return self._posterior.forecast(users, items)
+        return self._posterior.predict(users, items)
 
     def probabilities(self, user_ids: Sequence[str], item_ids: Sequence[str]) -> np.ndarray:
         """(users, items): the probability of a purchase for every pairing."""
@@ -82,29 +86,25 @@ class Satisfaction:
         return [(items[row], float(probability[row])) for row in best if probability[row] >= 0]
 
     def scores(self, signal: str, values: Sequence[float]) -> np.ndarray:
-        """Raw values of a signal in the units of `Forecast.score`."""
+        """Raw values of a signal in the units of `Prediction.score`."""
         return self._signals.scores(signal, np.array(values, float))
 
     def save(self, directory: str | Path) -> None:
-        manifest = archive.Manifest(_NAME, msgspec.to_builtins(self.settings), self._items, self._users)
-        archive.write(directory, manifest, self._posterior.tensors(whole=True) | self._signals.tensors(whole=True))
+        archive.write(directory, _NAME, self.settings, self._state)
 
     @classmethod
     def load(cls, directory: str | Path) -> Self:
-        manifest, tensors = archive.read(directory)
-        if manifest.model != _NAME:
-            raise ValueError(f"{directory} holds a {manifest.model} model, not a {_NAME} model")
-        self = cls(**manifest.settings)
-        self._items, self._users = manifest.items, manifest.users
-        self._posterior.apply(tensors)
-        self._signals.apply(tensors)
+        saved = archive.read(directory)
+        if saved.name != _NAME:
+            raise ValueError(f"{directory} holds a {saved.name} model, not a {_NAME} model")
+        self = cls(**saved.settings)
+        self._state.load(saved.tensors, saved.whole)
         return self
 
     def _learn(self, outcomes: Iterable[Outcome | tuple], sweeps: int) -> Self:
-        users, items = self._users, self._items
         numbered = [
-            (users.setdefault(checked_id(user), len(users)), items.setdefault(checked_id(item), len(items)), *rest)
+            (self._users.row(checked_id(user)), self._items.row(checked_id(item)), *rest)
             for user, item, *rest in map(_outcome, outcomes)
         ]
-        self._posterior.learn(self._signals.evidence(numbered), len(items), sweeps)
+        self._posterior.learn(self._signals.observations(numbered), len(self._items.names), sweeps)
         return self

@@ -5,35 +5,36 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sidecart.models.embeddings.memory import Names
-from sidecart.models.embeddings.table import Parts, Table
-from sidecart.models.patch import LEARNER_ONLY
-from sidecart.models.satisfaction.inference import Evidence
+from sidecart.models.satisfaction.inference import Observations
+from sidecart.models.tables.groups import TableGroup
+from sidecart.models.tables.ids import IdMap, hashed
+from sidecart.models.tables.records import Records
 
 PURCHASE, REFUND, RATING, DWELL = "purchase", "refund", "rating", "dwell"
 
 _REFUND_SCORE = -2.0
 _ORDINARY_RATING, _RATING_SPREAD = 0.7, 0.2  # As shares of the best rating: 3.5 stars, and one star.
-_DWELL_WEIGHT = 0.2  # A look says less than a verdict.
+_DWELL_WEIGHT = 0.2  # Time on a page says less than a rating or a refund.
 _EXTREME = 3.0
 
 
-class Signals(Parts):
+class SignalScaler(TableGroup):
     """Ratings have a fixed meaning. Amounts (hours, plays, seconds) are logged, and compared with those seen so far."""
 
     def __init__(self, best_rating: float) -> None:
         self._best_rating = best_rating
-        self._names = Names("signals")
-        self._sums = Table(LEARNER_ONLY + "signal_sums", (3,), np.float64)  # Of the powers 0, 1 and 2.
-        self._parts = [self._names, self._sums]
+        self._names = IdMap("signals", reserved=0)
+        self._sums = Records("signal_sums", np.float64, (3,), size=0)  # Count, sum and sum of squares.
+        super().__init__(self._names, self._sums)
 
     def scores(self, signal: str, values: np.ndarray) -> np.ndarray:
+        """Raw values of a signal as scores."""
         if signal == REFUND:
             return np.full(len(values), _REFUND_SCORE)
         if signal == RATING:
             standard = (values / self._best_rating - _ORDINARY_RATING) / _RATING_SPREAD
         else:
-            row = self._names.find(signal)
+            row = self._names.rows.get(hashed(signal))
             if row is None:
                 raise ValueError(f"the model has not seen the signal {signal!r}")
             count, total, squares = self._sums.rows[row]
@@ -41,7 +42,7 @@ class Signals(Parts):
             standard = (_logged(values) - total / count) / math.sqrt((1 + max(squares - total**2 / count, 0)) / count)
         return np.clip(standard, -_EXTREME, _EXTREME)
 
-    def evidence(self, outcomes: Sequence[tuple]) -> Evidence:
+    def observations(self, outcomes: Sequence[tuple]) -> Observations:
         """From (user row, item row, signal, value). Also takes the values into its idea of what is ordinary."""
         users, items, signals, values = zip(*outcomes, strict=True) if outcomes else ((),) * 4
         amounts = np.array(values, float)
@@ -56,11 +57,11 @@ class Signals(Parts):
             if signal not in (REFUND, RATING):
                 self._observe(signal, amounts[at])
             score[at], weight[at] = self.scores(signal, amounts[at]), _DWELL_WEIGHT if signal == DWELL else 1
-        return Evidence(np.array(users, np.int64), np.array(items, np.int64), bought, bought, score, weight)
+        return Observations(np.array(users, np.int64), np.array(items, np.int64), bought, bought, score, weight)
 
     def _observe(self, signal: str, values: np.ndarray) -> None:
-        row = np.array([self._names.row(signal)])
-        self._sums.grow(len(self._names))
+        row = np.array([self._names.row(hashed(signal))])
+        self._sums.grow(len(self._names.names))
         self._sums.put(row, self._sums.rows[row] + np.vander(_logged(values), 3, increasing=True).sum(axis=0))
 
 

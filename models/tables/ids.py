@@ -2,10 +2,16 @@
 
 import msgspec
 import numpy as np
+from xxhash import xxh3_64_intdigest
 
 from sidecart.models.tables.records import Tensors
 
 Name = str | tuple[str, ...] | int  # An item's id, a category path, or the hash of an id that must not be stored.
+
+
+def hashed(name: str) -> int:
+    """A 64-bit stand-in for a name that must not be stored, such as a shopper's id."""
+    return xxh3_64_intdigest(name.encode())
 
 
 class IdMap:

@@ -1,4 +1,4 @@
-"""Tables of fixed-size records, which travel in a patch as bytes."""
+"""The growable table in which every model keeps its numbers, stored whole or as the rows that changed."""
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -10,16 +10,23 @@ _SPARE = 0.05
 
 
 def _plain(rows: np.ndarray) -> np.ndarray:
+    """Records as bytes, since a tensor has no fields."""
     return rows.view(np.uint8).reshape(len(rows), rows.itemsize) if rows.dtype.names else rows
 
 
 def _opaque(rows: np.ndarray) -> np.ndarray:
-    """numpy copies such a row in one move, rather than field by field."""
+    """Each row as one block of bytes, which numpy copies in one move rather than field by field."""
     return rows.reshape(-1).view(np.dtype((np.void, rows[:1].nbytes)))
 
 
 class Records:
-    """New rows are zero. Write through `rows` and set `changed`; `grow` may move both."""
+    """An array of rows that remembers which of them changed, so that a model version can hold only those.
+
+    Write with `put`, or write to `rows` and mark `changed` yourself. New rows are zero. Growing may move both arrays,
+    so keep no reference to them across it. A row is a numpy record, or an array of `shape`.
+
+    Whole, a table is the tensors `NAME/values` and `NAME/length`. A delta is `NAME/rows` and `NAME/values`.
+    """
 
     def __init__(self, name: str, dtype: DTypeLike, shape: tuple[int, ...] = (), size: int = 1) -> None:
         self.name = name
@@ -51,8 +58,14 @@ class Records:
             self.rows, self.changed = store[:size], marks[:size]
 
     def put(self, rows: np.ndarray | int, values: object, field: str | None = None) -> None:
+        """Writes these rows, or one field of them."""
         (self.rows[field] if field else self.rows)[rows] = values
         self.changed[rows] = True
+
+    def upsert(self, rows: np.ndarray | int, values: object) -> None:
+        """As `put`, but the table first grows to hold the rows."""
+        self.grow(rows + 1 if isinstance(rows, int) else int(rows.max(initial=-1)) + 1)
+        self.put(rows, values)
 
     def dump(self, whole: bool) -> Tensors:
         """Every row, as a view; or a copy of those changed since the last call."""

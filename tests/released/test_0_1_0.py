@@ -8,6 +8,7 @@ recorded.json, in the archive, has the events and what that release made of them
 import base64
 import json
 import tarfile
+from collections import defaultdict
 from pathlib import Path
 
 import msgspec
@@ -16,11 +17,13 @@ import pytest
 
 from sidecart.models.embeddings.embedding import Embedding
 from sidecart.models.satisfaction.model import Satisfaction
+from sidecart.models.trainer import Trainer
 from sidecart.streams.engine import codec
 from sidecart.streams.offline.lessons import lessons_from
 from sidecart.streams.offline.simulate import Simulation
 from sidecart.streams.runtime.releases import Releases
 from sidecart.streams.settings import Settings
+from sidecart.streams.store.loading import route_to_newest
 from sidecart.streams.store.versions import ModelStore
 from tests.support import events
 from tests.support.reference import parsed, restored
@@ -123,6 +126,25 @@ def test_the_learner_keeps_its_tally_learns_no_order_again_and_writes_a_version_
     lists = lists_from(model, [events.view(anchor, anchor, 70_000) for anchor in ("biscuits", "pasta-0")])
     assert items_of(lists["biscuits"])[0] == "coffee-0"
     assert "sauce-0" in items_of(lists["pasta-0"])[:3]
+
+
+@pytest.mark.parametrize("store", ["model", "model-with-embedding"])
+def test_the_learner_keeps_every_row_of_its_embedding_and_satisfaction_models(folder, store):
+    patches = route_to_newest(ModelStore(str(folder / store))).patches
+    stored = defaultdict(dict)
+    for tensors in (patch.tensors for patch in patches):
+        for name in (key.removesuffix(".rows") for key in tensors if key.endswith(".rows")):
+            stored[name].update(zip(tensors[f"{name}.rows"].tolist(), tensors[name].tolist(), strict=True))
+    assert stored["learner/memory"]
+    assert stored["learner/satisfaction/learner/shoppers"]
+    restored = Trainer.restore(patches).snapshot().tensors
+    for old_name, rows in stored.items():
+        name = old_name.replace("/learner/", "/").replace("learner/memory", "learner/poincare/memory")
+        if f"{name}/text" in restored:
+            values = msgspec.msgpack.decode(restored[f"{name}/text"].data)
+        else:
+            values = restored[f"{name}/values"].tolist()
+        assert {row: values[row] for row in rows} == rows, name
 
 
 def test_changelog_records_give_back_every_fact_of_every_shopper(recorded):

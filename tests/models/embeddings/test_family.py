@@ -1,6 +1,7 @@
 """What every embedding model must do, on a shop whose baskets never leave their aisle."""
 
 import json
+from copy import deepcopy
 from functools import cache
 
 import numpy as np
@@ -8,8 +9,7 @@ import pytest
 
 from sidecart.models.embeddings import family
 from sidecart.models.embeddings.embedding import Embedding
-from sidecart.models.embeddings.trails import Trails
-from sidecart.models.patch import LEARNER_ONLY
+from sidecart.models.embeddings.sequences import Sequences
 
 AISLES, SIZE = 12, 6
 QUICK = {"bert4rec": {"epochs": 8, "batch": 256, "layers": 1, "length": 8}}
@@ -101,17 +101,16 @@ def test_a_loaded_model_continues_as_the_original_does(name, model):
 def test_patches_carry_only_what_changed_and_resume_exactly(name):
     shape = settings(name) | ({"epochs": 1, "batch": 4096} if name == "bert4rec" else {"epochs": 1})
     source, copy = family.create(name, **shape), family.create(name, **shape)
-    source.fit(Trails.of(basket_rows(count=2000, aisles=500)))
-    copy.apply(source.tensors(whole=True))
+    source.fit(Sequences.of(basket_rows(count=2000, aisles=500)))
+    copy.load(deepcopy(source.dump(whole=True)), whole=True)
     before = source.vectors.copy()
-    changed = source.update(Trails.of([[0, 1, 3005]]))
-    patch = source.tensors(whole=False)
+    changed = source.update(Sequences.of([[0, 1, 3005]]))
+    patch = source.dump(whole=False)
     assert set(np.flatnonzero((source.vectors[:3000] != before).any(axis=1))) | {3005} == set(changed)
-    assert max(len(rows) for key, rows in patch.items() if key.endswith(".rows")) < 200
-    assert {key for key in patch if not key.startswith(LEARNER_ONLY)} == {"vectors", "vectors.rows"}
-    copy.apply(patch)
+    assert max(len(rows) for key, rows in patch.items() if key.endswith("/rows")) < 200
+    copy.load(patch, whole=False)
     for each in (source, copy):
-        each.update(Trails.of(basket_rows(count=50, seed=1)))
+        each.update(Sequences.of(basket_rows(count=50, seed=1)))
     assert np.array_equal(source.vectors, copy.vectors)
 
 
@@ -147,6 +146,6 @@ def test_damaged_or_newer_files_are_refused(model, tmp_path):
     weights.write_bytes(weights.read_bytes()[:-1])
     with pytest.raises(ValueError, match="damaged"):
         Embedding.load(tmp_path)
-    (tmp_path / "model.json").write_text(json.dumps({"format": 2}))
-    with pytest.raises(ValueError, match="format 2"):
+    (tmp_path / "model.json").write_text(json.dumps({"format": 3}))
+    with pytest.raises(ValueError, match="format 3"):
         Embedding.load(tmp_path)

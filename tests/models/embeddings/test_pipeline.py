@@ -75,6 +75,18 @@ def test_as_input_alone_it_shapes_the_item_encoder_and_offers_nothing():
     assert not offered([one], "3/0")
 
 
+def test_a_poincare_embedding_supplies_the_recommenders_own_poincare_vectors():
+    trainer = Trainer(ModelSettings(embedding="poincare", embedding_settings={"dimensions": 5}))
+    trainer.learn(history(100))
+    trainer.refresh()
+    recommender, patch = Recommender(), trainer.snapshot()
+    recommender.apply(patch)
+    (point,) = recommender.poincare(["0/1"])
+    assert point[:5].all()
+    assert not point[5:].any()
+    assert point[:5].tolist() in patch.tensors["learner/embedding/vectors/values"].tolist()
+
+
 def test_a_bad_setting_is_named():
     with pytest.raises(ValueError, match="unknown field `p`"):
         Trainer(ModelSettings(embedding="item2vec", embedding_settings={"p": 2}))

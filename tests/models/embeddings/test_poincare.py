@@ -1,9 +1,11 @@
+from copy import deepcopy
+
 import numpy as np
 import pytest
 
 from sidecart.models.embeddings.descent import descend
 from sidecart.models.embeddings.negatives import Negatives
-from sidecart.models.embeddings.neighbours import Neighbours
+from sidecart.models.embeddings.neighbours import NeighbourIndex
 from sidecart.models.embeddings.poincare import EuclideanTrainer, LorentzTrainer, PoincareSettings, PoincareTrainer
 from sidecart.models.embeddings.spaces import BALL, FLAT, HYPERBOLOID, SPHERE
 
@@ -56,7 +58,7 @@ def test_a_step_follows_the_riemannian_gradient(kind, dimensions):
         gradient *= (1 - (start**2).sum(1, keepdims=True)) ** 2 / 4
     if kind is LorentzTrainer:
         gradient += start * (start * gradient).sum(1, keepdims=True)
-    # Three negatives are to be skipped, and the rest fill more than one set of lanes.
+    # Three negatives are to be skipped.
     moved, negatives = start.copy(), Negatives(np.array([2, 0, -1, 1, *[3] * 20], np.int32), 24, 1)
     descend(moved, np.array([[0, 1]], np.int32), negatives, 1e-3, kind.geometry, False)
     np.testing.assert_allclose((start - moved) / 1e-3, gradient, atol=1e-3)
@@ -96,11 +98,11 @@ def test_an_update_places_a_new_item_and_reports_the_few_rows_that_moved():
 def test_a_resumed_trainer_continues_identically():
     trainer, vectors = fitted(memory=500)
     resumed = PoincareTrainer(trainer.settings)
-    resumed.apply(trainer.tensors(whole=True))
+    resumed.load(deepcopy(trainer.dump(whole=True)), whole=True)
     trainer.update(vectors, aisle_pairs(200, 20, seed=1))
-    patch = trainer.tensors(whole=False)
-    assert len(patch["learner/memory"]) <= 20
-    resumed.apply(patch)
+    patch = trainer.dump(whole=False)
+    assert len(patch["memory/rows"]) <= 20
+    resumed.load(patch, whole=False)
     copy = vectors.copy()
     trainer.update(vectors, aisle_pairs(200, 20, seed=2))
     resumed.update(copy, aisle_pairs(200, 20, seed=2))
@@ -125,7 +127,7 @@ def test_bad_arrays_are_refused(vectors, pairs, cause):
 @pytest.mark.parametrize("space", [BALL, HYPERBOLOID, FLAT, SPHERE])
 def test_faiss_agrees_with_exact_distance_on_trained_vectors(space):
     vectors = fitted(kind=LorentzTrainer if space is HYPERBOLOID else PoincareTrainer, epochs=100, rate=1.0)[1]
-    index = Neighbours(8, space)
+    index = NeighbourIndex(8, space)
     index.update(vectors, np.arange(200))
     assert np.array_equal(index.search(vectors, vectors, 5).rows, exact(space, vectors, vectors, 5))
 
@@ -134,7 +136,7 @@ def test_faiss_agrees_with_exact_distance_at_the_rim():
     rng = np.random.default_rng(0)
     vectors = 1 + rng.normal(0, 1e-4, (500, 8))
     vectors = (vectors / np.linalg.norm(vectors, axis=1, keepdims=True) * (1 - 2e-5)).astype(np.float32)
-    index = Neighbours(8)
+    index = NeighbourIndex(8)
     index.update(vectors, np.arange(500))
     assert np.array_equal(index.search(vectors, vectors[:50], 10).rows, exact(BALL, vectors, vectors[:50], 10))
 
@@ -142,7 +144,7 @@ def test_faiss_agrees_with_exact_distance_at_the_rim():
 @pytest.mark.parametrize("exact_up_to", [10_000, 100])
 def test_the_index_follows_rows_that_move_or_arrive(exact_up_to):
     trainer, vectors = fitted(1000, spare=100)
-    index = Neighbours(8, exact_up_to=exact_up_to, visits=8)
+    index = NeighbourIndex(8, exact_up_to=exact_up_to, visits=8)
     index.update(vectors, np.arange(1000))
     vectors[:100] = vectors[:100][::-1]
     index.update(vectors, np.arange(100))
@@ -151,7 +153,7 @@ def test_the_index_follows_rows_that_move_or_arrive(exact_up_to):
 
 
 def test_a_short_index_pads_its_answer():
-    vectors, index = fitted()[1], Neighbours(8)
+    vectors, index = fitted()[1], NeighbourIndex(8)
     assert index.search(vectors, vectors[:1], 2).rows.tolist() == [[-1, -1]]
     index.update(vectors, np.array([7]))
     rows, distances = index.search(vectors, vectors[[7]], 2)

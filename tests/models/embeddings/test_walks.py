@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from sidecart.models.embeddings.embedding import Embedding
-from sidecart.models.embeddings.trails import Trails
+from sidecart.models.embeddings.sequences import Sequences
 from sidecart.models.embeddings.walks import Graph, walk
 from sidecart.models.shop import Click, Engagement, Lesson, Order, Past, Product, Visit
 
@@ -34,16 +34,16 @@ def test_eges_places_an_item_that_nobody_has_bought_by_its_category(described_fi
     assert {near.item_id for near in model.nearest("cold", 6)} == {f"5/{n}" for n in range(6)}
 
 
-def test_pairs_stay_within_a_trail_and_skip_what_was_learned():
-    trails = Trails.of([[1, 2, 3, 4], [], [5, 5, 6]], learned=[2, 0, 0])
-    assert trails.pairs(2).tolist() == [[1, 3], [2, 3], [2, 4], [3, 4], [5, 6], [5, 6]]
+def test_pairs_stay_within_a_sequence_and_skip_what_was_learned():
+    sequences = Sequences.of([[1, 2, 3, 4], [], [5, 5, 6]], context=[2, 0, 0])
+    assert sequences.pairs(2).tolist() == [[1, 3], [2, 3], [2, 4], [3, 4], [5, 6], [5, 6]]
 
 
-def test_lessons_become_trails_with_their_context():
+def test_events_become_sequences_with_their_context():
     hour = 3_600_000
     clicks = (Click(0, "view", "1"), Click(hour, "view", "2"), Click(hour, "uncart", "3"))
     before = Visit(hour, Past((Order(0, "a", ("4",), (1,), (0,)),)), clicks[:2], clicks[2:])
     events = [Click(hour, "cart", "5"), Order(hour, "b", ("6", "7"), (1, 1), (0, 0)), Engagement(hour, "e", "8", "", 1)]
-    trails = Trails.of_lessons([Lesson("u", event, before) for event in events], int)
-    assert (trails.items.tolist(), trails.starts.tolist()) == ([2, 5, 4, 6, 7], [0, 2, 5])
-    assert trails.fresh.tolist() == [False, True, False, True, True]
+    sequences = Sequences.of_events([Lesson("u", event, before) for event in events], int)
+    assert (sequences.items.tolist(), sequences.starts.tolist()) == ([2, 5, 4, 6, 7], [0, 2, 5])
+    assert sequences.is_target.tolist() == [False, True, False, True, True]

@@ -9,7 +9,7 @@ from sidecart.models.trainer import Trainer
 
 HOUR = 3_600_000
 ORDERS = 160
-VERDICTS = {
+FEEDBACK = {
     "refund": lambda order, item: Refund(order.ts + 1, order.id, order.id, (item,)),
     "rating": lambda order, item: Engagement(order.ts + 1, order.id, item, "rating", 1),
 }
@@ -24,7 +24,7 @@ def sales():
 def complaints(signal, item):
     for sale in sales():
         if item in sale.event.items:
-            yield Lesson(sale.user_id, VERDICTS[signal](sale.event, item), Visit(sale.event.ts, Past((sale.event,))))
+            yield Lesson(sale.user_id, FEEDBACK[signal](sale.event, item), Visit(sale.event.ts, Past((sale.event,))))
 
 
 def scores(*patches):
@@ -48,7 +48,7 @@ def odds_after(lessons, bad, good, **settings):
     return listed[bad] / listed[good]
 
 
-@pytest.mark.parametrize("signal", VERDICTS)
+@pytest.mark.parametrize("signal", FEEDBACK)
 @pytest.mark.parametrize(("bad", "good"), [("red", "green"), ("green", "red")])
 def test_an_item_that_keeps_disappointing_sinks_below_its_equal(signal, bad, good):
     assert odds_after(list(complaints(signal, bad)), bad, good) < 0.5 < odds_after([], bad, good)
@@ -61,7 +61,7 @@ def test_the_setting_weighs_it():
     assert double < usual < none
 
 
-def test_batch_training_takes_verdicts_too():
+def test_batch_training_takes_feedback_too():
     trainer = Trainer()
     trainer.fit([], sorted([*sales(), *complaints("rating", "red")], key=lambda lesson: lesson.event.ts), print)
     listed = scores(trainer.snapshot())

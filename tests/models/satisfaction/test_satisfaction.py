@@ -3,7 +3,17 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from sidecart.models.satisfaction.inference import EXTRAS, ITEM_BIAS, SCALE, USER_BIAS, Belief, Evidence, Inference
+from sidecart.models.satisfaction.inference import (
+    EXTRAS,
+    ITEM_BIAS,
+    SCALE,
+    USER_BIAS,
+    Gaussians,
+    Inference,
+    Observations,
+    affinity,
+    score_moments,
+)
 from sidecart.models.satisfaction.model import Satisfaction
 
 USERS, CAMPS, SIZE = 120, 4, 12
@@ -34,7 +44,25 @@ def model():
 def prior(rng, count, constants):
     mean, variance = rng.normal(0, 0.1, (3 + EXTRAS, count)), np.ones((3 + EXTRAS, count))
     mean[constants], variance[constants] = 1, 0
-    return Belief(mean, variance)
+    return Gaussians(mean, variance)
+
+
+def divergence(posterior, prior):
+    free = prior.variance > 0
+    ratio = posterior.variance[free] / prior.variance[free]
+    return np.sum(ratio - 1 - np.log(ratio) + (posterior.mean - prior.mean)[free] ** 2 / prior.variance[free]) / 2
+
+
+def lower_bound(inference, priors, gamma, seen):
+    """The evidence lower bound up to a constant, where the earlier residuals are (1, 1)."""
+    sides = inference.users, inference.items
+    f = mean, variance = affinity(*sides, seen.users, seen.items)
+    xi = np.sqrt(mean**2 + variance)
+    purchases = seen.bought_weight @ ((seen.bought - 0.5) * mean - np.logaddexp(xi / 2, -xi / 2))
+    score, spread = score_moments(*sides, seen.users, seen.items, f)
+    weight, error = 1 + seen.score_weight.sum(), 1 + seen.score_weight @ ((seen.score - score) ** 2 + spread)
+    scores = -(weight * np.log(inference.noise) + error / inference.noise) / 2
+    return gamma * purchases + (1 - gamma) * scores - sum(map(divergence, sides, priors))
 
 
 @pytest.mark.parametrize("gamma", [0.0, 0.3, 0.75, 1.0])
@@ -43,14 +71,15 @@ def test_the_bound_never_falls(gamma):
     users, items = rng.integers(40, size=900), rng.integers(30, size=900)
     taste = (rng.normal(size=(40, 2))[users] * rng.normal(size=(30, 2))[items]).sum(axis=1)
     bought = (taste + rng.logistic(size=900) > 0).astype(float)
-    seen = Evidence(
+    seen = Observations(
         users, items, bought, rng.choice([0, 1.0], 900), taste + rng.normal(size=900), bought * rng.random(900)
     )
-    inference = Inference(prior(rng, 40, [ITEM_BIAS]), prior(rng, 30, [USER_BIAS, SCALE]), gamma, (1.0, 1.0))
-    bounds = [inference.bound(seen)]
+    priors = prior(rng, 40, [ITEM_BIAS]), prior(rng, 30, [USER_BIAS, SCALE])
+    inference = Inference(*priors, gamma, (1.0, 1.0))
+    bounds = [lower_bound(inference, priors, gamma, seen)]
     for _ in range(60):
         inference.sweep(seen)
-        bounds.append(inference.bound(seen))
+        bounds.append(lower_bound(inference, priors, gamma, seen))
     assert all(later >= earlier - 1e-9 for earlier, later in pairwise(bounds))
     assert bounds[-1] > bounds[0] + 100
 
