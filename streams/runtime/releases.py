@@ -32,6 +32,7 @@ class Releases:
         self._settings, self._store = settings, ModelStore(settings.model)
         route = route_to_newest(self._store)
         self.head = route and route.version
+        self.quarantines = self.head.provenance.quarantines if self.head else []
         patches = route.patches if route else []
         self.trainer = Trainer.restore(patches, settings.learning.device) if route else Trainer(settings.learning)
         self._passed = next(self._store.sound(held_back=False), None)
@@ -92,7 +93,7 @@ class Releases:
             patch = self.trainer.snapshot()  # A delta would rest on the bad numbers.
         score, held_back = self._gate.judge(deepcopy(patch) if patch.whole else patch, unseen, self._learned)
         marks = msgspec.to_builtins(bookmark, str_keys=True)
-        provenance = Provenance("learner", marks, self.trainer.tally(), score, held_back)
+        provenance = Provenance("learner", marks, self.trainer.tally(), score, held_back, quarantines=self.quarantines)
         head = self.head = self._store.write(patch, self.head, provenance)
         self._learned = []
         monitoring.VERSIONS.labels("held_back" if held_back else "released").inc()

@@ -53,6 +53,8 @@ class Provenance(Struct, frozen=True):
     score: float | None = None  # NDCG@10 on recent orders.
     held_back: str | None = None  # Why workers must not use it.
     same_as: int | None = None  # The version that this whole one restates, which spares its users the loading.
+    quarantines: list[dict[str, Any]] = []  # The events that were kept from it: `engine.quarantine.Quarantine`s.
+    as_of: float | None = None  # For a copy of an earlier version: when that one was written.
 
 
 class Version(Struct, frozen=True):
