@@ -136,7 +136,7 @@ def test_the_learner_keeps_every_row_of_its_embedding_and_satisfaction_models(fo
         for name in (key.removesuffix(".rows") for key in tensors if key.endswith(".rows")):
             stored[name].update(zip(tensors[f"{name}.rows"].tolist(), tensors[name].tolist(), strict=True))
     assert stored["learner/memory"]
-    assert stored["learner/satisfaction/learner/shoppers"]
+    assert stored["learner/satisfaction/learner/shoppers" if store == "model" else "learner/embedding/vectors"]
     restored = Trainer.restore(patches).snapshot().tensors
     for old_name, rows in stored.items():
         name = old_name.replace("/learner/", "/").replace("learner/memory", "learner/poincare/memory")
