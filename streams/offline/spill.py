@@ -1,10 +1,12 @@
 """What lets a log be larger than memory. The files are in TMPDIR, and go when the objects do."""
 
-import heapq
+import sys
 from collections.abc import Iterator
+from functools import cached_property
+from itertools import pairwise
 from math import inf
-from tempfile import TemporaryDirectory, TemporaryFile
-from typing import IO
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import msgspec
 from rocksdict import Options, Rdict
@@ -15,49 +17,66 @@ from sidecart.streams.engine.shopper import Shopper
 from sidecart.streams.events.facts import Event, Move
 from sidecart.streams.runtime.table import ShopperTable
 
-RUN_EVENTS = 500_000
-BLOCK_EVENTS = 1000
+RUN_EVENTS = 500_000  # Held in memory at once.
+BLOCK_EVENTS = 5000  # In a row group of a file: the least that can be read from it.
 EVENTS_BETWEEN_WRITES = 200_000
 
-_decode_block = msgspec.msgpack.Decoder(list[codec.PackedMove]).decode
+_decode_move = msgspec.msgpack.Decoder(codec.PackedMove).decode
 
 
-def _when(event: Event) -> tuple[int, bool]:
-    return event.fact.ts, isinstance(event.fact, Order)
+def _sort_key(event: Event) -> int:
+    """By time. At one instant, clicks come before the order that they led to."""
+    return 2 * event.fact.ts + isinstance(event.fact, Order)
 
 
 class Timeline:
-    """Takes events in any order, and gives them once in time order: a stable merge sort."""
+    """Takes events in any order, and gives them back in time order. Those with equal times keep their order.
+
+    A long log goes to disk as sorted Parquet files. It is read back one span of time after another, each chosen to
+    hold about `RUN_EVENTS`, since polars would load the whole log to sort it at once.
+    """
 
     def __init__(self) -> None:
         self._events: list[Event] = []
-        self._runs: list[Iterator[Event]] = []
+        self._files: list[Path] = []
+        self._block_starts: list[int] = []  # The first key of every row group: a sample of when the events happen.
+
+    @cached_property
+    def _folder(self) -> TemporaryDirectory[str]:
+        return TemporaryDirectory(prefix="sidecart-", ignore_cleanup_errors=True)
 
     def add(self, event: Event) -> None:
         self._events.append(event)
         if len(self._events) >= RUN_EVENTS:
-            self._runs.append(_read_run(_write_run(sorted(self._events, key=_when))))
-            self._events = []
+            self._spill()
 
     def __iter__(self) -> Iterator[Event]:
-        self._events.sort(key=_when)
-        return heapq.merge(*self._runs, self._events, key=_when)
+        if not self._files:
+            return iter(sorted(self._events, key=_sort_key))
+        if self._events:
+            self._spill()
+        return self._read()
 
+    def _spill(self) -> None:
+        import polars as pl  # Slow to import, and a short log never needs it.
 
-def _write_run(events: list[Event]) -> IO[bytes]:
-    file = TemporaryFile()  # noqa: SIM115 - `_read_run` closes it.
-    for start in range(0, len(events), BLOCK_EVENTS):
-        moves = (Move(event.user_id, (event.fact,)) for event in events[start : start + BLOCK_EVENTS])
-        block = msgspec.msgpack.encode([codec.pack_move(move) for move in moves])
-        file.write(len(block).to_bytes(4) + block)
-    file.seek(0)
-    return file
+        moves = (codec.pack_move(Move(event.user_id, (event.fact,))) for event in self._events)
+        columns = {"key": list(map(_sort_key, self._events)), "move": list(map(msgspec.msgpack.encode, moves))}
+        run = pl.DataFrame(columns).sort("key", maintain_order=True)
+        self._files.append(Path(self._folder.name, f"{len(self._files)}.parquet"))
+        run.write_parquet(self._files[-1], compression="lz4", row_group_size=BLOCK_EVENTS)
+        self._block_starts += run["key"].gather_every(BLOCK_EVENTS).to_list()
+        self._events = []
 
+    def _read(self) -> Iterator[Event]:
+        import polars as pl
 
-def _read_run(file: IO[bytes]) -> Iterator[Event]:
-    with file:
-        while size := int.from_bytes(file.read(4)):
-            for move in map(codec.unpack_move, _decode_block(file.read(size))):
+        log = pl.scan_parquet(self._files, glob=False)
+        starts = sorted(self._block_starts)[:: RUN_EVENTS // BLOCK_EVENTS]
+        for start, end in pairwise([*starts, sys.maxsize]):
+            span = log.filter(pl.col("key").is_between(start, end, closed="left")).sort("key", maintain_order=True)
+            for packed in span.collect()["move"]:
+                move = codec.unpack_move(_decode_move(packed))
                 yield Event(move.user_id, move.facts[0])
 
 

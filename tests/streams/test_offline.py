@@ -18,6 +18,16 @@ def test_spilling_to_disk_changes_no_lesson(monkeypatch):
     assert len(in_memory[1]) > 2000
 
 
+def test_a_spilled_timeline_keeps_the_order_of_equal_times_and_can_be_read_again(monkeypatch):
+    monkeypatch.setattr(spill, "RUN_EVENTS", 20)
+    monkeypatch.setattr(spill, "BLOCK_EVENTS", 4)
+    events = list(parsed(cart(f"u{n}", "a", n * 7 % 5) for n in range(130)))
+    timeline = spill.Timeline()
+    for event in events:
+        timeline.add(event)
+    assert list(timeline) == list(timeline) == sorted(events, key=lambda event: event.fact.ts)
+
+
 def test_what_an_erasure_covers_is_not_learned_even_under_a_merged_id():
     log = [
         purchase("guest", "o", "ab", 1),
