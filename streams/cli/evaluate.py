@@ -40,7 +40,7 @@ def evaluate(
     from rich.console import Console
 
     from sidecart.streams.evaluation import report
-    from sidecart.streams.evaluation.study import Plan, study
+    from sidecart.streams.evaluation.holdout import EvaluationPlan, evaluate_log
     from sidecart.streams.events.files import read_events
     from sidecart.streams.offline.lessons import lessons_from
 
@@ -52,8 +52,8 @@ def evaluate(
     except ValueError as error:
         raise SidecartError(str(error)) from error
     products, lessons = lessons_from(read_events(files, settings.input.describing()))
-    plan = Plan(test_share, settings.count, settings.frozen, probes)
-    result = study(products, lessons, learning, plan, lambda step: echo(step, err=True))
+    plan = EvaluationPlan(settings.count, settings.frozen, probes)
+    result = evaluate_log(products, lessons, learning, test_share, plan, lambda step: echo(step, err=True))
     if json:
         options.print_json(result)
     else:

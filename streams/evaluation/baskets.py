@@ -1,4 +1,4 @@
-"""A log's orders as a matrix: the plain methods that the model is compared with, and which pairs are complements."""
+"""A log's orders as a matrix: the baselines that the model is compared with, and which pairs are complements."""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -6,10 +6,10 @@ from functools import lru_cache
 import numpy as np
 from scipy import sparse
 
-from sidecart.models.shop import Lesson, Order, Product
+from sidecart.models.shop import DAY_MS, Lesson, Order, Product
 from sidecart.models.tables.facts import FAMILY_LEVELS
 from sidecart.models.tables.links import COMPLEMENT_LIFT, COMPLEMENT_SHOPPER_LIFT, COMPLEMENT_SHOPPERS
-from sidecart.streams.evaluation.probes import DAY_MS, Probe
+from sidecart.streams.evaluation.probes import Probe
 
 _HALF_LIFE_MS = 60 * DAY_MS
 _RECOUNTS = 400  # Of the best sellers, over a whole log.
@@ -17,6 +17,7 @@ _ANCHOR_ORDERS = 2000  # The newest, for each anchor.
 
 
 def _numbered(names: Sequence[object]) -> np.ndarray:
+    """Equal names get equal numbers, counting from 0."""
     numbers: dict[object, int] = {}
     return np.array([numbers.setdefault(name, len(numbers)) for name in names], np.intp)
 
@@ -25,7 +26,9 @@ def _one_hot(columns: np.ndarray) -> sparse.csr_array:
     return sparse.csr_array((np.ones(len(columns), np.float32), columns, np.arange(len(columns) + 1)))
 
 
-class Baskets:
+class OrderMatrix:
+    """A sparse matrix with a row for each order, in time order, and a column for each item ever sold."""
+
     def __init__(self, products: Sequence[Product], lessons: Sequence[Lesson]) -> None:
         orders = [
             (n, lesson.user_id, lesson.event) for n, lesson in enumerate(lessons) if isinstance(lesson.event, Order)
@@ -44,18 +47,22 @@ class Baskets:
         self.families = _numbered([paths.get(item, ())[:FAMILY_LEVELS] or item for item in self.items])
 
     def known(self, items: Sequence[str]) -> list[int]:
+        """The columns of those items that were ever sold."""
         return [self.columns[item] for item in items if item in self.columns]
 
     def orders_of(self, column: int, position: int) -> np.ndarray:
-        """Those that hold this item and came before the lesson at `position`."""
+        """The orders that hold this item and came before the lesson at `position`."""
         orders = self.by_item.indices[self.by_item.indptr[column] : self.by_item.indptr[column + 1]]
         return orders[: np.searchsorted(orders, np.searchsorted(self.positions, position))]
 
 
 class Baselines:
-    """Each knows only what came before a probe, and obeys the model's rules: no anchor, and none of its family."""
+    """Best sellers and bought-together counts.
 
-    def __init__(self, baskets: Baskets, count: int) -> None:
+    Each knows only what came before a probe, and obeys the model's rules: no anchor, and none of its family.
+    """
+
+    def __init__(self, baskets: OrderMatrix, count: int) -> None:
         self._baskets, self._count = baskets, count
         self._ranking = lru_cache(1)(self._rank)
 
@@ -70,44 +77,46 @@ class Baselines:
         items, sales = self._sales(np.arange(orders))
         return items[np.argsort(-sales, kind="stable")]
 
-    def _allowed(self, ranking: np.ndarray, probe: Probe, barred: frozenset[str]) -> list[str]:
+    def _allowed(self, ranking: np.ndarray, probe: Probe, excluded: frozenset[str]) -> list[str]:
         baskets, shown = self._baskets, []
         families = set(baskets.families[baskets.known(probe.query.anchors)].tolist())
         for column in ranking:
-            if baskets.families[column] not in families and baskets.items[column] not in barred:
+            if baskets.families[column] not in families and baskets.items[column] not in excluded:
                 shown.append(baskets.items[column])
                 if len(shown) == self._count:
                     break
         return shown
 
-    def best_sellers(self, probe: Probe, barred: frozenset[str]) -> list[str]:
+    def best_sellers(self, probe: Probe, excluded: frozenset[str]) -> list[str]:
         orders, step = (
             int(np.searchsorted(self._baskets.positions, probe.position)),
             len(self._baskets.times) // _RECOUNTS + 1,
         )
-        return self._allowed(self._ranking(orders - orders % step), probe, barred)
+        return self._allowed(self._ranking(orders - orders % step), probe, excluded)
 
-    def bought_together(self, probe: Probe, barred: frozenset[str]) -> list[str]:
+    def bought_together(self, probe: Probe, excluded: frozenset[str]) -> list[str]:
         baskets = self._baskets
         orders = [baskets.orders_of(a, probe.position)[-_ANCHOR_ORDERS:] for a in baskets.known(probe.query.anchors)]
         items, sales = self._sales(np.concatenate([np.zeros(0, np.intp), *orders]))
-        shown = self._allowed(items[np.argsort(-sales, kind="stable")], probe, barred)
-        return list(dict.fromkeys(shown + self.best_sellers(probe, barred)))[: self._count]
+        shown = self._allowed(items[np.argsort(-sales, kind="stable")], probe, excluded)
+        return list(dict.fromkeys(shown + self.best_sellers(probe, excluded)))[: self._count]
 
 
 class Complements:
     """Kinds of different families that the whole log has together far more often than chance, and for many shoppers."""
 
-    def __init__(self, baskets: Baskets) -> None:
+    def __init__(self, baskets: OrderMatrix) -> None:
         self._baskets = baskets
         self._by_order = (baskets.by_order @ _one_hot(baskets.kinds)).sign().tocsr()
         self._by_kind = self._by_order.tocsc()
         sizes = np.diff(self._by_order.indptr)
         self._order_margins = self._by_order.T @ (sizes - 1.0)
-        self._shopper_margins = np.array([self._met(kind)[2].sum() for kind in range(self._by_order.shape[1])], float)
+        self._shopper_margins = np.array(
+            [self._cooccurrences(kind)[2].sum() for kind in range(self._by_order.shape[1])], float
+        )
         self._partners = lru_cache(None)(self._find)
 
-    def _met(self, kind: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _cooccurrences(self, kind: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The other kinds in this one's orders, with how many orders and how many shoppers had each."""
         orders = self._by_kind.indices[self._by_kind.indptr[kind] : self._by_kind.indptr[kind + 1]]
         lines, width = self._by_order[orders], self._by_order.shape[1]
@@ -117,7 +126,7 @@ class Complements:
         return kinds[kinds != kind], together[kinds != kind], shoppers[kinds != kind]
 
     def _find(self, kind: int) -> frozenset[int]:
-        kinds, together, shoppers = self._met(kind)
+        kinds, together, shoppers = self._cooccurrences(kind)
 
         def above_chance(counts: np.ndarray, margins: np.ndarray, lift: float) -> np.ndarray:
             return counts * margins.sum() >= lift * margins[kind] * margins[kinds]

@@ -1,23 +1,20 @@
-"""Trains on the earlier part of a log, and scores the model and two plain methods on the rest."""
+"""Trains on the earlier part of a log, and scores the model and two baselines on the rest."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
-
-from msgspec import Struct
 
 from sidecart.models.metrics import ndcg
 from sidecart.models.settings import ModelSettings
 from sidecart.models.shop import Lesson, Order, Product
 from sidecart.models.trainer import Trainer
 from sidecart.streams.errors import SidecartError
-from sidecart.streams.evaluation.baskets import Baselines, Baskets, Complements
-from sidecart.streams.evaluation.metrics import Scores, scores
+from sidecart.streams.evaluation.baskets import Baselines, Complements, OrderMatrix
+from sidecart.streams.evaluation.metrics import scores
 from sidecart.streams.evaluation.probes import Probe, probes_of
 from sidecart.streams.evaluation.replay import replay
+from sidecart.streams.evaluation.report import FORMAT, METHODS, Evaluation, Slice
 
-FORMAT = 1
-METHODS = ("sidecart", "bought together", "best sellers")
 COMPLEMENTS, NEW_ITEMS, ANY, COLD_ITEMS, NEW_USERS = SLICES = (
     "complements",
     "new-to-user items",
@@ -28,32 +25,16 @@ COMPLEMENTS, NEW_ITEMS, ANY, COLD_ITEMS, NEW_USERS = SLICES = (
 COLD_ORDERS = 5  # An item with fewer, at the time, is cold.
 
 
-class Plan(NamedTuple):
-    test_share: float
-    length: int
-    frozen: bool
+class EvaluationPlan(NamedTuple):
+    length: int  # Of each list.
+    frozen: bool  # The model learns nothing during the test.
     most_probes: int
 
 
-class Slice(Struct):
-    probes: int
-    methods: dict[str, Scores]
-
-
-class Study(Struct):
-    format: int
-    method: str
-    count: int
-    trained_on: int  # Events.
-    tested_on: int
-    split_ts: int
-    slices: dict[str, Slice]  # Those that have any probe.
-    coverage: dict[str, float]  # The share of the items ever sold that each method showed.
-
-
 def _targets(
-    probe: Probe, baskets: Baskets, complements: Complements, owned: frozenset[str]
+    probe: Probe, baskets: OrderMatrix, complements: Complements, owned: frozenset[str]
 ) -> dict[str, frozenset[str]]:
+    """The right answers to a probe, for each slice. `owned` is what the shopper has bought before."""
     wanted = probe.wanted
     cold = (item for item in wanted if len(baskets.orders_of(baskets.columns[item], probe.position)) < COLD_ORDERS)
     return {
@@ -65,26 +46,44 @@ def _targets(
     }
 
 
-def study(
+def evaluate_log(
     products: Sequence[Product],
     lessons: Sequence[Lesson],
     settings: ModelSettings,
-    plan: Plan,
+    test_share: float,
+    plan: EvaluationPlan,
     progress: Callable[[str], None],
-) -> Study:
+) -> Evaluation:
+    """Trains a model on the log's earlier part, and scores it on the last `test_share`."""
+
+    def train(earlier: Sequence[Lesson]) -> Trainer:
+        trainer = Trainer(settings)
+        trainer.fit(products, earlier, progress)
+        return trainer
+
+    return evaluate_from(products, lessons, int(len(lessons) * (1 - test_share)), train, plan, progress)
+
+
+def evaluate_from(
+    products: Sequence[Product],
+    lessons: Sequence[Lesson],
+    split: int,
+    train: Callable[[Sequence[Lesson]], Trainer],
+    plan: EvaluationPlan,
+    progress: Callable[[str], None],
+) -> Evaluation:
+    """Scores, on `lessons[split:]`, the model that `train` gives for the lessons before them."""
     if not any(isinstance(lesson.event, Order) for lesson in lessons):
-        raise SidecartError("there is nothing to evaluate on: the files hold no purchases")
-    split = int(len(lessons) * (1 - plan.test_share))
+        raise SidecartError("there is nothing to evaluate on: the events hold no purchases")
     method, probes = probes_of(lessons, split, plan.most_probes)
     if not probes:
         raise SidecartError(
             f"there is nothing to evaluate on: the last {len(lessons) - split} events hold no order of two items "
-            "and no returning shopper; raise --test-share or use a longer log"
+            "and no returning shopper; test on a larger share, or use a longer log"
         )
-    trainer = Trainer(settings)
-    trainer.fit(products, lessons[:split], progress)
+    trainer = train(lessons[:split])
     progress(f"answering {len(probes):,} probes")
-    baskets = Baskets(products, lessons)
+    baskets = OrderMatrix(products, lessons)
     baselines, complements = Baselines(baskets, plan.length), Complements(baskets)
     answers = replay(
         trainer.snapshot(), None if plan.frozen else trainer, enumerate(lessons[split:], split), probes, plan.length
@@ -96,8 +95,8 @@ def study(
     for probe, ours in zip(probes, answers, strict=True):
         owned = frozenset(item for order in probe.query.visit.past.orders for item in order.items)
         usual, only_new = (
-            (items, baselines.bought_together(probe, barred), baselines.best_sellers(probe, barred))
-            for items, barred in ((ours["auto"], frozenset[str]()), (ours["never"], owned))
+            (items, baselines.bought_together(probe, excluded), baselines.best_sellers(probe, excluded))
+            for items, excluded in ((ours["auto"], frozenset[str]()), (ours["never"], owned))
         )
         for name, items in zip(METHODS, usual, strict=True):
             shown[name].update(items)
@@ -114,4 +113,6 @@ def study(
     coverage = {
         name: round(len(items & baskets.columns.keys()) / len(baskets.items), 4) for name, items in shown.items()
     }
-    return Study(FORMAT, method, plan.length, split, len(lessons) - split, lessons[split].event.ts, slices, coverage)
+    return Evaluation(
+        FORMAT, method, plan.length, split, len(lessons) - split, lessons[split].event.ts, slices, coverage
+    )

@@ -1,4 +1,4 @@
-"""Hit rate and NDCG, with error bars that allow for one shopper's lists being alike."""
+"""Averages hit rate and NDCG over lists, with error bars that allow for one shopper's lists being alike."""
 
 import math
 from collections.abc import Sequence
@@ -9,25 +9,26 @@ from msgspec import Struct
 _Z95 = 1.96
 
 
-class Estimate(Struct):
+class MeanEstimate(Struct):
     mean: float
     margin: float | None  # Half of the 95% interval. None when one shopper is all there is.
 
 
 class Scores(Struct):
-    hit_rate: Estimate
-    ndcg: Estimate
+    hit_rate: MeanEstimate
+    ndcg: MeanEstimate
 
 
-def estimate(values: Sequence[float] | np.ndarray, users: Sequence[str]) -> Estimate:
+def estimate(values: Sequence[float] | np.ndarray, users: Sequence[str]) -> MeanEstimate:
     """The mean, with a standard error clustered by shopper."""
     mean = float(np.mean(values))
     sums = np.bincount(np.unique(users, return_inverse=True)[1], np.subtract(values, mean))
     if len(sums) < 2:
-        return Estimate(round(mean, 4), None)
+        return MeanEstimate(round(mean, 4), None)
     error = math.sqrt(len(sums) / (len(sums) - 1) * (sums**2).sum()) / len(values)
-    return Estimate(round(mean, 4), round(_Z95 * error, 4))
+    return MeanEstimate(round(mean, 4), round(_Z95 * error, 4))
 
 
 def scores(gains: Sequence[float], users: Sequence[str]) -> Scores:
+    """From each list's NDCG and its shopper. A list is a hit if its NDCG is above zero."""
     return Scores(estimate(np.greater(gains, 0).astype(float), users), estimate(gains, users))

@@ -1,24 +1,24 @@
-"""The questions that a log can answer: given this cart, what else did the shopper buy?"""
+"""Makes test cases, called probes, from a log: given this cart, what else did the shopper buy?"""
 
 import random
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from sidecart.models.shop import Click, Lesson, Order, Query, Visit
-
-DAY_MS = 86_400_000
+from sidecart.models.shop import DAY_MS, Click, Lesson, Order, Query, Visit
 
 
 class Probe(NamedTuple):
+    """A query, with the items that count as right answers to it."""
+
     position: int  # Of the first lesson that the answer may not know.
     user_id: str
     query: Query
     wanted: frozenset[str]
 
 
-class Probes(NamedTuple):
-    method: str
+class ProbeSet(NamedTuple):
+    method: str  # How they were made, in words.
     probes: list[Probe]
 
 
@@ -55,15 +55,19 @@ def _next_orders(lessons: Sequence[Lesson], first: int) -> Iterator[Probe]:
             yield Probe(position, lesson.user_id, Query(past.orders[-1].items, Visit(order.ts, past)), wanted)
 
 
-def probes_of(lessons: Sequence[Lesson], first: int, most: int) -> Probes:
-    """From `lessons[first:]`, by the most lifelike method that the log allows: one with a fair share of the yield."""
+def probes_of(lessons: Sequence[Lesson], first: int, most: int) -> ProbeSet:
+    """At most `most` probes from `lessons[first:]`.
+
+    The methods are tried from the most lifelike on, and the first is used that gives at least a tenth as many probes
+    as any other.
+    """
     found = [
-        Probes("after each cart event, what else was bought within a day", list(_real_carts(lessons, first))),
-        Probes("given one item of an order, the rest of it", list(_made_up_carts(lessons, first))),
-        Probes("given a shopper's last order, their next", list(_next_orders(lessons, first))),
+        ProbeSet("after each cart event, what else was bought within a day", list(_real_carts(lessons, first))),
+        ProbeSet("given one item of an order, the rest of it", list(_made_up_carts(lessons, first))),
+        ProbeSet("given a shopper's last order, their next", list(_next_orders(lessons, first))),
     ]
     enough = max(len(each.probes) for each in found) / 10
     method, probes = next(each for each in found if len(each.probes) >= enough)
     if len(probes) > most:
         probes = sorted(random.Random(0).sample(probes, most), key=lambda probe: probe.position)
-    return Probes(method, probes)
+    return ProbeSet(method, probes)

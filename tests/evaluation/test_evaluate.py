@@ -4,12 +4,12 @@ import pytest
 from typer.testing import CliRunner
 
 from sidecart.models.metrics import ndcg
-from sidecart.models.shop import Click, Lesson, Order, Past, Visit
+from sidecart.models.shop import DAY_MS, Click, Lesson, Order, Past, Visit
 from sidecart.streams.cli import app
 from sidecart.streams.errors import SidecartError
-from sidecart.streams.evaluation.baskets import Baselines, Baskets, Complements
+from sidecart.streams.evaluation.baskets import Baselines, Complements, OrderMatrix
 from sidecart.streams.evaluation.metrics import estimate
-from sidecart.streams.evaluation.probes import DAY_MS, probes_of
+from sidecart.streams.evaluation.probes import probes_of
 from tests.support import events
 
 
@@ -46,7 +46,7 @@ def test_baselines_know_only_the_past_and_a_staple_is_no_complement():
     lessons += [order("late", 200, "a0", "b0", "staple", "future")]
     probe = probes_of(lessons, 108, 10).probes[0]
     probe = probe._replace(query=type(probe.query)(("a0",), probe.query.visit), wanted=frozenset({"b0", "staple"}))
-    baskets = Baskets([], lessons)
+    baskets = OrderMatrix([], lessons)
     assert Baselines(baskets, 1).best_sellers(probe, frozenset()) == ["staple"]
     shown = Baselines(baskets, 50).bought_together(probe, frozenset({"staple"}))
     assert (shown[0], {"future", "a0", "staple"} & set(shown)) == ("b0", set())
