@@ -121,8 +121,13 @@ class ListMaker:
         order = Order(0, "", ("a", "b"), (1.0, 1.0), (0.0, 0.0))
         self.shelf.recommender.recommend([Query(("a",), Visit(1, Past((order,))))])
 
-    def answer(self, requests: Sequence[Request]) -> list[Recommendation | None]:
-        """One answer for each request: None where the shopper's list is withdrawn."""
+    def answer(
+        self, requests: Sequence[Request], count: int | None = None, repeats: Repeats | None = None
+    ) -> list[Recommendation | None]:
+        """One answer for each request: None where the shopper's list is withdrawn.
+
+        `count` and `repeats` replace those of the settings and of an experiment's arms. A holdout's lists stay empty.
+        """
         answers: list[Recommendation | None] = [None] * len(requests)
         batches: dict[str | None, list[int]] = defaultdict(list)
         for number, request in enumerate(requests):
@@ -130,7 +135,7 @@ class ListMaker:
                 batches[self._arm(request.user_id)].append(number)
         for arm, numbers in batches.items():
             experiment = self.experiment.id if self.experiment and arm else None
-            recipe = self._recipe(arm)
+            recipe = self._recipe(arm, count, repeats)
             shelf, label = self._shelf(recipe), recipe.tag
             queries: list[Any] = [requests[number].query for number in numbers]
             for number, query, items in zip(numbers, queries, _lists(shelf, recipe, queries), strict=True):
@@ -145,8 +150,11 @@ class ListMaker:
         """A stranger, who has no id, is in no arm."""
         return arm_of(self.experiment, user_id).name if self.experiment and user_id else None
 
-    def _recipe(self, arm: str | None) -> Recipe:
-        return self._arms[arm] if arm else self._plain
+    def _recipe(self, arm: str | None, count: int | None = None, repeats: Repeats | None = None) -> Recipe:
+        recipe = self._arms[arm] if arm else self._plain
+        if count or repeats:
+            return recipe._replace(length=recipe.length and (count or recipe.length), repeats=repeats or recipe.repeats)
+        return recipe
 
     def _shelf(self, recipe: Recipe) -> Shelf:
         return self.fixed.get(recipe.version or "", self.shelf)

@@ -1,16 +1,17 @@
 """The workers' engine, run over a file."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from copy import deepcopy
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
 import msgspec
 
+from sidecart.models.patch import Patch
 from sidecart.models.shop import Lesson, Product
 from sidecart.streams.engine.intake import Intake, Request
 from sidecart.streams.engine.items import teach_item
-from sidecart.streams.engine.lists import ListMaker
+from sidecart.streams.engine.lists import NO_MODEL, ListMaker
 from sidecart.streams.engine.recommendation import Recommendation, tombstone_line
 from sidecart.streams.errors import SidecartError
 from sidecart.streams.events.facts import Event
@@ -34,10 +35,10 @@ class Simulation:
 
     def __init__(self, lists: ListMaker, trainer: "Trainer | None", report: Report = to_stderr) -> None:
         self.lists, self.trainer, self.report = lists, trainer, report
-        self._shoppers = StoredShoppers()
+        self.shoppers = StoredShoppers()
         self._requests: list[Request] = []
         self._lessons: list[Lesson] = []
-        self._intake = Intake(self._shoppers.find, self._requests, self._lessons if trainer else None)
+        self._intake = Intake(self.shoppers.find, self._requests, self._lessons if trainer else None)
         self._first_version = lists.version
         self._refreshes = 0
         self._pace = Pace()
@@ -54,9 +55,16 @@ class Simulation:
             from sidecart.models.trainer import Trainer  # It brings torch, which a frozen run does not need.
 
             trainer = Trainer.restore(deepcopy(route.patches)) if route else Trainer(settings.learning)
+        return cls.from_patches(
+            settings, route.version.name if route else NO_MODEL, route.patches if route else [], trainer
+        )
+
+    @classmethod
+    def from_patches(
+        cls, settings: Settings, version: str, patches: Sequence[Patch], trainer: "Trainer | None"
+    ) -> "Simulation":
         lists = ListMaker(settings.count, settings.repeats)
-        if route:
-            lists.upgrade(route.version.name, route.patches)
+        lists.upgrade(version, patches)
         lists.set_rules(read_rules(Path(settings.rules)) if settings.rules else ())
         for fixed in routes_for_arms(settings.model, lists.experiment):
             lists.fix(fixed.version.name, fixed.patches)
@@ -64,12 +72,12 @@ class Simulation:
 
     def recall(self, history: Iterable[Event | Product]) -> None:
         """Load shoppers and the catalogue, learning and recommending nothing."""
-        intake = Intake(self._shoppers.find)
+        intake = Intake(self.shoppers.find)
         for entry in history:
             if isinstance(entry, Product):
                 self.lists.stock(entry.item_id, entry)
             else:
-                take_in(intake, self._shoppers, entry, self.report)
+                take_in(intake, self.shoppers, entry, self.report)
 
     def run(self, log: Iterable[Event | Product]) -> Iterator[Answer]:
         for entry in log:
@@ -79,11 +87,20 @@ class Simulation:
                 if self.trainer:
                     teach_item(self.trainer, entry.item_id, self.lists.catalogue.get(entry.item_id, entry))
             else:
-                take_in(self._intake, self._shoppers, entry, self.report)
+                take_in(self._intake, self.shoppers, entry, self.report)
             if self._pace.due(None if isinstance(entry, Product) else entry.fact.ts):
                 yield from self._answer()
                 self._learn()
         yield from self._answer()
+
+    def learn(self, log: Iterable[Event | Product]) -> None:
+        """As `run` with a trainer, but it makes no lists, and by the end the model has learned every event."""
+        self._intake.requests, self._intake.lessons = None, self._lessons
+        try:
+            list(self.run(log))
+        finally:
+            self._intake.requests = self._requests
+        self._learn()
 
     def _answer(self) -> Iterator[Answer]:
         yield from zip((request.user_id for request in self._requests), self.lists.answer(self._requests), strict=True)
