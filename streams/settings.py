@@ -1,6 +1,7 @@
 """Settings. A flag beats a SIDECART_* variable, which beats the TOML file."""
 
 import os
+import re
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -10,12 +11,14 @@ from msgspec import Meta, Struct
 
 from sidecart.models.settings import ModelSettings
 from sidecart.models.shop import Repeats
+from sidecart.streams.engine.shopper import CART_DAYS
 from sidecart.streams.errors import SidecartError
 from sidecart.streams.events.settings import InputSettings
 from sidecart.streams.gateway_settings import GatewaySettings
 
 PREFIX = "SIDECART_"
-Name = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}\Z")]
+NAME = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}\Z"
+Name = Annotated[str, Meta(pattern=NAME)]
 Port = Annotated[int, Meta(ge=1, le=65535)]
 Seconds = Annotated[float, Meta(gt=0)]
 
@@ -56,6 +59,8 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     session_seconds: Seconds = 10.0
     stall_seconds: Seconds = 120.0
     idle_days: Seconds = 400.0
+    cart_days: Seconds = CART_DAYS
+    archive_days: Seconds = 14.0
     refresh_seconds: Seconds = 1.0
     retrain_seconds: Seconds = 20.0
 
@@ -67,8 +72,16 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     learning: ModelSettings = ModelSettings()
     gateway: GatewaySettings = GatewaySettings()
 
+    def __post_init__(self) -> None:
+        if self.run and not is_run_name(self.run):
+            raise SidecartError(f"a run can't be named {self.run}: it would join a learner's consumer group")
+
     def __repr__(self) -> str:
         return "Settings(...)"  # They hold a password.
+
+
+def is_run_name(name: str) -> bool:
+    return bool(re.match(NAME, name)) and name.split("-")[-1] != "learner"
 
 
 def load_settings(file: Path | None = None, **flags: Any) -> Settings:

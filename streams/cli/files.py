@@ -28,16 +28,18 @@ def train(
 
     from sidecart.streams.events.files import read_events
     from sidecart.streams.offline import train as training
+    from sidecart.streams.store.quarantines import quarantines_of
     from sidecart.streams.store.versions import ModelStore
 
     settings = options.settings(config, model=model, input=reading)
     store = ModelStore(settings.model)
     chosen = {"device": device, "embedding": embedding}
     learning = replace(settings.learning, **{name: value for name, value in chosen.items() if value})
-    trainer = training.train(
-        read_events(files, settings.input.describing()), learning, lambda step: echo(step, err=True)
-    )
-    echo(f"wrote model version {training.save(trainer, store).name}")
+    if quarantines := quarantines_of(next(store.sound(), None)):
+        echo(f"leaving out the events of quarantine {', '.join(found.id for found in quarantines)}", err=True)
+    log = read_events(files, settings.input.describing())
+    trainer = training.train(log, learning, lambda step: echo(step, err=True), settings.cart_days, quarantines)
+    echo(f"wrote model version {training.save(trainer, store, quarantines).name}")
 
 
 @commands.command()

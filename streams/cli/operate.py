@@ -6,12 +6,13 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer, echo
 
-from sidecart.streams.cli import options
+from sidecart.streams.cli import options, quarantine
 from sidecart.streams.errors import SidecartError
 
 commands = Typer()
 letters = Typer(help="List the records that could not be read, or send them again.", no_args_is_help=True)
 commands.add_typer(letters, name="dead-letters")
+commands.add_typer(quarantine.commands, name="quarantine")
 
 USERS_SHOWN = 5
 
@@ -117,11 +118,12 @@ def user(
     """Show what is stored about a shopper, and why their last list is as it is."""
     from sidecart.streams.operate.shoppers import explain, look_up, stored
 
-    shopper, recommendation = look_up(options.settings(config, broker=broker, run=run), user_id)
+    settings = options.settings(config, broker=broker, run=run)
+    shopper, recommendation = look_up(settings, user_id)
     if json:
-        options.print_json(stored(shopper) | {"recommendation": recommendation})
+        options.print_json(stored(shopper, settings.cart_days) | {"recommendation": recommendation})
     else:
-        echo("\n".join(explain(shopper, recommendation)))
+        echo("\n".join(explain(shopper, recommendation, settings.cart_days)))
 
 
 @commands.command()

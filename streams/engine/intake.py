@@ -99,7 +99,7 @@ class Intake:
             else:
                 stale |= self._log(shopper, fact, None if handover else via[0] if via else shopper.user_id)
         if shopper.merged and (onward or handover):
-            self._send(Move(shopper.merged.into, tuple(onward), (*via, shopper.user_id), handover))
+            self.send(Move(shopper.merged.into, tuple(onward), (*via, shopper.user_id), handover))
         elif stale:
             self.remake(shopper)
 
@@ -140,11 +140,11 @@ class Intake:
         facts = (Alias(merge.ts, shopper.user_id), *shopper.take_events())
         shopper.merged = merge
         self._withdraw(shopper)
-        self._send(Move(merge.into, facts, (shopper.user_id,), handover=True))
+        self.send(Move(merge.into, facts, (shopper.user_id,), handover=True))
 
     def _adopt(self, shopper: Shopper, alias: Alias) -> None:
         if alias.ts <= shopper.erased:
-            self._send(Move(alias.user_id, (Erase(shopper.erased),)))
+            self.send(Move(alias.user_id, (Erase(shopper.erased),)))
         else:
             shopper.adopt(alias)
 
@@ -158,9 +158,9 @@ class Intake:
         self._withdraw(shopper)
         self.remake(shopper)
         for user_id in linked:
-            self._send(Move(user_id, (erase,)))
+            self.send(Move(user_id, (erase,)))
 
-    def _send(self, move: Move) -> None:
+    def send(self, move: Move) -> None:
         if self.moves is not None:
             self.moves.append(move)
             return

@@ -5,6 +5,7 @@ The keys are the changelog's, with one more suffix for the list. It is only a co
 
 import asyncio
 import logging
+import struct
 import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -23,7 +24,8 @@ from sidecart.streams.runtime import rocks
 log = logging.getLogger(__name__)
 
 LIST = b"l"
-PROGRESS = b"progress"
+PROGRESS = b"progress 2"  # A copy in an earlier layout has none, and so is made again.
+ORIGIN = struct.Struct(">iq")  # Before each list: the partition and the timestamp of its record.
 # Kafka keeps a tombstone for a day by default. A copy that was away for longer may have missed an erasure's.
 TRUSTED_SECONDS = DAY_MS / 1000 / 2
 CACHE_BYTES = 64 << 20
@@ -51,7 +53,8 @@ class Mirror:
         self._erasing, self._last_erasure = False, 0.0
 
     def list_of(self, user_id: str) -> bytes | None:
-        return self._db.get(codec.shopper_key(user_id) + LIST)
+        stored = self._db.get(codec.shopper_key(user_id) + LIST)
+        return stored[ORIGIN.size :] if stored else None
 
     def shopper(self, user_id: str) -> Shopper:
         key = codec.shopper_key(user_id)
@@ -71,22 +74,27 @@ class Mirror:
 
     def apply(self, records: Iterable[ConsumerRecord]) -> None:
         changes: rocks.Changes = {}
-        listed: rocks.Changes = {}
+        listed: dict[tuple[bytes, int], ConsumerRecord] = {}
         last: dict[tuple[str, int], int] = {}
         output, changelog, _ = self.topics
         for record in records:
             last[record.topic, record.partition] = record.offset
             if record.topic == output:
-                listed[record.key] = record.value
+                listed[record.key, record.partition] = record
                 self.lists_read += 1
             elif record.topic == changelog:
-                changes[record.key] = record.value
+                if codec.kind_of(record.key) != codec.ARCHIVE:
+                    changes[record.key] = record.value
             else:
                 self._erasing, self._last_erasure = True, time.time()
         if not last:
             return
-        users = {key.decode(errors="replace"): value for key, value in listed.items() if key}
-        changes |= {codec.shopper_key(user_id) + LIST: value for user_id, value in users.items()}
+        users = set()
+        for record in filter(lambda record: record.key, listed.values()):
+            users.add(user_id := record.key.decode(errors="replace"))
+            key = codec.shopper_key(user_id) + LIST
+            if _supersedes(record, changes[key] if key in changes else self._db.get(key)):
+                changes[key] = record.value and ORIGIN.pack(record.partition, record.timestamp) + record.value
         self._positions |= {TopicPartition(*place): offset + 1 for place, offset in last.items()}
         self._progress.bookmark = bookmark(self._positions, self._followed)
         self._write(changes)
@@ -106,6 +114,14 @@ class Mirror:
 
     def _write(self, changes: rocks.Changes) -> None:
         rocks.write(self._db, changes | {PROGRESS: codec.pack(self._progress)}, self._erasing)
+
+
+def _supersedes(record: ConsumerRecord, stored: bytes | None) -> bool:
+    """Once the topic has grown, a shopper has records in two partitions, which are read in any order."""
+    if not stored:
+        return True
+    partition, timestamp = ORIGIN.unpack_from(stored)
+    return partition == record.partition or timestamp <= record.timestamp
 
 
 def _options() -> Options:

@@ -5,10 +5,14 @@ import gc
 import logging
 import os
 import resource
+import shutil
 import signal
 import time
-from contextlib import closing, suppress
+from asyncio import FIRST_COMPLETED
+from collections.abc import Coroutine
+from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import Any
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
@@ -26,6 +30,7 @@ from sidecart.streams.gateway.mirror import Mirror
 from sidecart.streams.gateway.posting import ANSWER_SECONDS, Post
 from sidecart.streams.gateway.router import Router
 from sidecart.streams.gateway.streams import Streams
+from sidecart.streams.gateway.switch_over import SwitchOver
 from sidecart.streams.kafka.client import administer
 from sidecart.streams.kafka.follower import Follower
 from sidecart.streams.kafka.trouble import REFUSALS
@@ -46,69 +51,117 @@ SPARE_FILES = 4096  # For requests, RocksDB and Kafka, beside the streams.
 
 def serve(settings: Settings) -> None:
     """Until a signal."""
-    access, folder = Access(settings.gateway), Path(settings.state)
+    access = Access(settings.gateway)
     _allow_files(settings.gateway.streams + SPARE_FILES)
-    with occupy(folder), administer(settings) as admin:
-        gateway = Gateway(settings, access, Cluster(settings, admin))
-        with closing(gateway.mirror), monitoring.serve(settings.metrics_host, settings.metrics_port, gateway.is_ready):
+    with occupy(Path(settings.state)), administer(settings) as admin:
+        switch = SwitchOver(settings, admin)
+        server = Server(access, switch, Gateway(switch.current, access))
+        with monitoring.serve(settings.metrics_host, settings.metrics_port, lambda: server.gateway.ready.is_set()):
             gc.freeze()
             try:
-                run_to_completion(gateway.run())
+                run_to_completion(server.run())
             except REFUSALS as error:
                 raise SidecartError(f"Kafka refused: {error!r}") from error
 
 
+class Server:
+    """Runs a gateway on the live run. After a switch-over, the old one serves until the new one has caught up."""
+
+    def __init__(self, access: Access, switch: SwitchOver, first: "Gateway") -> None:
+        self._access, self._switch, self.gateway = access, switch, first
+        self._open = [first]
+        self._stopping = asyncio.Event()
+
+    async def run(self) -> None:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, self._stopping.set)
+        try:
+            await self.gateway.start()
+            await self.gateway.listen()
+            while following := await self._unless_stopped(self._next_gateway()):
+                previous, self.gateway = self.gateway, following
+                await previous.stop_listening()
+                await following.listen()
+                self._open.remove(previous)
+                await previous.close()
+        finally:
+            for gateway in self._open:
+                await gateway.close()
+
+    async def _next_gateway(self) -> "Gateway":
+        self.gateway.delete_other_mirrors()
+        following = await asyncio.to_thread(Gateway, await self._switch.next(), self._access)
+        self._open.append(following)
+        await following.start()
+        await asyncio.wait([asyncio.create_task(following.ready.wait()), *following.tasks], return_when=FIRST_COMPLETED)
+        return following
+
+    async def _unless_stopped(self, step: Coroutine[Any, Any, "Gateway"]) -> "Gateway | None":
+        """Raises what any task of the gateway in service raises meanwhile."""
+        own: list[asyncio.Task[Any]] = [asyncio.create_task(step), asyncio.create_task(self._stopping.wait())]
+        try:
+            done, _ = await asyncio.wait([*own, *self.gateway.tasks], return_when=FIRST_COMPLETED)
+            for task in done:
+                task.result()
+            return None if self._stopping.is_set() else own[0].result()
+        finally:
+            for task in own:
+                task.cancel()
+
+
 class Gateway:
-    def __init__(self, settings: Settings, access: Access, cluster: Cluster) -> None:
-        self._settings, self._cluster, self._ready = settings, cluster, False
+    """Serves the lists and the state of one run."""
+
+    def __init__(self, settings: Settings, access: Access) -> None:
+        self._settings, self._resources = settings, ExitStack()
+        self.ready = asyncio.Event()  # It stays so while Kafka is away, since it can still give out lists.
+        self.tasks: list[asyncio.Task[None]] = []
+        cluster = self._cluster = Cluster(settings, self._resources.enter_context(administer(settings)))
         self._streams, self._post = Streams(settings.gateway.streams), Post(settings, cluster)
         self._shopfront = Shopfront(settings, cluster.layout)
-        mirror = self.mirror = Mirror(
-            Path(settings.state) / "mirror", cluster.names, cluster.layout, self._streams.wake
-        )
+        self._folder = Path(settings.state) / f"mirror-{cluster.names.group}-{cluster.names.output}"
+        mirror = self.mirror = Mirror(self._folder, cluster.names, cluster.layout, self._streams.wake)
+        self._resources.callback(mirror.close)
         self._follower = Follower(settings, mirror.topics, cluster.layout, mirror.apply, mirror.starts)
         lists = self._lists = Lists(self._shopfront, mirror)
         public = Api(access, lists, self._streams, self._post, settings.input).operations()
         console = Console(settings, cluster, lists, mirror).operations() if settings.gateway.console else []
-        self._app = Router(settings.gateway, access, self.is_ready).application(public, console)
+        self._app = Router(settings.gateway, access, self.ready.is_set).application(public, console)
 
-    def is_ready(self) -> bool:
-        """It stays so while Kafka is away, since it can still give out lists."""
-        return self._ready
-
-    async def run(self) -> None:
-        stopping = asyncio.Event()
-        for number in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+    async def start(self) -> None:
         # No access log, since a stream's URL holds a token.
-        runner = web.AppRunner(
+        self._runner = web.AppRunner(
             self._app, access_log=None, logger=log, handler_cancellation=True, shutdown_timeout=ANSWER_SECONDS
         )
-        await runner.setup()
+        await self._runner.setup()
         chores = [self._cluster.watch(), self._follower.run(), self._lists.keep_syncing(), *self._shopfront.chores()]
-        tasks = list(
-            map(asyncio.create_task, [*chores, self._catch_up(), self._scrub(), self._beat(), stopping.wait()])
-        )
+        self.tasks = list(map(asyncio.create_task, [*chores, self._catch_up(), self._scrub(), self._beat()]))
+
+    async def listen(self) -> None:
+        host, port = self._settings.gateway.host, self._settings.gateway.port
         try:
-            await self._listen(runner)
-            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-            for task in done:
-                task.result()
-        finally:
+            await web.TCPSite(self._runner, host, port, backlog=1024).start()
+        except OSError as error:
+            cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+            raise SidecartError(f"can't listen on {host}:{port}: {cause}") from None
+
+    async def stop_listening(self) -> None:
+        for site in self._runner.sites:
+            await site.stop()
+
+    async def close(self) -> None:
+        with self._resources:
             self._streams.close()
-            await runner.cleanup()
-            for task in tasks:
+            await self._runner.cleanup()
+            for task in self.tasks:
                 task.cancel()
             await self._post.close()
             await self.mirror.scrub()
 
-    async def _listen(self, runner: web.AppRunner) -> None:
-        host, port = self._settings.gateway.host, self._settings.gateway.port
-        try:
-            await web.TCPSite(runner, host, port, backlog=1024).start()
-        except OSError as error:
-            cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
-            raise SidecartError(f"can't listen on {host}:{port}: {cause}") from None
+    def delete_other_mirrors(self) -> None:
+        """Erasures no longer reach them."""
+        for folder in set(self._folder.parent.glob("mirror*")) - {self._folder}:
+            shutil.rmtree(folder)
 
     async def _catch_up(self) -> None:
         """Nothing is served until then, or a restart could show a list that was erased meanwhile."""
@@ -118,9 +171,10 @@ class Gateway:
                 await self._follower.sync()
                 self.mirror.note_synced(started)
                 metrics.SYNCED.set(started)
-                if not self._ready:
+                if not self.ready.is_set():
                     await self._shopfront.sync()
-                    self._ready, where = True, self._settings.gateway
+                    self.ready.set()
+                    where = self._settings.gateway
                     log.info("serving http://%s:%d/ with model %s", where.host, where.port, self._lists.maker.version)
             await asyncio.sleep(CHECK_SECONDS)
 

@@ -24,7 +24,7 @@ TABLE = "shoppers"
 
 
 class Names(NamedTuple):
-    """A replay shares the sources, rules and erasures with the live run, and has the rest to itself."""
+    """A replay shares the sources, rules, erasures and control topic with the live run, and has the rest to itself."""
 
     group: str
     clicks: str
@@ -32,6 +32,7 @@ class Names(NamedTuple):
     items: str
     rules: str
     erasures: str
+    control: str
     changelog: str
     moves: str
     output: str
@@ -48,6 +49,7 @@ class Names(NamedTuple):
             items=settings.items_topic,
             rules=settings.rules_topic,
             erasures=f"{settings.group}-erasures",
+            control=f"{settings.group}-control",
             changelog=f"{group}-{TABLE}-changelog",
             moves=f"{group}-moves",
             output=settings.output or settings.recommendations_topic + suffix,
@@ -68,13 +70,13 @@ class Names(NamedTuple):
 
     @property
     def worker_topics(self) -> tuple[str, ...]:
-        return *self.worker_reads, self.erasures, self.changelog, self.output, self.dead_letters
+        return *self.worker_reads, self.erasures, self.control, self.changelog, self.output, self.dead_letters
 
     def partitions(self, topic: str, lanes: int) -> int:
-        return 1 if topic in (self.rules, self.erasures, self.dead_letters) else lanes
+        return 1 if topic in (self.rules, self.erasures, self.control, self.dead_letters) else lanes
 
     def config(self, topic: str) -> dict[str, str]:
-        if topic in (self.items, self.rules, self.erasures, self.changelog, self.output):
+        if topic in (self.items, self.rules, self.erasures, self.control, self.changelog, self.output):
             return COMPACTED
         return SHORT_LIVED if topic in (self.moves, self.dead_letters) else {}
 
@@ -129,7 +131,7 @@ def ensure(admin: KafkaAdminClient, settings: Settings, topics: Iterable[str]) -
     }
     for topic in layout:
         if names.config(topic) is COMPACTED:
-            _keep_compacted(admin, topic, vital=topic in (names.changelog, names.erasures))
+            _keep_compacted(admin, topic, vital=topic in (names.changelog, names.erasures, names.control))
     if not missing:
         return layout
     for result in admin.create_topics(missing, raise_errors=False)["topics"]:

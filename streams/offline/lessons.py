@@ -1,11 +1,13 @@
 """From a log of events to what a model learns from."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
 from sidecart.models.shop import Lesson, Product
 from sidecart.streams.engine.intake import Intake, Shoppers
+from sidecart.streams.engine.quarantine import Quarantine
+from sidecart.streams.engine.shopper import CART_DAYS
 from sidecart.streams.events.facts import Erase, Event, Merge
 from sidecart.streams.events.files import Report, to_stderr
 from sidecart.streams.events.schema import BadEvent
@@ -24,9 +26,12 @@ def take_in(intake: Intake, shoppers: StoredShoppers, event: Event, report: Repo
 
 
 def stream_lessons(
-    log: Iterable[Event | Product], report: Report = to_stderr
+    log: Iterable[Event | Product],
+    report: Report = to_stderr,
+    cart_days: float = CART_DAYS,
+    quarantines: Sequence[Quarantine] = (),
 ) -> tuple[list[Product], Iterator[Lesson]]:
-    """The catalogue, and in time order the events that are neither duplicates nor erased."""
+    """The catalogue, and in time order the events that are not duplicates, erased or quarantined."""
     products: dict[str, Product] = {}
     timeline, identities = Timeline(), Timeline()
     anyone_erased = False
@@ -38,7 +43,8 @@ def stream_lessons(
         if isinstance(entry.fact, Merge | Erase):
             identities.add(entry)
             anyone_erased |= isinstance(entry.fact, Erase)
-    return list(products.values()), _lessons(timeline, _erasures(identities) if anyone_erased else {}, report)
+    erased = _erasures(identities) if anyone_erased else {}
+    return list(products.values()), _lessons(timeline, erased, report, cart_days, quarantines)
 
 
 def lessons_from(log: Iterable[Event | Product], report: Report = to_stderr) -> tuple[list[Product], list[Lesson]]:
@@ -60,10 +66,12 @@ def _erasures(identities: Timeline) -> dict[str, int]:
     return {shopper.user_id: shopper.erased for shopper in intake.erased}
 
 
-def _lessons(timeline: Timeline, erased: dict[str, int], report: Report) -> Iterator[Lesson]:
+def _lessons(
+    timeline: Timeline, erased: dict[str, int], report: Report, cart_days: float, quarantines: Sequence[Quarantine]
+) -> Iterator[Lesson]:
     shoppers = StoredShoppers()
     lessons: list[Lesson] = []
-    intake = Intake(shoppers.find, lessons=lessons)
+    intake = Intake(shoppers.find, lessons=lessons, cart_days=cart_days, quarantines=quarantines)
     for event in timeline:
         take_in(intake, shoppers, event, report)
         yield from (lesson for lesson in lessons if lesson.event.ts > erased.get(lesson.user_id, -1))

@@ -1,5 +1,8 @@
 """Reprocessing the source topics into state and an output topic of their own."""
 
+import asyncio
+import gc
+import logging
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -10,15 +13,21 @@ from kafka import KafkaAdminClient
 from msgspec import Struct
 from msgspec.structs import replace
 
+from sidecart.streams.engine.shopper import CART_MOVES, ORDERS, VIEWS
 from sidecart.streams.errors import SidecartError
 from sidecart.streams.kafka import positions, topics
 from sidecart.streams.kafka.client import administer
+from sidecart.streams.kafka.history import event_partitions
 from sidecart.streams.kafka.positions import Bookmark, Positions
 from sidecart.streams.kafka.topics import Names
+from sidecart.streams.runtime.control import read_control
+from sidecart.streams.runtime.runs import live_run, run_settings
 from sidecart.streams.runtime.session import Span
 from sidecart.streams.runtime.worker import Worker
 from sidecart.streams.settings import Settings
 from sidecart.streams.store.versions import ModelStore
+
+log = logging.getLogger(__name__)
 
 FORMAT = 1
 Progress = Callable[[str, int], None]  # The stage, and the records that it has left.
@@ -55,6 +64,7 @@ def replay(settings: Settings, request: Request, progress: Progress) -> Settings
         span = Span(plan.starts, plan.ends, lambda left: progress("learning", left))
         _require(Learner(settings, span).run(folder / "learner"))
     _require(Worker(settings, Span(plan.starts, plan.ends, lambda left: progress("replaying", left))).run(folder))
+    gc.unfreeze()  # Frozen objects are never freed, which C++ extensions report as leaks when the process ends.
     return settings
 
 
@@ -84,23 +94,48 @@ def _begin(folder: Path, settings: Settings, request: Request) -> Plan:
     names = Names.of(replace(settings, run=name))
     with administer(settings) as admin:
         layout = topics.ensure(admin, settings, names.sources)
-        taken = topics.partitions_of(topics.describe(admin, [names.changelog]), [names.changelog])
-        if any(positions.ends(admin, taken).values()):
+        if _has_state(admin, settings, name):
             raise SidecartError(
                 f"there is a replay named {name} already: resume it with its --state, or use a new name"
             )
         partitions = topics.partitions_of(layout, names.sources)
-        events = [tp for tp in partitions if tp.topic != names.items]  # The catalogue is always read whole.
+        events = event_partitions(settings, layout)  # The catalogue is always read whole.
         ends = positions.ends(admin, partitions)
         if request.until is not None:
             ends |= positions.at_time(admin, events, request.until)
         starts = _starts(admin, request, events)
+        if starts:
+            log.warning("this replay covers a range: its shoppers will have none of their earlier events")
+        elif any(positions.beginnings(admin, events).values()):
+            _check_history(admin, settings, request)
     marks = positions.bookmark(starts, layout), positions.bookmark(ends, layout)
     plan = Plan(FORMAT, name, request, *marks, _version(settings, request))
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     (draft := folder / "replay.draft").write_bytes(msgspec.json.encode(plan))
     draft.replace(folder / "replay.json")
     return plan
+
+
+def _has_state(admin: KafkaAdminClient, settings: Settings, run: str) -> bool:
+    changelog = [Names.of(run_settings(settings, run)).changelog]
+    return any(positions.ends(admin, topics.partitions_of(topics.describe(admin, changelog), changelog)).values())
+
+
+def _check_history(admin: KafkaAdminClient, settings: Settings, request: Request) -> None:
+    """Kafka has dropped the oldest events. Say what stands in for them, or refuse if nothing does."""
+    control = asyncio.run(read_control(settings, topics.describe(admin, [Names.of(settings).control])))
+    if (run := live_run(admin, settings, control)) is None or not _has_state(admin, settings, run):
+        raise SidecartError(
+            "Kafka has dropped the oldest events, and no workers' state holds them: publish the history again, "
+            "or give --from to use only the part that is left"
+        )
+    log.warning(
+        "Kafka has dropped the oldest events, so they come from the workers' state, "
+        "which has each shopper's last %d orders and %d clicks%s",
+        ORDERS,
+        VIEWS + CART_MOVES,
+        "; to learn from more than that, use `sidecart train`" if request.learn else "",
+    )
 
 
 def _starts(admin: KafkaAdminClient, request: Request, events: list[TopicPartition]) -> Positions:

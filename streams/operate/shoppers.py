@@ -1,11 +1,12 @@
 """What is stored about a shopper, read from the changelog, so that no worker has to serve it."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
+from msgspec.structs import asdict
 
 from sidecart.streams.engine import codec
 from sidecart.streams.engine.recommendation import Recommendation
@@ -20,31 +21,36 @@ SHOWN = 10  # Of each kind of event, in the text form.
 def look_up(settings: Settings, user_id: str) -> tuple[Shopper, Recommendation | None]:
     names, key = Names.of(settings), codec.shopper_key(user_id)
 
-    async def latest(topic: str, *keys: bytes) -> list[bytes | None]:
-        found = {r.key: r.value async for r in scan_topic(settings, topic, user_id) if r.key in keys}
-        return [found.get(key) for key in keys]
+    async def records(topic: str, wanted: Callable[[bytes], bool]) -> dict[bytes, bytes]:
+        found = {r.key: r.value async for r in scan_topic(settings, topic, user_id) if wanted(r.key or b"")}
+        return {name: value for name, value in found.items() if value}
 
-    head, history = asyncio.run(latest(names.changelog, key + codec.HEAD, key + codec.PAST))
-    (listed,) = asyncio.run(latest(names.output, user_id.encode()))
+    state = asyncio.run(records(names.changelog, lambda name: name.startswith(key)))
+    listed = asyncio.run(records(names.output, user_id.encode().__eq__)).get(user_id.encode())
     recommendation = msgspec.json.decode(listed, type=Recommendation) if listed else None
-    return codec.unpack_shopper(user_id, codec.unpack_head(head), history), recommendation
+    shopper = codec.unpack_shopper(user_id, codec.unpack_head(state.get(key + codec.HEAD)), state.get(key + codec.PAST))
+    archive = [codec.unpack_archive(value)[1] for name, value in state.items() if codec.kind_of(name) == codec.ARCHIVE]
+    shopper.read_archive = lambda: [fact for facts in archive for fact in facts]
+    return shopper, recommendation
 
 
-def stored(shopper: Shopper) -> dict[str, Any]:
+def stored(shopper: Shopper, cart_days: float) -> dict[str, Any]:
     """All of the state, with field names."""
     logs = ("views", "cart_moves", "orders", "refunds", "engagements", "aliases")
+    latest, archived = shopper.latest(), sorted(shopper.archived(), key=lambda fact: fact.ts)
     return {
         "user_id": shopper.user_id,
-        "cart": list(shopper.cart),
-        **{name: [msgspec.structs.asdict(fact) for fact in getattr(shopper, name)] for name in logs},
+        "cart": list(shopper.cart_at(latest.ts, cart_days)) if latest else [],
+        **{name: [asdict(fact) for fact in getattr(shopper, name)] for name in logs},
+        "archived": [{"type": type(fact).__name__.lower(), **asdict(fact)} for fact in archived],
         "profile": shopper.profile and shopper.profile.attributes,
         "merged_into": shopper.merged and shopper.merged.into,
         "erased_up_to": shopper.erased if shopper.erased >= 0 else None,
     }
 
 
-def explain(shopper: Shopper, recommendation: Recommendation | None) -> Iterator[str]:
-    state = {name: value for name, value in stored(shopper).items() if value and name != "user_id"}
+def explain(shopper: Shopper, recommendation: Recommendation | None, cart_days: float) -> Iterator[str]:
+    state = {name: value for name, value in stored(shopper, cart_days).items() if value and name != "user_id"}
     if not state:
         yield "Nothing is stored for this user."
     for name, value in state.items():

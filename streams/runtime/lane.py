@@ -24,6 +24,7 @@ from sidecart.streams.kafka.reader import read
 from sidecart.streams.kafka.topics import Layout, Names
 from sidecart.streams.runtime import rocks
 from sidecart.streams.runtime.outbox import Outbox
+from sidecart.streams.runtime.review import Review
 from sidecart.streams.runtime.table import ShopperTable
 from sidecart.streams.settings import Settings
 
@@ -34,6 +35,12 @@ RESTORED = b"restored"  # In RocksDB alone.
 class Checkpoint(Struct, array_like=True):
     lanes: int
     bookmark: Bookmark
+    review: Review = Review(relinking=True)
+    carrying_over: bool = False  # The lane has yet to take all the older events that another run holds.
+
+
+def unpack_checkpoint(value: bytes) -> Checkpoint:
+    return msgspec.msgpack.decode(codec.body(value), type=Checkpoint)
 
 
 class Restored(Struct, array_like=True):
@@ -51,12 +58,14 @@ class Lane:
         self.shoppers = shoppers
         self.positions: Positions = {}
         self.committed: Positions = {}
+        self.review, self.carrying_over = Review(), False
+        self._committed_tasks = self.review, self.carrying_over
 
     async def open(self, on_progress: Callable[[], None]) -> None:
         await self.outbox.open()
         await self._restore(on_progress)
         if stored := self._db.get(CHECKPOINT):
-            checkpoint = msgspec.msgpack.decode(codec.body(stored), type=Checkpoint)
+            checkpoint = unpack_checkpoint(stored)
             if checkpoint.lanes != self.lane_count:
                 raise SidecartError(
                     f"{self._changelog.topic} had {checkpoint.lanes} partitions and now has {self.lane_count}, "
@@ -64,18 +73,20 @@ class Lane:
                 )
             self.committed = resume(checkpoint.bookmark, self._layout)
             self.positions = dict(self.committed)
+            self.review, self.carrying_over = self._committed_tasks = checkpoint.review, checkpoint.carrying_over
 
     async def commit(self) -> None:
-        if not self.shoppers.changed and self.positions == self.committed:
+        tasks = self.review, self.carrying_over
+        if not self.shoppers.changed and self.positions == self.committed and tasks == self._committed_tasks:
             return
         await self.outbox.send()  # So that the changelog's batch is the last, and the commit reports its offset.
         changes = self.shoppers.changes()
-        changes[CHECKPOINT] = codec.pack(Checkpoint(self.lane_count, bookmark(self.positions, self._layout)))
+        changes[CHECKPOINT] = codec.pack(Checkpoint(self.lane_count, bookmark(self.positions, self._layout), *tasks))
         for key, value in changes.items():
             self.outbox.put(self._changelog.topic, self.number, key, value)
         offset = await self.outbox.commit()
         self.shoppers.write(changes | {RESTORED: codec.pack(Restored(self._changelog_id, offset))})
-        self.committed = dict(self.positions)
+        self.committed, self._committed_tasks = dict(self.positions), tasks
 
     async def _restore(self, on_progress: Callable[[], None]) -> None:
         """Erasure overwrites where it could delete, so a tombstone that was compacted away unseen hides only expiry."""

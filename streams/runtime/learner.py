@@ -1,16 +1,19 @@
 """The learner: reads every event, and turns what is new into model versions.
 
 A version holds the positions that went into it, so the store alone decides what has been learned. The shopper state
-here only gives events their context. It is saved after the version, and where it is behind or lost, the learner reads
-those events again without learning from them.
+here only gives events their context. It is saved after the version, and where it is behind, the learner reads
+those events again without learning from them. Where it is lost, or has events that the model has not (after `train`
+or a rewind), it is built anew from the workers' state.
 """
 
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Coroutine, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -20,16 +23,23 @@ from sidecart.models.patch import Patch
 from sidecart.models.shop import Lesson, Order, Product
 from sidecart.streams.engine import codec
 from sidecart.streams.engine.intake import Intake
+from sidecart.streams.engine.quarantine import Quarantine, holds
 from sidecart.streams.events.facts import Event
 from sidecart.streams.events.schema import BadEvent
+from sidecart.streams.kafka.history import event_partitions, usable_events
 from sidecart.streams.kafka.positions import Bookmark, Positions, bookmark, resume
-from sidecart.streams.kafka.records import Retired, read_events, read_item
+from sidecart.streams.kafka.records import Retired, read_item
+from sidecart.streams.offline.spill import Timeline
 from sidecart.streams.runtime import rocks, table
-from sidecart.streams.runtime.erasures import read_erasures
+from sidecart.streams.runtime.control import ControlFollower
+from sidecart.streams.runtime.erasures import catch_up_on_erasures, read_erasures
 from sidecart.streams.runtime.feed import Parcel
 from sidecart.streams.runtime.gate import PROBES, Probe, probe
 from sidecart.streams.runtime.releases import Releases
+from sidecart.streams.runtime.rewind import learned_until, rewind
+from sidecart.streams.runtime.runs import live_run
 from sidecart.streams.runtime.session import Session, Span, T
+from sidecart.streams.runtime.state_copy import StateCopy, scratch_db
 from sidecart.streams.settings import Settings
 from sidecart.streams.store.versions import Superseded
 
@@ -38,12 +48,14 @@ log = logging.getLogger(__name__)
 CHECKPOINT = b"checkpoint"
 # Under load, refreshes are spaced out to keep to this share of the time, up to so many seconds apart.
 REFRESH_SHARE, LONGEST_WAIT = 0.2, 2.5
+REBUILD_BATCH = 20_000  # Events.
 Entry = Event | Product | Retired
 
 
 class Checkpoint(Struct, array_like=True):
     read: Bookmark
     learned: Bookmark  # Of the newest version when this state was saved. What lay between changed no model.
+    quarantines: tuple[Quarantine, ...] = ()
 
 
 class Learner(Session):
@@ -54,7 +66,9 @@ class Learner(Session):
     def __init__(self, settings: Settings, span: Span | None = None) -> None:
         super().__init__(settings, span)
         self.group, self.subscription = self.names.learner_group, self.names.sources
-        self.needed_topics = (*self.names.sources, self.names.erasures)
+        self.needed_topics = (*self.names.sources, self.names.erasures, self.names.control)
+        self._control = ControlFollower(settings, self.ask, lambda: self.layout)
+        self._quarantines: tuple[Quarantine, ...] = ()
         self._positions: Positions = {}
         self._committed: Positions = {}
         self._learned_to: Positions | None = None  # Set while the shopper state is catching up with the model.
@@ -66,24 +80,41 @@ class Learner(Session):
     def lane_count(self) -> int:
         return 1
 
+    def chores(self) -> list[Coroutine[Any, Any, None]]:
+        return [self._control.run()]
+
     async def claim(self, beginnings: Positions) -> tuple[Positions, Positions]:
         if not beginnings:
             log.info("standing by for another learner")
             return {}, {}
+        control, scratch = await self._control.refresh(), Path(self.settings.state) / "state-copy"
+        await self.ask(rewind, self.settings, control, scratch, self.watchdog.beat)
         self._releases = await self._in_thread(Releases, self.settings)
+        self._quarantines, self._releases.quarantines = control.quarantines, msgspec.to_builtins([*control.quarantines])
         learned = resume(self._releases.bookmark, self.layout)
         db = self.program.partition(0)
         read: Positions = {}
         if stored := db.get(CHECKPOINT):
             checkpoint = msgspec.msgpack.decode(codec.body(stored), type=Checkpoint)
             basis = resume(checkpoint.learned, self.layout)
-            if learned and all(offset <= learned.get(tp, 0) for tp, offset in basis.items()):
+            # Otherwise the model has gone back, and the state would hide events from it as duplicates.
+            model_is_abreast = learned and all(offset <= learned.get(tp, 0) for tp, offset in basis.items())
+            if model_is_abreast and checkpoint.quarantines == self._quarantines:
                 read = resume(checkpoint.read, self.layout)
-            else:  # The store has been replaced, and the state would hide events from this model as duplicates.
-                rocks.clear(db)
-        self._shoppers = table.ShopperTable(
-            db, self.settings.idle_days, await read_erasures(self.settings, self.layout)
-        )
+        shoppers = table.ShopperTable(db, self.settings.idle_days, await read_erasures(self.settings, self.layout))
+        if read:
+            catch_up_on_erasures(shoppers, Intake(shoppers.find))
+        else:
+            rocks.clear(db)
+            with scratch_db(scratch) as copy_db:
+                copy = StateCopy(self.settings, copy_db, self.watchdog.beat)
+                await self.ask(copy.fill, await self.ask(live_run, self.settings, control))
+                try:
+                    read = await self._in_thread(self._rebuild, shoppers, copy, beginnings)
+                except Superseded:
+                    return await self.claim(beginnings)
+            learned = resume(self._releases.bookmark, self.layout)
+        self._shoppers = shoppers
         self._positions = {tp: read.get(tp, first) for tp, first in beginnings.items()}
         self._committed = dict(self._positions)
         caught_up = {tp: max(offset, learned.get(tp, 0)) for tp, offset in self._positions.items()}
@@ -93,6 +124,9 @@ class Learner(Session):
 
     async def process(self, parcel: Parcel) -> None:
         if self._shoppers is None:
+            return
+        if self._control.latest.quarantines != self._quarantines:
+            await self.unclaim()
             return
         try:
             await self._in_thread(self._step, self._shoppers, parcel)
@@ -126,13 +160,51 @@ class Learner(Session):
         self._shoppers = None
         self._positions, self._committed, self._candidate, self._learned_to = {}, {}, None, None
 
+    def _rebuild(self, shoppers: table.ShopperTable, copy: StateCopy, beginnings: Positions) -> Positions:
+        """Fill the empty state with the events that come before the model's bookmark, and say where to read on.
+
+        If Kafka has dropped records that the model has not read, the workers' state is all that is left of them, and
+        it is learned from. The model's ledgers refuse what it knows already.
+        """
+        learned = resume(self._releases.bookmark, self.layout)
+        with_events = event_partitions(self.settings, self.layout)
+        starts = {tp: max(learned.get(tp, 0), beginnings[tp]) for tp in with_events}
+        has_gap = any(learned.get(tp, -1) < beginnings[tp] for tp in with_events)
+        known_until, unlearned = 1000 * learned_until(self._releases.head), Timeline()
+
+        def context() -> Iterator[Event]:
+            for shopper, facts in copy.events_before(starts):
+                for event in (Event(shopper.user_id, fact) for fact in facts):
+                    # A ledger has a merged id's event under that id, which the state does not record.
+                    if has_gap and not (shopper.aliases and event.fact.ts <= known_until):
+                        unlearned.add(event)
+                    else:
+                        yield event
+
+        self._take_in_all(shoppers, context(), learning=False)
+        if count := self._take_in_all(shoppers, unlearned, learning=True):
+            log.info("learned from %d events that the workers' state holds and Kafka no longer does", count)
+            if patch := self._releases.prepare():
+                self._releases.publish(patch, bookmark(learned | starts, self.layout), [])
+        # Where the workers are behind the model, the rest of the context has to come from the topics.
+        return {tp: max(min(copy.positions.get(tp, 0), start), beginnings[tp]) for tp, start in starts.items()}
+
+    def _take_in_all(self, shoppers: table.ShopperTable, events: Iterable[Event], learning: bool) -> int:
+        count, remaining = 0, iter(events)
+        while batch := list(islice(remaining, REBUILD_BATCH)):
+            self._take_in(shoppers, batch, learning)
+            shoppers.write(shoppers.changes())
+            self.watchdog.beat()
+            count += len(batch)
+        return count
+
     def _step(self, shoppers: table.ShopperTable, parcel: Parcel) -> None:
         """A candidate waits for the next parcel, whose orders it is judged on before they are learned."""
         entries = list(self._read(parcel))
         if self._candidate:
             with self._refreshing():
                 self._settle(shoppers, self._probes(shoppers, entries))
-        self._take_in(shoppers, entries)
+        self._take_in(shoppers, entries, learning=self._learned_to is None)
         self._positions = self._positions | parcel.positions
         if self._learned_to is not None:
             self._settle(shoppers, [])
@@ -166,21 +238,26 @@ class Learner(Session):
                     if record.topic == self.names.items:
                         yield read_item(record, self.settings)
                     else:
-                        yield from read_events(record, self.settings)
+                        yield from usable_events(record, self.settings)
 
     def _probes(self, shoppers: table.ShopperTable, entries: list[Entry]) -> list[Probe]:
         probes = []
         for entry in reversed(entries):
             if isinstance(entry, Event) and isinstance(order := entry.fact, Order) and len(order.items) > 1:
-                probes.append(probe(entry.user_id, order, shoppers.find(entry.user_id).visit(order.ts)))
+                if not holds(self._quarantines, shopper := shoppers.find(entry.user_id), order):
+                    probes.append(probe(entry.user_id, order, shopper.visit(order.ts, self.settings.cart_days)))
                 if len(probes) == PROBES:
                     break
         return probes
 
-    def _take_in(self, shoppers: table.ShopperTable, entries: list[Entry]) -> None:
-        learning = self._learned_to is None
+    def _take_in(self, shoppers: table.ShopperTable, entries: Iterable[Entry], learning: bool) -> None:
         lessons: list[Lesson] = []
-        intake = Intake(shoppers.find, lessons=lessons if learning else None)
+        intake = Intake(
+            shoppers.find,
+            lessons=lessons if learning else None,
+            cart_days=self.settings.cart_days,
+            quarantines=self._quarantines,
+        )
         for entry in entries:
             if isinstance(entry, Event):
                 with suppress(BadEvent):
@@ -202,5 +279,6 @@ class Learner(Session):
             self._candidate = None
         shoppers.expire()
         if shoppers.changed or self._positions != self._committed:
-            shoppers.write(shoppers.changes() | {CHECKPOINT: codec.pack(Checkpoint(marks, self._releases.bookmark))})
+            checkpoint = Checkpoint(marks, self._releases.bookmark, self._quarantines)
+            shoppers.write(shoppers.changes() | {CHECKPOINT: codec.pack(checkpoint)})
             self._committed = self._positions

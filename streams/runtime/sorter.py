@@ -26,19 +26,29 @@ class Sorter:
     def __init__(self, lane: Lane, settings: Settings, names: Names, requests: list[Request]) -> None:
         self._lane, self._settings, self._names = lane, settings, names
         self._moves: list[Move] = []
-        self._intake = Intake(lane.shoppers.find, requests, moves=self._moves)
+        self.intake = Intake(
+            lane.shoppers.find,
+            requests,
+            moves=self._moves,
+            cart_days=settings.cart_days,
+            quarantines=lane.review.quarantines,
+        )
 
     def take_in(self, records: Iterable[ConsumerRecord]) -> None:
-        lane = self._lane
         for record in records:
             if record.topic == self._names.moves:
                 self._receive(record)
             else:
                 self._apply(record, relayed=False)
+        self.send_on()
+
+    def send_on(self) -> None:
+        """Put the moves and erasures that `intake` has gathered in the lane's outbox. Call it once."""
+        lane = self._lane
         for move in self._moves:
             for part in codec.pack_move_in_parts(move):
                 self._relay(partition_of(move.user_id, lane.lane_count), (None, part))
-        for shopper in self._intake.erased:
+        for shopper in self.intake.erased:
             lane.outbox.put(self._names.erasures, 0, codec.shopper_key(shopper.user_id), b"%d" % shopper.erased)
             lane.shoppers.note_erasure()
 
@@ -61,7 +71,7 @@ class Sorter:
                 elsewhere.add(home)
                 continue
             try:
-                self._intake.apply(event)
+                self.intake.apply(event)
             except BadEvent as error:
                 self._refuse(record, str(error))
         for home in () if relayed else elsewhere:
@@ -77,7 +87,7 @@ class Sorter:
         if source:
             self._apply(source, relayed=True)
         elif move:
-            self._intake.receive(codec.unpack_move(move))
+            self.intake.receive(codec.unpack_move(move))
 
     def _relay(self, lane: int, relayed: Relayed) -> None:
         self._lane.outbox.put(self._names.moves, lane, None, codec.pack(relayed))

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from contextlib import aclosing, suppress
 from typing import Any
 
 import msgspec
@@ -13,22 +14,30 @@ from sidecart.streams import monitoring
 from sidecart.streams.engine.intake import Intake, Request
 from sidecart.streams.engine.recommendation import Recommendation
 from sidecart.streams.errors import SidecartError
+from sidecart.streams.events.schema import BadEvent
+from sidecart.streams.kafka import positions
+from sidecart.streams.kafka.history import event_partitions
 from sidecart.streams.kafka.positions import Positions, ends
 from sidecart.streams.kafka.topics import partition_of
-from sidecart.streams.runtime import rocks
-from sidecart.streams.runtime.erasures import read_erasures
+from sidecart.streams.runtime import rocks, runs
+from sidecart.streams.runtime.carry_over import older_events
+from sidecart.streams.runtime.control import ControlFollower
+from sidecart.streams.runtime.erasures import catch_up_on_erasures, read_erasures
 from sidecart.streams.runtime.feed import Parcel
 from sidecart.streams.runtime.lane import RESTORED, Lane
+from sidecart.streams.runtime.review import Review
 from sidecart.streams.runtime.session import Session, Span
 from sidecart.streams.runtime.shopfront import Shopfront
 from sidecart.streams.runtime.shown import Shown, recent_output
 from sidecart.streams.runtime.sorter import Sorter
+from sidecart.streams.runtime.stopped_runs import StoppedRunEraser
 from sidecart.streams.runtime.table import ShopperTable
 from sidecart.streams.settings import Settings
 
 log = logging.getLogger(__name__)
 
 SLICE = 500  # Events answered together; the event loop gets a turn between slices.
+REVIEW_SECONDS = 0.05  # After each commit, for as long as a review is under way.
 
 _to_json = msgspec.json.Encoder().encode
 
@@ -45,6 +54,11 @@ class Worker(Session):
         self._shown = Shown()
         self._lanes: dict[int, Lane] = {}
         self._commit_due = 0.0
+        self._control = ControlFollower(settings, self.ask, lambda: self.layout)
+        self._fewest_partitions = 0  # That the output has had.
+        # A replay of a range is meant to lack what came before it.
+        self._wants_history = not (span and span.starts)
+        self._carried_up_to: Positions | None = None
 
     def lane_count(self) -> int:
         lanes, moves = (self.layout[topic].partitions for topic in (self.names.changelog, self.names.moves))
@@ -56,7 +70,9 @@ class Worker(Session):
         return lanes
 
     def chores(self) -> list[Coroutine[Any, Any, None]]:
-        return self._shopfront.chores()
+        eraser = StoppedRunEraser(self.settings, self.ask, self._control, lambda: self.layout)
+        erasing = eraser.run(on_duty=lambda: self.claimed and 0 in self._lanes and not self.span)
+        return [*self._shopfront.chores(), self._control.run(), erasing]
 
     async def claim(self, beginnings: Positions) -> tuple[Positions, Positions]:
         lanes, erasures = self.lane_count(), await read_erasures(self.settings, self.layout)
@@ -64,21 +80,35 @@ class Worker(Session):
             raise SidecartError(f"the partition count of {self.names.changelog} has changed under a running worker")
         for number in self.feed.assignor.held:
             db = self.program.partition(number)
-            shoppers = ShopperTable(db, self.settings.idle_days, erasures, len(self.feed.assignor.held))
+            tables = len(self.feed.assignor.held)
+            shoppers = ShopperTable(db, self.settings.idle_days, erasures, tables, self.settings.archive_days)
             self._lanes[number] = Lane(number, db, self.settings, self.layout, shoppers)
         for number, db in self.program.partitions(lanes).items():
             if number not in self._lanes and db.get(RESTORED):  # Erasures would no longer reach this copy.
                 await asyncio.to_thread(rocks.clear, db)
         await self._each_lane(lambda lane: lane.open(self.watchdog.beat))
+        control = await self._control.refresh()
+        for lane in self._lanes.values():
+            if not lane.committed:
+                lane.review, lane.carrying_over = Review(control.quarantines), self._wants_history
+            lane.review = lane.review.under(control.quarantines)
+        with_events = event_partitions(self.settings, self.layout)
         for tp, first in beginnings.items():
             lane = self._lanes[tp.partition % lanes]
+            lane.carrying_over |= self._wants_history and tp in with_events and lane.positions.get(tp, first) < first
             lane.positions.setdefault(tp, first)
             lane.committed.setdefault(tp, first)
         await self._shopfront.sync()
+        self._fewest_partitions = await self.ask(runs.fewest_partitions, self.settings, control, self.layout)
         if not self.span:
+            if self._lanes:
+                await asyncio.to_thread(runs.announce, self.settings, control)
             starts = await self.ask(recent_output, self.layout, self.names.output)
             await self._shown.recall(self.settings, starts, lambda user_id: partition_of(user_id, lanes) in self._lanes)
             self._shopfront.sold_out |= {item for item in self._shown.items() if not self._lists.in_stock(item)}
+        await self._change_shoppers(lambda lane, intake: catch_up_on_erasures(lane.shoppers, intake))
+        if any(lane.carrying_over for lane in self._lanes.values()):
+            await self._carry_over()
         log.info("serving lanes %s of %d with model %s", sorted(self._lanes), lanes, self._lists.version)
         return {tp: self._lanes[tp.partition % lanes].positions[tp] for tp in beginnings}, self.span_ends(beginnings)
 
@@ -100,9 +130,11 @@ class Worker(Session):
             self._lanes[tp.partition % lanes].positions[tp] = position
         if time.monotonic() >= self._commit_due:
             await self._replace_sold_out()
-            expired = [user_id for lane in self._lanes.values() for user_id in lane.shoppers.expire()]
+            settled = [lane for lane in self._lanes.values() if not lane.review.under_way]
+            expired = [user_id for lane in settled for user_id in lane.shoppers.expire(lane.review.quarantines)]
             self._publish(expired, [None] * len(expired), None)
             await self.commit()
+            await self._review()
 
     async def commit(self) -> None:
         with monitoring.COMMIT_SECONDS.time():
@@ -120,6 +152,17 @@ class Worker(Session):
     async def drained(self) -> bool:
         """The moves that the last events caused must have arrived too."""
         async with self.turn:
+            carried_up_to, self._carried_up_to = self._carried_up_to, None
+            if carried_up_to and carried_up_to != await self.ask(positions.beginnings, carried_up_to):
+                # Kafka has dropped more records since, perhaps before they were read.
+                for lane in self._lanes.values():
+                    lane.carrying_over = True
+                await self.commit()
+                await self._carry_over()
+                self._carried_up_to = None
+                return False
+            if any(lane.review.under_way or lane.shoppers.changed for lane in self._lanes.values()):
+                return False
             committed = self.committed()
             moves = await self.ask(ends, [tp for tp in committed if tp.topic == self.names.moves], False)
             return len(self._lanes) == self.lane_count() and all(committed[tp] >= end for tp, end in moves.items())
@@ -136,6 +179,46 @@ class Worker(Session):
             Sorter(lane, self.settings, self.names, requests).take_in(records)
         await self._send_lists(requests, time.time())
 
+    async def _change_shoppers(self, change: Callable[[Lane, Intake], None]) -> None:
+        """For changes that no record brings. Each shopper gets one list, made once all of them are in."""
+        requests: list[Request] = []
+        for lane in self._lanes.values():
+            sorter = Sorter(lane, self.settings, self.names, requests)
+            change(lane, sorter.intake)
+            sorter.send_on()
+        await self._send_lists(list({request.user_id: request for request in requests}.values()), time.time())
+
+    async def _review(self) -> None:
+        def advance(lane: Lane, intake: Intake) -> None:
+            if lane.review.under_way:
+                lane.review = lane.review.advanced(lane.shoppers, intake, REVIEW_SECONDS / len(self._lanes))
+                if not lane.review.under_way:
+                    log.info("every shopper of lane %d has been reviewed", lane.number)
+
+        for lane in self._lanes.values():
+            lane.review = lane.review.under(self._control.latest.quarantines)
+        if any(lane.review.under_way for lane in self._lanes.values()):
+            await self._change_shoppers(advance)
+
+    async def _carry_over(self) -> None:
+        """Take from the live run's state the events that the source topics no longer hold."""
+
+        def take_in(lane: Lane, intake: Intake) -> None:
+            for event in events if lane.carrying_over else ():
+                if partition_of(event.user_id, lane.lane_count) == lane.number:
+                    with suppress(BadEvent):
+                        intake.apply(event)
+
+        beginnings = await self.ask(positions.beginnings, event_partitions(self.settings, self.layout))
+        batches = older_events(self.settings, self.ask, self._control.latest, beginnings, self.watchdog.beat)
+        async with aclosing(batches):
+            async for events in batches:  # noqa: B007 - `take_in` reads it.
+                await self._change_shoppers(take_in)
+                await self.commit()
+        for lane in self._lanes.values():
+            lane.carrying_over = False
+        self._carried_up_to = beginnings
+
     async def _replace_sold_out(self) -> None:
         self._shown.trim()
         sold_out, self._shopfront.sold_out = self._shopfront.sold_out, set()
@@ -144,7 +227,9 @@ class Worker(Session):
             requests: list[Request] = []
             for user_id in users[start : start + SLICE]:
                 lane = self._lanes[partition_of(user_id, self.lane_count())]
-                Intake(lane.shoppers.find, requests).remake(lane.shoppers.find(user_id))
+                Intake(lane.shoppers.find, requests, cart_days=self.settings.cart_days).remake(
+                    lane.shoppers.find(user_id)
+                )
             await self._send_lists(requests, None)
 
     async def _send_lists(self, requests: list[Request], active: float | None) -> None:
@@ -164,3 +249,7 @@ class Worker(Session):
         for user_id, answer in zip(users, answers, strict=True):
             queue, key = routes[user_id]
             queue.append((key, None if answer is None else _to_json(answer), None))
+            if answer is None:  # A list from before the topic grew is still in the partition that it went to then.
+                earlier = {partition_of(user_id, count) for count in range(self._fewest_partitions, partitions)}
+                for partition in earlier - {partition_of(user_id, partitions)}:
+                    self._lanes[partition_of(user_id, lanes)].outbox.put(output, partition, key, None)

@@ -16,8 +16,8 @@ NAMES = Names.of(Settings())
 LAYOUT = {topic: Topic("first", 1) for topic in NAMES.worker_topics}
 
 
-def record(topic, offset, key, value):
-    return SimpleNamespace(topic=topic, partition=0, offset=offset, key=key, value=value)
+def record(topic, offset, key, value, partition=0, timestamp=0):
+    return SimpleNamespace(topic=topic, partition=partition, timestamp=timestamp, offset=offset, key=key, value=value)
 
 
 def opened(folder, layout=LAYOUT):
@@ -35,6 +35,16 @@ def test_a_copy_carries_on_unless_it_may_have_missed_a_tombstone(tmp_path, away,
     mirror.close()
     mirror, starts = opened(tmp_path, LAYOUT | {NAMES.output: Topic(topic_id, 1)})
     assert (starts, mirror.list_of("u")) == (({(NAMES.output, 0): 9}, b"list") if resumes else ({}, None))
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_the_newest_list_is_served_whichever_partition_of_a_grown_topic_is_read_first(tmp_path, order):
+    mirror, _ = opened(tmp_path)
+    old = [record(NAMES.output, 0, b"u", b"old", 0, 1), record(NAMES.output, 1, b"v", None, 0, 2)]
+    new = [record(NAMES.output, 0, b"u", b"new", 1, 3), record(NAMES.output, 1, b"v", b"back", 1, 3)]
+    for records in [old, new][::order]:
+        mirror.apply(records)
+    assert (mirror.list_of("u"), mirror.list_of("v")) == (b"new", b"back")
 
 
 def test_an_erased_list_leaves_the_files(tmp_path):

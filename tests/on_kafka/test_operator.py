@@ -111,7 +111,7 @@ def test_status_user_dead_letters_and_metrics_tell_what_is_going_on(shop):
     letter["value"] = json.dumps(json.loads(letter["value"]) | {"item_id": "gin-0"})
     shop.run("dead-letters", "resend", "--file", events.write(shop.folder / "mended.jsonl", [letter]))
     found = shop.list_for("u", "mended")
-    assert (found["anchors"], found["ts"]) == (["pasta-0", "gin-0"], letter["timestamp"])
+    assert (found["anchors"], found["ts"]) == (["gin-0"], letter["timestamp"])
 
 
 def test_a_running_worker_follows_new_versions_rollbacks_and_pins_and_passes_over_a_corrupt_one(shop):

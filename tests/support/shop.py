@@ -18,7 +18,7 @@ from sidecart.streams.engine import codec
 from sidecart.streams.kafka import topics
 from sidecart.streams.kafka.broker import free_port
 from sidecart.streams.kafka.client import administer
-from sidecart.streams.operate.status import group_status
+from sidecart.streams.kafka.groups import group_status
 from sidecart.streams.settings import load_settings
 from tests.support.reference import restored, states_of
 

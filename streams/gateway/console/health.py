@@ -11,11 +11,12 @@ from sidecart.streams.gateway.cluster import Cluster
 from sidecart.streams.gateway.messages import Refusal
 from sidecart.streams.gateway.mirror import Mirror
 from sidecart.streams.kafka import positions
+from sidecart.streams.kafka.groups import GroupStatus, group_status
 from sidecart.streams.kafka.reader import read
 from sidecart.streams.kafka.topics import partitions_of
 from sidecart.streams.kafka.trouble import KAFKA_TROUBLE
 from sidecart.streams.operate.letters import Letter, letter_of
-from sidecart.streams.operate.status import GroupStatus, ModelStatus, group_status, model_status
+from sidecart.streams.operate.status import ModelStatus, model_status
 from sidecart.streams.settings import Settings
 from sidecart.streams.store.versions import ModelStore
 

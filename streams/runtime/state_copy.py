@@ -1,0 +1,120 @@
+"""A scratch copy of a run's shopper state, which holds events that the source topics have long since dropped.
+
+Whoever builds something from the source topics (a replay, the learner, a rewind) takes the older events from here.
+"""
+
+import asyncio
+import shutil
+from array import array
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from functools import lru_cache
+from math import inf
+from pathlib import Path
+
+import msgspec
+import numpy as np
+from kafka import KafkaAdminClient
+from rocksdict import Options, Rdict
+from xxhash import xxh3_64_intdigest
+
+from sidecart.models.shop import Click, Engagement, Order, Refund
+from sidecart.streams.engine import codec
+from sidecart.streams.engine.shopper import Shopper
+from sidecart.streams.events.facts import Alias, Event, Fact, Merge
+from sidecart.streams.kafka import topics
+from sidecart.streams.kafka.history import events_from
+from sidecart.streams.kafka.positions import Positions, resume
+from sidecart.streams.kafka.reader import read
+from sidecart.streams.kafka.topics import Names
+from sidecart.streams.runtime import rocks
+from sidecart.streams.runtime.lane import CHECKPOINT, unpack_checkpoint
+from sidecart.streams.runtime.runs import run_settings
+from sidecart.streams.runtime.table import ShopperTable
+from sidecart.streams.settings import Settings
+
+
+@contextmanager
+def scratch_db(folder: Path) -> Iterator[Rdict]:
+    """It has a fixed place, so that one that a crash left behind, with its shoppers, goes with the next."""
+    shutil.rmtree(folder, ignore_errors=True)
+    try:
+        with closing(Rdict(str(folder), Options(raw_mode=True))) as db:
+            yield db
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+class StateCopy:
+    """Its methods block, and run an event loop of their own. They call `on_progress` as they go."""
+
+    def __init__(self, settings: Settings, db: Rdict, on_progress: Callable[[], None]) -> None:
+        self._settings, self._db, self._on_progress = settings, db, on_progress
+        self.shoppers = ShopperTable(db, inf, {})
+        self.positions: Positions = {}  # How far the run had read.
+        self._merged_into = lru_cache(1 << 16)(self._read_merge)
+
+    def fill(self, admin: KafkaAdminClient, run: str | None) -> None:
+        """From this run's changelog. With None, the copy stays empty."""
+        if run is None:
+            return
+        names = Names.of(run_settings(self._settings, run))
+        layout = topics.describe(admin, (*names.sources, names.changelog))
+
+        async def copy() -> None:
+            async with read(self._settings, topics.partitions_of(layout, [names.changelog])) as reader:
+                async for records in reader.to_end():
+                    changes = {record.key: record.value for record in records}
+                    if checkpoint := changes.pop(CHECKPOINT, None):
+                        self.positions |= resume(unpack_checkpoint(checkpoint).bookmark, layout)
+                    rocks.write(self._db, changes)
+                    self._on_progress()
+
+        asyncio.run(copy())
+
+    def holder(self, user_id: str) -> str:
+        """The id that this one's events are stored under."""
+        passed = set()
+        while user_id not in passed and (into := self._merged_into(user_id)):
+            passed.add(user_id)
+            user_id = into
+        return user_id
+
+    def events_before(self, starts: Positions) -> Iterator[tuple[Shopper, list[Fact]]]:
+        """Each shopper with their events, archived ones too, except those that reading from `starts` will bring."""
+        if next(self.shoppers.stored(), None) is None:
+            return
+        digests = array("Q")
+        for _, event in events_from(self._settings, starts, self._on_progress):
+            owner = event.user_id if isinstance(event.fact, Merge) else self.holder(event.user_id)
+            digests.append(_digest(Event(owner, event.fact)))
+        digests.append(2**64 - 1)  # So that every search ends at an element.
+        to_come = np.frombuffer(digests, np.uint64)
+        to_come.sort()
+        for _, shopper in self.shoppers.stored():
+            facts: list[Fact] = [
+                fact for fact in (*shopper.archived(), *shopper.facts()) if not isinstance(fact, Alias)
+            ]
+            facts += [shopper.merged] if shopper.merged else []  # Aliases follow from these.
+            own = np.array([_digest(Event(shopper.user_id, fact)) for fact in facts], np.uint64)
+            if earlier := [facts[n] for n in np.flatnonzero(to_come[to_come.searchsorted(own)] != own)]:
+                yield shopper, earlier
+            self._on_progress()
+
+    def _read_merge(self, user_id: str) -> str | None:
+        head = codec.unpack_head(self._db.get(codec.shopper_key(user_id) + codec.HEAD))
+        return head.merged.into if head and head.merged else None
+
+
+def _digest(event: Event) -> int:
+    """Of what names the event and not of all its content, so that one that is now read differently is replaced."""
+    fact, name = event.fact, ""
+    if isinstance(fact, Click):
+        name = f"{fact.kind} {fact.event_id or fact.item_id}"
+    elif isinstance(fact, Order):
+        name = fact.id
+    elif isinstance(fact, Refund):
+        name = fact.order_id
+    elif isinstance(fact, Engagement):
+        name = f"{fact.signal} {fact.item_id}"
+    return xxh3_64_intdigest(msgspec.msgpack.encode((event.user_id, type(fact).__name__, fact.ts, name)))
