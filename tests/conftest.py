@@ -45,3 +45,13 @@ def shop(new_shop, trained):
     shutil.copytree(trained, new_shop.settings.model)
     new_shop.create_topics()
     return new_shop
+
+
+@pytest.fixture
+def s3(monkeypatch):
+    """`s3.url` is an empty place for a model store."""
+    from tests.support.s3 import S3  # Importing moto takes a second.
+
+    service = S3(monkeypatch)
+    yield service
+    service.stop()

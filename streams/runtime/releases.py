@@ -6,61 +6,76 @@ from collections.abc import Iterator, Sequence
 from copy import deepcopy
 
 import msgspec
+from msgspec.structs import replace
 
 from sidecart.models.patch import Patch
 from sidecart.models.shop import Lesson, Order
+from sidecart.models.tables.finite import is_finite
 from sidecart.models.trainer import Trainer
 from sidecart.streams import monitoring
 from sidecart.streams.kafka.positions import Bookmark
 from sidecart.streams.runtime.gate import PROBES, Gate, Probe, probe
+from sidecart.streams.runtime.repair import repaired
 from sidecart.streams.settings import Settings
-from sidecart.streams.store.loading import route_to, route_to_newest
-from sidecart.streams.store.pruning import prune
+from sidecart.streams.store.loading import route_to_newest
 from sidecart.streams.store.versions import NOT_FINITE, ModelStore, Provenance, Version
+from sidecart.streams.store.writer import VersionWriter
 
 log = logging.getLogger(__name__)
 
-LONGEST_CHAIN = 300  # Deltas that a starting worker may have to read.
-SMALL_MODEL_BYTES = 16 << 20
 RETRAIN_SHARE, LONGEST_SPELL = 0.2, 0.2  # Of the learner's time, at most; and seconds at a stretch.
 
 
 class Releases:
-    """Carries on from the newest sound version in the store."""
+    """Carries on from the newest sound version in the store.
+
+    After `Superseded` or `StoreUnavailable`, throw this object away: the store alone says what has been learned.
+    """
 
     def __init__(self, settings: Settings) -> None:
         self._settings, self._store = settings, ModelStore(settings.model)
+        self._store.create()
         route = route_to_newest(self._store)
-        self.head = route and route.version
-        self.quarantines = self.head.provenance.quarantines if self.head else []
-        patches = route.patches if route else []
-        self.trainer = Trainer.restore(patches, settings.learning.device) if route else Trainer(settings.learning)
-        self._passed = next(self._store.sound(held_back=False), None)
-        self._gate = Gate(
-            self._patches_to(self.head), lambda: self._patches_to(self._passed), self._passed != self.head
-        )
-        self._learned: list[Probe] = []
+        head = route.version if route else None
+        self._writer = VersionWriter(self._store, head)
+        self.quarantines = head.provenance.quarantines if head else []
+        self.trainer = Trainer.restore(route.patches, settings.learning.device) if route else Trainer(settings.learning)
+        self._gate = Gate(self._store, head)
+        self._scored: set[tuple[str, str]] = set()  # Orders that the gate has met since the last version.
         self._untrained = False
         self._retraining: Iterator[None] | None = None
         self._resting_until = 0.0
-        self.retrained = False  # Since the last `prepare`.
         self._retrain_due = time.monotonic() + settings.retrain_seconds / 4
+        self._retrained = False  # Since the last `prepare`.
+        if route is None:
+            log.warning("the model store at %s is empty: learning from nothing", self._store.files.location)
+        elif not is_finite(self.trainer.view()):
+            self._gate.advance(self._repair())
+
+    @property
+    def head(self) -> Version | None:
+        """The version that the trainer carries on from."""
+        return self._writer.head
 
     @property
     def bookmark(self) -> Bookmark:
         return msgspec.convert(self.head.provenance.bookmark if self.head else {}, Bookmark, str_keys=True)
 
+    @property
+    def due(self) -> bool:
+        """Whether `prepare` has work to do even though no event has come."""
+        return self._retrained or self._writer.needs_whole or self._writer.check_is_due()
+
+    retrained = due
+
     def learn(self, lessons: Sequence[Lesson]) -> None:
+        orders = [(o.user_id, o.event, o.before) for o in lessons if isinstance(o.event, Order) and o.event.items[1:]]
+        self._score([probe(*order) for order in orders[:PROBES]])
         self.trainer.learn(lessons)
         self._untrained |= bool(lessons)
-        orders = [lesson for lesson in lessons if isinstance(lesson.event, Order) and len(lesson.event.items) > 1]
-        self._learned += [probe(o.user_id, o.event, o.before) for o in orders[-PROBES:] if isinstance(o.event, Order)]
-        del self._learned[:-PROBES]
 
     def forget(self, user_id: str) -> None:
         self.trainer.forget(user_id)
-        self._gate.forget(user_id)
-        self._learned = [probe for probe in self._learned if probe.user_id != user_id]
 
     def train(self) -> None:
         """Takes the next steps of a retraining, if one is due, for as long as its share of the time allows."""
@@ -70,48 +85,63 @@ class Releases:
             self._retrain_due = now + self._settings.retrain_seconds
         self._resting_until = max(self._resting_until, now - LONGEST_SPELL / RETRAIN_SHARE)
         while self._retraining and self._resting_until < now:
-            started, self.retrained = time.monotonic(), True
+            started, self._retrained = time.monotonic(), True
             if next(self._retraining, True):
                 self._retraining = None
             self._resting_until += (time.monotonic() - started) / RETRAIN_SHARE
 
     def prepare(self, last: bool = False) -> Patch | None:
         """Bring the model up to date with what it has been told, and give the change."""
+        if self._writer.check_is_due():
+            self._writer.check()
         if last and (self._untrained or self._retraining):
             for _ in self._retraining or ():
                 pass
             self.trainer.retrain()
             self._retraining, self._untrained = None, False
         self.trainer.refresh()
-        self.retrained = False
+        self._retrained = False
         patch = self.trainer.patch()
-        return self.trainer.snapshot() if patch and self.head is None else patch
+        return self.trainer.snapshot() if self._writer.needs_whole or (patch and self.head is None) else patch
 
     def publish(self, patch: Patch, bookmark: Bookmark, unseen: Sequence[Probe]) -> None:
-        """Write the version, held back or not. Raises `Superseded` if the store has moved on."""
-        if self.head and self.head.provenance.held_back == NOT_FINITE:
-            patch = self.trainer.snapshot()  # A delta would rest on the bad numbers.
-        score, held_back = self._gate.judge(deepcopy(patch) if patch.whole else patch, unseen, self._learned)
+        """Write the version, held back or not. `unseen` are orders that have arrived since `prepare` gave the patch."""
+        self._writer.check()
+        if self._writer.needs_whole and not patch.whole:
+            patch = self.trainer.snapshot()
         marks = msgspec.to_builtins(bookmark, str_keys=True)
-        provenance = Provenance("learner", marks, self.trainer.tally(), score, held_back, quarantines=self.quarantines)
-        head = self.head = self._store.write(patch, self.head, provenance)
-        self._learned = []
-        monitoring.VERSIONS.labels("held_back" if held_back else "released").inc()
-        if held_back:
-            log.warning("holding back model %s: %s", head.name, held_back)
-        if self._needs_restating(head):
-            restated = msgspec.structs.replace(provenance, same_as=head.number)
-            self.head = self._store.write(self.trainer.view(), None, restated)
-        if not held_back:
-            self._passed = self.head
-            monitoring.note_model(self.head.number, self.head.created)
-        if self.head.parent is None:
-            prune(self._store)
+        provenance = Provenance("learner", marks, self.trainer.tally(), quarantines=self.quarantines)
+        if not is_finite(patch):
+            self._write(patch, replace(self._gate.judge(provenance), held_back=NOT_FINITE))
+            patch = self._repair()
+        self._gate.advance(deepcopy(patch) if patch.whole else patch)
+        self._scored.clear()
+        self._score(unseen)
+        self._write(patch, self._gate.judge(provenance))
+        head = self._writer.compact(self.trainer.view)
+        self._gate.note_written(head)
+        if released := self._store.baseline() if head.provenance.held_back else head:
+            monitoring.note_model(released.number, released.created)
 
-    def _needs_restating(self, version: Version) -> bool:
-        """Whole versions so cost half of what the deltas between them do."""
-        whole, *deltas = self._store.chain(version)
-        return len(deltas) >= LONGEST_CHAIN or sum(d.size for d in deltas) > max(2 * whole.size, SMALL_MODEL_BYTES)
+    def _score(self, probes: Sequence[Probe]) -> None:
+        """An order that is resent, or published after it was trained on, tests nothing."""
+        new = []
+        for candidate in probes:
+            key = candidate.user_id, candidate.order.id
+            if key not in self._scored:
+                self._scored.add(key)
+                new.append(candidate)
+        self._gate.score(new)
 
-    def _patches_to(self, version: Version | None) -> list[Patch]:
-        return route_to(self._store, version).patches if version else []
+    def _write(self, patch: Patch, provenance: Provenance) -> None:
+        version = self._writer.write(patch, provenance)
+        monitoring.VERSIONS.labels("held_back" if provenance.held_back else "released").inc()
+        if provenance.held_back:
+            log.warning("holding back model %s: %s", version.name, provenance.held_back)
+
+    def _repair(self) -> Patch:
+        """Gives the repaired model, whole."""
+        log.error("some of the model's numbers are not finite; giving them their values from the last good version")
+        self.trainer, self._retraining = repaired(self.trainer, self._store), None
+        self._writer.needs_whole = True  # A delta would rest on the bad numbers.
+        return self.trainer.snapshot()

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from sidecart.models.patch import Patch
 from sidecart.streams.merchandising.rules import Experiment
+from sidecart.streams.store.tensors import is_mapped
 from sidecart.streams.store.versions import DamagedVersion, ModelStore, Version
 
 log = logging.getLogger(__name__)
@@ -23,11 +24,12 @@ def route_to(store: ModelStore, target: Version, start: Version | None = None, l
     chain = store.chain(target)
     if start in chain:
         chain = chain[chain.index(start) + 1 :]
-    elif start and (twin := store.versions.get(chain[0].provenance.same_as or 0)):
+    elif start and (twin := store.versions.get(chain[0].provenance.same_as or 0)) and twin.id == chain[0].parent_id:
         with suppress(DamagedVersion):
             if start in store.chain(twin):
                 # A mapped restatement is taken up all the same, or in time every page would be this process's own.
-                shared = [store.read(chain[0])._replace(restates=True)] if store.maps(chain[0].serving) else []
+                mapped = is_mapped(store.files, chain[0].serving.size)
+                shared = [store.read(chain[0])._replace(restates=True)] if mapped else []
                 return Route(target, [*route_to(store, twin, start).patches, *shared, *map(store.read, chain[1:])])
     return Route(target, [store.read(link, learning) for link in chain])
 
@@ -44,6 +46,11 @@ def route_to_released(
 def route_to_newest(store: ModelStore) -> Route | None:
     """To where the learner carries on, whatever is pinned or held back."""
     return _first_sound(store, lambda: next(store.sound(), None), None, learning=True)
+
+
+def route_to_baseline(store: ModelStore, start: Version | None) -> Route | None:
+    """To the version that the gate compares new ones with."""
+    return _first_sound(store, store.baseline, start, learning=False)
 
 
 def routes_for_arms(url: str, experiment: Experiment | None, held: Collection[str] = ()) -> list[Route]:

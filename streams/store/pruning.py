@@ -25,14 +25,16 @@ def worth_keeping(store: ModelStore) -> list[Version]:
 
 
 def prune(store: ModelStore, newest: int | None = None) -> list[Version]:
-    """Keep the `newest` so many, or else those `worth_keeping`; and the released and kept ones, with their chains."""
+    """Keep the `newest` so many, or else those `worth_keeping`.
+
+    The released version, the gate's baseline and those marked as kept always stay, and so does all that these rest on.
+    """
     store.relist()
     sound = list(store.sound())
     wanted = worth_keeping(store) if newest is None else sound[: max(newest, 1)]
     marked = store.kept()
     wanted += [version for version in sound if version.name in marked]
-    if released := store.released():
-        wanted.append(released)
+    wanted += filter(None, (store.released(), store.baseline()))
     kept = {link.number for version in wanted for link in store.chain(version)} | {store.last_number}
     # Newest first, so that an interruption leaves no delta without its parent.
     removed = [version for version in reversed(store.versions.values()) if version.number not in kept]

@@ -7,6 +7,9 @@
     kept/v12                        an empty file that saves a version from pruning
 
 A version is whole, or a delta on its parent. Nothing is used before its checksum has been verified.
+
+A store can be swapped for another, restored from a backup or deleted while processes use it, so a number does not
+identify a version. Its id does. That is its manifest's checksum, which covers its tensors and its parent's id.
 """
 
 import time
@@ -15,19 +18,21 @@ from contextlib import suppress
 from typing import Any
 from uuid import uuid4
 
-import fsspec
 import msgspec
-from fsspec.implementations.local import LocalFileSystem
 from msgspec import Struct
-from xxhash import xxh3_128, xxh3_128_hexdigest
+from msgspec.structs import replace
+from xxhash import xxh3_128_hexdigest
 
 from sidecart.models.patch import LEARNER_ONLY, Patch
 from sidecart.streams.errors import SidecartError
-from sidecart.streams.store.tensors import decode, encode, map_file
+from sidecart.streams.store import tensors
+from sidecart.streams.store.files import StoreFiles
+from sidecart.streams.store.tensors import Blob
 
-FORMAT = 1
-MAPPED_BYTES = 64 << 20  # Below this, sharing saves too little to depend on the file staying as it is.
+FORMAT = 2  # Format 1 named a delta's parent by its number alone.
 NOT_FINITE = "some of its numbers are not finite"
+
+_PIN = "pin.json"
 
 
 class DamagedVersion(SidecartError):
@@ -35,13 +40,7 @@ class DamagedVersion(SidecartError):
 
 
 class Superseded(Exception):
-    """Another process has written a version since this one last looked."""
-
-
-class Blob(Struct, frozen=True):
-    file: str
-    size: int
-    checksum: str
+    """The store has changed since this writer last looked: another process wrote a version, or it was replaced."""
 
 
 class Provenance(Struct, frozen=True):
@@ -55,9 +54,11 @@ class Provenance(Struct, frozen=True):
     same_as: int | None = None  # The version that this whole one restates, which spares its users the loading.
     quarantines: list[dict[str, Any]] = []  # The events that were kept from it: `engine.quarantine.Quarantine`s.
     as_of: float | None = None  # For a copy of an earlier version: when that one was written.
+    baseline: int | None = None  # The version that the gate compares it with. Workers use that while it is held back.
+    held_since: float | None = None  # When the gate began to hold versions back for their scores.
 
 
-class Version(Struct, frozen=True):
+class Version(Struct, frozen=True, omit_defaults=True):
     number: int
     created: float
     parent: int | None  # None for a whole version.
@@ -65,6 +66,8 @@ class Version(Struct, frozen=True):
     learning: Blob
     meta: dict[str, Any]
     provenance: Provenance
+    parent_id: str | None = None  # The id of `parent`, or of the version that a whole one restates.
+    id: str = ""  # Stored beside the rest, as the manifest's checksum.
 
     @property
     def name(self) -> str:
@@ -82,50 +85,81 @@ class _Manifest(Struct):
 
 
 class ModelStore:
+    """What the store held at the last `relist` or `poll`. Any method may raise `StoreUnavailable`."""
+
     def __init__(self, url: str) -> None:
-        try:
-            self.fs, self.root = fsspec.url_to_fs(url)
-        except (ImportError, ValueError) as error:
-            raise SidecartError(f"can't open the model store: {error}") from None
+        self.files = StoreFiles(url)
         self.versions: dict[int, Version] = {}  # Those with a sound manifest, oldest first.
         self.damaged: dict[int, str] = {}
         self.last_number = 0
+        self._listed: dict[int, dict[str, Any]] = {}  # The details of each manifest's file, when it was read.
         self.relist()
 
     def exists(self) -> bool:
-        return bool(self.fs.isdir(self.root))
+        return self.files.exists()
+
+    def create(self) -> None:
+        """Tells waiting workers that this is the right place. A bucket has no empty folders, so this is a file."""
+        if not self.exists():
+            with suppress(FileExistsError):
+                self.files.create("README", b"A Sidecart model store. `sidecart models list` shows what it holds.\n")
 
     def relist(self) -> None:
-        self.fs.invalidate_cache()
-        names = (path.rpartition("/")[2].removesuffix(".json") for path in self._files("versions"))
-        numbers = sorted(int(name) for name in names if name.isdecimal())
-        known, self.versions = self.versions, {}
-        for number in numbers:
-            if number in known:
-                self.versions[number] = known[number]
-            else:
-                self._read_manifest(number)
-        self.damaged = {number: why for number, why in self.damaged.items() if number in numbers}
-        self.last_number = max(numbers, default=0)
+        """Lists the manifests, and reads those that are new or have been replaced."""
+        names = {name.removesuffix(".json"): details for name, details in self.files.list("versions").items()}
+        listed = {int(name): details for name, details in names.items() if name.isdecimal()}
+        versions, damaged = {}, {}
+        for number in sorted(listed):
+            known = self.versions.get(number)
+            try:
+                version = known if known and listed[number] == self._listed.get(number) else self._manifest(number)
+            except DamagedVersion as error:
+                damaged[number] = str(error)
+                continue
+            if version:
+                versions[number] = version
+                if version == known and number in self.damaged:
+                    damaged[number] = self.damaged[number]
+        # Only now, so that a failure on the way leaves no half of a listing.
+        self.versions, self.damaged, self._listed = versions, damaged, listed
+        self.last_number = max([*versions, *damaged], default=0)
 
     def poll(self) -> None:
-        """Notice new versions without listing the store."""
-        if self.last_number and self.last_number not in self.versions:
-            self._read_manifest(self.last_number)  # It may have been caught half written.
-        while self._read_manifest(self.last_number + 1):
-            self.last_number += 1
+        """Notices new versions, and a store that has been replaced. As a rule it takes two reads, and no listing."""
+        newest = self.versions.get(self.last_number)
+        with suppress(DamagedVersion):
+            if newest and self._manifest(newest.number) == newest:
+                while version := self._manifest(self.last_number + 1):
+                    self.versions[version.number], self.last_number = version, version.number
+                return
+        self.relist()
+
+    def recheck(self) -> None:
+        """`relist`, giving damaged versions another chance: their files may have been on their way from a backup."""
+        self.damaged = {}
+        self.relist()
 
     def chain(self, version: Version) -> list[Version]:
         """The whole version that this one rests on, and the deltas from there to it."""
         chain = [version]
-        while (parent := chain[-1].parent) is not None and parent in self.versions:
-            chain.append(self.versions[parent])
-        for link in chain:
+        while True:
+            link = chain[-1]
             if link.number in self.damaged:
                 raise DamagedVersion(f"model version {link.name} is damaged: {self.damaged[link.number]}")
-        if chain[-1].parent is not None:
-            raise DamagedVersion(f"model version {version.name} rests on v{chain[-1].parent}, which is lost")
-        return chain[::-1]
+            if link.parent is None:
+                return chain[::-1]
+            parent = self.versions.get(link.parent)
+            if parent is None or link.parent_id not in (None, parent.id):
+                raise DamagedVersion(f"model version {version.name} rests on a v{link.parent} that is lost")
+            chain.append(parent)
+
+    def mark_missing_files(self, version: Version) -> None:
+        """Marks as damaged each version of its chain whose tensors are not there at their full size."""
+        sizes = {name: details["size"] for name, details in self.files.list(tensors.FOLDER).items()}
+        for link in self.chain(version):
+            for blob in (link.serving, link.learning):
+                if sizes.get(blob.file) != blob.size:
+                    self.damaged[link.number] = f"{blob.file} is missing or cut short"
 
     def sound(self, held_back: bool = True) -> Iterator[Version]:
         """Versions with no known damage in their chain, newest first."""
@@ -141,124 +175,114 @@ class ModelStore:
         raise SidecartError(f"the model store has no readable version {name}: see `sidecart models list`")
 
     def pinned(self) -> Version | None:
-        try:
-            return self.named(msgspec.json.decode(self.fs.cat_file(f"{self.root}/pin.json"), type=str))
-        except FileNotFoundError:
+        if (content := self.files.read(_PIN)) is None:
             return None
+        try:
+            return self.named(msgspec.json.decode(content, type=str))
         except msgspec.DecodeError:
             raise SidecartError("the model store's pin.json is damaged: pin or unpin a version again") from None
 
     def pin(self, version: Version | None) -> None:
-        path = f"{self.root}/pin.json"
         if version:
-            self.fs.pipe_file(draft := f"{path}.{uuid4().hex}", msgspec.json.encode(version.name))
-            self.fs.mv(draft, path)
-        elif self.fs.exists(path):
-            self.fs.rm_file(path)
+            self.files.replace(_PIN, msgspec.json.encode(version.name))
+        else:
+            self.files.remove(_PIN)
 
     def kept(self) -> set[str]:
-        return {path.rpartition("/")[2] for path in self._files("kept")}
+        return set(self.files.list("kept"))
 
     def keep(self, version: Version, keep: bool = True) -> None:
-        path = f"{self.root}/kept/{version.name}"
         if keep:
-            self.fs.makedirs(f"{self.root}/kept", exist_ok=True)
-            self.fs.pipe_file(path, b"")
-        elif self.fs.exists(path):
-            self.fs.rm_file(path)
+            with suppress(FileExistsError):
+                self.files.create(f"kept/{version.name}", b"")
+        else:
+            self.files.remove(f"kept/{version.name}")
+
+    def baseline(self) -> Version | None:
+        """The version that the gate compares new ones with: the last that it has seen do well."""
+        newest = next(self.sound(), None)
+        latest_allowed = (newest and newest.provenance.baseline) or self.last_number
+        passed = (version for version in self.sound(held_back=False) if version.number <= latest_allowed)
+        return next(passed, None) or next(self.sound(held_back=False), None)
 
     def released(self) -> Version | None:
         """The version that workers should be on."""
-        return self.pinned() or next(self.sound(held_back=False), None)
-
-    def maps(self, blob: Blob) -> bool:
-        """Whether processes that read this share its memory."""
-        return blob.size >= MAPPED_BYTES and isinstance(self.fs, LocalFileSystem)
+        if pinned := self.pinned():
+            return pinned
+        newest = next(self.sound(), None)
+        return self.baseline() if newest and newest.provenance.held_since else next(self.sound(held_back=False), None)
 
     def read(self, version: Version, learning: bool = False) -> Patch:
-        tensors: dict[str, Any] = {}
+        found: dict[str, Any] = {}
         for blob in (version.serving, version.learning) if learning else (version.serving,):
-            path = self._blob_path(blob)
-            try:
-                data: Any = (map_file if self.maps(blob) else self.fs.cat_file)(path)
-            except (FileNotFoundError, ValueError):  # An empty file can't be mapped.
-                data = b""
-            if xxh3_128_hexdigest(data) != blob.checksum:
+            if (part := tensors.read_tensors(self.files, blob)) is None:
                 self.damaged[version.number] = f"{blob.file} is missing or fails its checksum"
                 raise DamagedVersion(f"model version {version.name} is damaged: {self.damaged[version.number]}")
-            tensors |= decode(data)
-        return Patch(tensors, version.meta, version.parent is None)
+            found |= part
+        return Patch(found, version.meta, version.parent is None)
 
     def write(self, patch: Patch, parent: Version | None, provenance: Provenance) -> Version:
-        """Add the next version, or raise `Superseded` if that number has been taken."""
-        number = self.last_number + 1
-        for folder in ("versions", "tensors"):
-            self.fs.makedirs(f"{self.root}/{folder}", exist_ok=True)
+        """Adds the next version, or raises `Superseded`.
+
+        `parent` is what a delta rests on, or what a whole version follows. Numbers go on from it even in a store that
+        has been emptied, so that one name never means two of a learner's versions.
+        """
+        number = max(self.last_number, parent.number if parent else 0) + 1
         serving, learning = (self._write_blob(number, patch, learner_only) for learner_only in (False, True))
-        rests_on = None if patch.whole or parent is None else parent.number
-        version = Version(number, time.time(), rests_on, serving, learning, patch.meta, provenance)
+        rests_on = parent.number if parent and not patch.whole else None
+        parent_id = parent.id if parent and parent.number in (rests_on, provenance.same_as) else None
+        version = Version(number, time.time(), rests_on, serving, learning, patch.meta, provenance, parent_id)
         body = msgspec.json.encode(version)
-        manifest = msgspec.json.encode(_Manifest(FORMAT, xxh3_128_hexdigest(body), msgspec.Raw(body)))
+        checksum = xxh3_128_hexdigest(body)
+        manifest = msgspec.json.encode(_Manifest(FORMAT, checksum, msgspec.Raw(body)))
         try:
-            self.fs.pipe_file(self._manifest_path(number), manifest, mode="create")
+            self.files.create(_manifest_name(number), manifest)
         except FileExistsError:
-            for blob in (serving, learning):
-                self.fs.rm_file(self._blob_path(blob))
-            raise Superseded from None
-        self.versions[number], self.last_number = version, number
-        return version
+            # A request whose answer was lost is sent again, and then meets the very file that it wrote.
+            if self.files.read(_manifest_name(number)) != manifest:
+                for blob in (serving, learning):
+                    self.files.remove(blob.path)
+                raise Superseded from None
+        self.versions[number], self.last_number = _decode(body, checksum), number
+        return self.versions[number]
 
     def remove(self, version: Version) -> None:
-        for path in (self._manifest_path(version.number), *map(self._blob_path, (version.serving, version.learning))):
-            with suppress(FileNotFoundError):
-                self.fs.rm_file(path)
+        for name in (_manifest_name(version.number), version.serving.path, version.learning.path):
+            self.files.remove(name)
         self.versions.pop(version.number, None)
 
     def remove_leftovers(self, before: float) -> None:
         """What writes that were cut short have left."""
-        used = {self._blob_path(blob) for v in self.versions.values() for blob in (v.serving, v.learning)}
-        torn = [self._manifest_path(n) for n in self.damaged if n not in self.versions and n < self.last_number]
-        for path in (*torn, *(path for path in self._files("tensors") if path.endswith(".safetensors"))):
-            with suppress(FileNotFoundError):
-                if path not in used and self.fs.modified(path).timestamp() < before:
-                    self.fs.rm_file(path)
+        used = {blob.file for version in self.versions.values() for blob in (version.serving, version.learning)}
+        for file in self.files.list(tensors.FOLDER):
+            if file.endswith(".safetensors") and file not in used:
+                self.files.remove_if_older(f"{tensors.FOLDER}/{file}", before)
+        for number in self.damaged:
+            if number not in self.versions and number < self.last_number:
+                self.files.remove_if_older(_manifest_name(number), before)
 
     def _write_blob(self, number: int, patch: Patch, learner_only: bool) -> Blob:
         own = {name: tensor for name, tensor in patch.tensors.items() if name.startswith(LEARNER_ONLY) == learner_only}
         # Two writers that race for a number must not share a file name.
-        name = f"{number:06}-{'learning' if learner_only else 'serving'}-{uuid4().hex[:8]}.safetensors"
-        size, checksum = 0, xxh3_128()
-        with self.fs.open(f"{self.root}/tensors/{name}", "wb") as file:
-            for piece in encode(own):
-                file.write(piece)
-                checksum.update(piece)
-                size += len(piece)
-        return Blob(name, size, checksum.hexdigest())
+        file = f"{number:06}-{'learning' if learner_only else 'serving'}-{uuid4().hex[:8]}.safetensors"
+        return tensors.write_tensors(self.files, file, own)
 
-    def _read_manifest(self, number: int) -> bool:
-        """Say whether the number is taken, even by a manifest that is torn."""
-        try:
-            manifest = msgspec.json.decode(self.fs.cat_file(self._manifest_path(number)), type=_Manifest)
+    def _manifest(self, number: int) -> Version | None:
+        """Raises `DamagedVersion` for one that is torn, which it also is for a moment while it is being written."""
+        if (content := self.files.read(_manifest_name(number))) is None:
+            return None
+        with suppress(msgspec.DecodeError, UnicodeDecodeError):
+            manifest = msgspec.json.decode(content, type=_Manifest)
             if manifest.format > FORMAT:
                 raise SidecartError(f"model version v{number} has format {manifest.format}: upgrade Sidecart")
-            if xxh3_128_hexdigest(manifest.version) != manifest.checksum:
-                raise msgspec.DecodeError
-            self.versions[number] = msgspec.json.decode(manifest.version, type=Version)
-            self.damaged.pop(number, None)
-        except FileNotFoundError:
-            return False
-        except (msgspec.DecodeError, UnicodeDecodeError):
-            self.damaged[number] = "its manifest is torn or altered"
-        return True
+            if xxh3_128_hexdigest(manifest.version) == manifest.checksum:
+                return _decode(manifest.version, manifest.checksum)
+        raise DamagedVersion("its manifest is torn or altered")
 
-    def _files(self, folder: str) -> list[str]:
-        try:
-            return self.fs.ls(f"{self.root}/{folder}", detail=False)
-        except FileNotFoundError:
-            return []
 
-    def _manifest_path(self, number: int) -> str:
-        return f"{self.root}/versions/{number:06}.json"
+def _decode(body: bytes | msgspec.Raw, checksum: str) -> Version:
+    return replace(msgspec.json.decode(body, type=Version), id=checksum)
 
-    def _blob_path(self, blob: Blob) -> str:
-        return f"{self.root}/tensors/{blob.file}"
+
+def _manifest_name(number: int) -> str:
+    return f"versions/{number:06}.json"

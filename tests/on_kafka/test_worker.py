@@ -101,7 +101,7 @@ def test_a_new_product_is_recommended_and_the_encoder_changes_without_a_restart(
 
     def encoders():
         store.poll()
-        files = (Path(store.root) / "tensors" / version.serving.file for version in store.versions.values())
+        files = (store.files.path(version.serving.path) for version in store.versions.values())
         weights = (
             {name: t.tobytes() for name, t in load_file(f).items() if name.startswith("encoder/")} for f in files
         )

@@ -1,22 +1,29 @@
-"""The model store, in a folder and at an fsspec URL."""
+"""The model store, in a folder, in memory and on S3."""
 
+import shutil
+import sys
+import threading
 import uuid
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
-from safetensors.numpy import load_file
 
 from sidecart.models.patch import Patch
 from sidecart.streams.errors import SidecartError
-from sidecart.streams.store import versions
+from sidecart.streams.store import tensors as tensor_files
+from sidecart.streams.store.files import StoreUnavailable
 from sidecart.streams.store.listing import listing
 from sidecart.streams.store.loading import route_to, route_to_newest, route_to_released
 from sidecart.streams.store.pruning import prune
-from sidecart.streams.store.versions import ModelStore, Provenance, Superseded
+from sidecart.streams.store.versions import FORMAT, ModelStore, Provenance, Superseded
 
 
-@pytest.fixture(params=["folder", "memory"])
+@pytest.fixture(params=["folder", "memory", "s3"])
 def url(request, tmp_path):
+    if request.param == "s3":
+        return request.getfixturevalue("s3").url
     return str(tmp_path / "model [1]") if request.param == "folder" else f"memory://{uuid.uuid4().hex}"
 
 
@@ -52,10 +59,8 @@ def test_a_reader_gets_the_chain_once_and_then_only_what_is_new(url):
 @pytest.mark.parametrize("part", ["manifest", "tensors"])
 def test_a_torn_or_altered_version_and_those_on_top_of_it_are_never_loaded(url, part, damage):
     store = filled(url, True, False, False)
-    path = f"{store.root}/" + (
-        "versions/000002.json" if part == "manifest" else f"tensors/{store.versions[2].serving.file}"
-    )
-    store.fs.pipe_file(path, damage(store.fs.cat_file(path)))
+    name = "versions/000002.json" if part == "manifest" else store.versions[2].serving.path
+    store.files.replace(name, damage(store.files.read(name)))
     store = ModelStore(url)
     assert steps(route_to_released(store)) == steps(route_to_newest(store)) == [1]
     assert [entry.status.partition(":")[0] for entry in listing(store, 9)] == ["in use", "damaged", "damaged"]
@@ -64,7 +69,7 @@ def test_a_torn_or_altered_version_and_those_on_top_of_it_are_never_loaded(url, 
 
 def test_a_store_with_only_damaged_versions_is_not_taken_for_an_empty_one(url):
     store = filled(url, True)
-    store.fs.rm_file(f"{store.root}/tensors/{store.versions[1].serving.file}")
+    store.files.remove(store.versions[1].serving.path)
     with pytest.raises(SidecartError, match="every version"):
         route_to_released(ModelStore(url))
 
@@ -75,6 +80,107 @@ def test_of_two_writers_the_second_is_told_and_overwrites_nothing(url):
     with pytest.raises(Superseded):
         add(second)
     assert route_to_released(ModelStore(url)).version == written
+
+
+def test_of_two_writers_that_race_on_a_disk_exactly_one_wins(tmp_path):
+    writers, together = [ModelStore(str(tmp_path)) for _ in range(2)], threading.Barrier(2)
+
+    def wins(store):
+        create = store.files.create
+        store.files.create = lambda name, content: (together.wait(), create(name, content))
+        won = []
+        for number in range(200):
+            store.last_number = number
+            try:
+                won.append(store.write(Patch({}, {}, True), None, Provenance("train")).number)
+            except Superseded:
+                continue
+        return won
+
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    try:
+        with ThreadPoolExecutor(2) as pool:
+            first, second = pool.map(wins, writers)
+    finally:
+        sys.setswitchinterval(interval)
+    assert sorted(first + second) == list(range(1, 201))
+    assert not ModelStore(str(tmp_path)).damaged
+
+
+def test_a_write_that_is_sent_twice_is_not_taken_for_a_lost_race(url, monkeypatch):
+    store = filled(url, True)
+    create = store.files.create
+
+    def create_manifests_twice(name, content):
+        for _ in range(2 if name.startswith("versions/") else 1):
+            create(name, content)
+
+    monkeypatch.setattr(store.files, "create", create_manifests_twice)
+    add(store)
+    assert steps(route_to_released(ModelStore(url))) == [1, 2]
+
+
+@pytest.mark.parametrize("versions_in_next", [1, 2, 4])
+def test_a_reader_of_a_swapped_store_loads_the_new_model_whole(tmp_path, versions_in_next):
+    filled(str(tmp_path / "model"), True, False)
+    incoming = filled(str(tmp_path / "next"), True, *[False] * (versions_in_next - 1))
+    reader = ModelStore(str(tmp_path / "model"))
+    start = reader.released()
+    (tmp_path / "model").rename(tmp_path / "old")
+    (tmp_path / "next").rename(tmp_path / "model")
+    reader.poll()
+    route = route_to_released(reader, start)
+    assert route.version == incoming.versions[versions_in_next]
+    assert steps(route) == list(range(1, versions_in_next + 1))
+
+
+def test_deltas_do_not_land_on_another_model_that_is_copied_over_their_parent(tmp_path):
+    reader, incoming = filled(str(tmp_path / "model"), True, False, False), filled(str(tmp_path / "next"), True)
+    start = reader.released()
+    shutil.copytree(tmp_path / "next", tmp_path / "model", dirs_exist_ok=True)
+    reader.relist()
+    for store in (reader, ModelStore(str(tmp_path / "model"))):
+        assert route_to_released(store, start).version == incoming.versions[1]
+
+
+def test_a_version_whose_tensors_arrive_after_its_manifest_is_used_in_the_end(tmp_path):
+    store = filled(str(tmp_path), True, False)
+    late = Path(store.files.path(store.versions[2].serving.path))
+    late.rename(tmp_path / "on its way")
+    assert steps(route_to_released(store)) == [1]
+    (tmp_path / "on its way").rename(late)
+    store.recheck()
+    assert steps(route_to_released(store)) == [1, 2]
+
+
+def test_on_s3_a_new_version_and_a_pin_show_at_the_next_poll_which_is_three_small_reads(s3):
+    writer, reader = filled(s3.url, True), ModelStore(s3.url)
+    start = route_to_released(reader).version
+    s3.requests.clear()
+    reader.poll()
+    assert steps(route_to_released(reader, start)) == []
+    assert s3.requests == ["GET"] * 3
+    add(writer)
+    reader.poll()
+    assert steps(route_to_released(reader, start)) == [2]
+    writer.pin(start)
+    assert reader.released() == start
+
+
+def test_an_outage_of_s3_is_not_taken_for_damage_or_for_an_empty_store(s3):
+    store = filled(s3.url, True, False)
+    with s3.outage():
+        for attempt in (
+            store.poll,
+            store.relist,
+            store.exists,
+            lambda: store.read(store.versions[2]),
+            lambda: add(store),
+        ):
+            with pytest.raises(StoreUnavailable, match="s3://"):
+                attempt()
+    assert (add(store).number, steps(route_to_released(store))) == (3, [1, 2, 3])
 
 
 def test_workers_get_the_pinned_version_or_the_newest_not_held_back_and_the_learner_the_newest(url):
@@ -96,27 +202,23 @@ def test_pruning_spares_the_newest_the_pinned_and_the_kept_with_all_that_they_re
 
 def test_a_version_from_a_later_release_is_refused(url):
     store = filled(url, True)
-    store.fs.pipe_file(f"{store.root}/versions/000002.json", b'{"format": 2}')
+    store.files.create("versions/000002.json", b'{"format": %d}' % (FORMAT + 1))
     with pytest.raises(SidecartError, match="upgrade"):
         ModelStore(url)
 
 
 def test_a_large_version_is_mapped_and_writing_to_it_leaves_the_file_alone(tmp_path, monkeypatch):
-    monkeypatch.setattr(versions, "MAPPED_BYTES", 0)
+    monkeypatch.setattr(tensor_files, "LARGE_BYTES", 0)
     kinds = ("bool", "uint8", "int16", "int64", "float16", "float32")
     tensors = {kind: np.arange(6).reshape(2, 3).astype(kind) for kind in kinds} | {"empty": np.zeros((0, 4))}
+    tensors |= {"scalar": np.array(2.5), "odd": np.ones(3, np.float32), "strided": np.arange(9)[::2]}
     store = ModelStore(str(tmp_path))
     version = store.write(Patch(tensors, {}, True), None, Provenance("train"))
     first = store.read(version).tensors
     assert not first["float32"].flags.owndata
+    assert all(tensor.ctypes.data % 8 == 0 for tensor in first.values() if tensor.size)
+    assert (tmp_path / version.serving.path).stat().st_mode == (tmp_path / "versions/000001.json").stat().st_mode
+    assert first.keys() == tensors.keys()
     first["float32"][:] = 9
     for name, tensor in store.read(version).tensors.items():
         np.testing.assert_array_equal(tensor, tensors[name], strict=True)
-
-
-def test_the_safetensors_library_reads_what_is_written(tmp_path):
-    tensors = {"odd": np.arange(3, dtype=np.uint8), "scalar": np.array(2.5), "flags": np.array([True, False])}
-    version = ModelStore(str(tmp_path)).write(Patch(tensors, {}, True), None, Provenance("train"))
-    loaded = load_file(tmp_path / "tensors" / version.serving.file)
-    for name, tensor in tensors.items():
-        np.testing.assert_array_equal(loaded[name], tensor, strict=True)
