@@ -44,7 +44,7 @@ STANDARD_ERRORS = 3
 LONGEST_HOLD_SECONDS = 86_400
 
 
-class Probe(NamedTuple):
+class GateProbe(NamedTuple):
     """One item of an order as the anchor, and the rest as the answer."""
 
     user_id: str
@@ -53,10 +53,10 @@ class Probe(NamedTuple):
     wanted: frozenset[str]
 
 
-def probe(user_id: str, order: Order, before: Visit) -> Probe:
+def probe(user_id: str, order: Order, before: Visit) -> GateProbe:
     anchor = order.items[order.ts % len(order.items)]
     visit = replace(before, now=order.ts, cart=(anchor,))
-    return Probe(user_id, order, Query((anchor,), visit), frozenset(order.items) - {anchor})
+    return GateProbe(user_id, order, Query((anchor,), visit), frozenset(order.items) - {anchor})
 
 
 class Gate:
@@ -86,7 +86,7 @@ class Gate:
         self._newest.apply(patch)
         self._room = PROBES
 
-    def score(self, probes: Sequence[Probe]) -> None:
+    def score(self, probes: Sequence[GateProbe]) -> None:
         """The orders must be ones that no version has learned."""
         if not self._baseline_version or not (probes := probes[: self._room]):
             return

@@ -34,13 +34,14 @@ from sidecart.streams.runtime import rocks, table
 from sidecart.streams.runtime.control import ControlFollower
 from sidecart.streams.runtime.erasures import catch_up_on_erasures, read_erasures
 from sidecart.streams.runtime.feed import Parcel
-from sidecart.streams.runtime.gate import PROBES, Probe, probe
+from sidecart.streams.runtime.gate import PROBES, GateProbe, probe
 from sidecart.streams.runtime.releases import Releases
 from sidecart.streams.runtime.rewind import learned_until, rewind
 from sidecart.streams.runtime.runs import live_run
 from sidecart.streams.runtime.session import Session, Span, T
 from sidecart.streams.runtime.state_copy import StateCopy, scratch_db
 from sidecart.streams.settings import Settings
+from sidecart.streams.store.files import StoreUnavailable
 from sidecart.streams.store.versions import Superseded
 
 log = logging.getLogger(__name__)
@@ -131,7 +132,7 @@ class Learner(Session):
         try:
             await self._in_thread(self._step, self._shoppers, parcel)
         except Superseded:
-            log.warning("another process wrote a model version; carrying on from that one")
+            log.warning("the model store has another newest version; carrying on from that one")
             await self.unclaim()
             return
         if self._learned_to == self._committed and parcel.epoch == self.feed.epoch:
@@ -140,7 +141,7 @@ class Learner(Session):
 
     async def commit(self) -> None:
         if self._shoppers:
-            with suppress(Superseded):
+            with suppress(Superseded, StoreUnavailable):  # The next learner reads these events again.
                 await self._in_thread(self._flush, self._shoppers)
 
     async def release(self) -> None:
@@ -213,7 +214,7 @@ class Learner(Session):
         if time.monotonic() >= self._refreshed + max(self.settings.refresh_seconds, self._refresh_cost / REFRESH_SHARE):
             self._refreshed, self._refresh_cost = time.monotonic(), 0.0
             with self._refreshing():
-                if self._positions != self._committed or self._releases.retrained:
+                if self._positions != self._committed or self._releases.due:
                     self._candidate = self._releases.prepare()
                 if self._candidate is None:
                     self._settle(shoppers, [])
@@ -240,7 +241,7 @@ class Learner(Session):
                     else:
                         yield from usable_events(record, self.settings)
 
-    def _probes(self, shoppers: table.ShopperTable, entries: list[Entry]) -> list[Probe]:
+    def _probes(self, shoppers: table.ShopperTable, entries: list[Entry]) -> list[GateProbe]:
         probes = []
         for entry in reversed(entries):
             if isinstance(entry, Event) and isinstance(order := entry.fact, Order) and len(order.items) > 1:
@@ -271,7 +272,7 @@ class Learner(Session):
             self._releases.forget(shopper.user_id)
             shoppers.note_erasure()
 
-    def _settle(self, shoppers: table.ShopperTable, unseen: list[Probe]) -> None:
+    def _settle(self, shoppers: table.ShopperTable, unseen: list[GateProbe]) -> None:
         """Publish the candidate, if there is one, and then save the state that goes with it."""
         marks = bookmark(self._positions, self.layout)
         if self._candidate:

@@ -14,7 +14,7 @@ from sidecart.models.tables.finite import is_finite
 from sidecart.models.trainer import Trainer
 from sidecart.streams import monitoring
 from sidecart.streams.kafka.positions import Bookmark
-from sidecart.streams.runtime.gate import PROBES, Gate, Probe, probe
+from sidecart.streams.runtime.gate import PROBES, Gate, GateProbe, probe
 from sidecart.streams.runtime.repair import repaired
 from sidecart.streams.settings import Settings
 from sidecart.streams.store.loading import route_to_newest
@@ -66,8 +66,6 @@ class Releases:
         """Whether `prepare` has work to do even though no event has come."""
         return self._retrained or self._writer.needs_whole or self._writer.check_is_due()
 
-    retrained = due
-
     def learn(self, lessons: Sequence[Lesson]) -> None:
         orders = [(o.user_id, o.event, o.before) for o in lessons if isinstance(o.event, Order) and o.event.items[1:]]
         self._score([probe(*order) for order in orders[:PROBES]])
@@ -104,7 +102,7 @@ class Releases:
         patch = self.trainer.patch()
         return self.trainer.snapshot() if self._writer.needs_whole or (patch and self.head is None) else patch
 
-    def publish(self, patch: Patch, bookmark: Bookmark, unseen: Sequence[Probe]) -> None:
+    def publish(self, patch: Patch, bookmark: Bookmark, unseen: Sequence[GateProbe]) -> None:
         """Write the version, held back or not. `unseen` are orders that have arrived since `prepare` gave the patch."""
         self._writer.check()
         if self._writer.needs_whole and not patch.whole:
@@ -123,7 +121,7 @@ class Releases:
         if released := self._store.baseline() if head.provenance.held_back else head:
             monitoring.note_model(released.number, released.created)
 
-    def _score(self, probes: Sequence[Probe]) -> None:
+    def _score(self, probes: Sequence[GateProbe]) -> None:
         """An order that is resent, or published after it was trained on, tests nothing."""
         new = []
         for candidate in probes:
