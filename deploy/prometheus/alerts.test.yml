@@ -88,6 +88,17 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations: {summary: "The learner is holding back every new version. `sidecart status` says why."}
 
+  - name: a worker has the wrong model store
+    interval: 1m
+    input_series:
+      - {series: 'sidecart_model_version{job="sidecart-worker"}', values: 0x40}
+    alert_rule_test:
+      - alertname: SidecartNoModel
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: sidecart-worker}
+            exp_annotations: {summary: "A process has no model. Its log says where it is looking for one."}
+
   - name: the gateway is in trouble
     interval: 1m
     input_series:

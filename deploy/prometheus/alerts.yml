@@ -42,6 +42,11 @@ groups:
         labels: {severity: warning}
         annotations: {summary: "Over 1% of records can't be read. `sidecart dead-letters list` says why."}
 
+      - alert: SidecartNoModel
+        expr: sidecart_model_version{job=~"sidecart-(worker|gateway)"} == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations: {summary: "A process has no model. Its log says where it is looking for one."}
       - alert: SidecartModelHeldBack
         expr: |
           sum(increase(sidecart_versions_total{verdict="held_back"}[15m])) > 0
