@@ -10,10 +10,10 @@ install: .venv/.demo
 demo: install
 	$(BIN)/sidecart demo $(if $(STAY),--stay)
 
-lint: .venv/.dev $(TYPED)
+lint: .venv/.dev $(TYPED)/sidecart/__init__.py
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	MYPYPATH=$(TYPED) $(BIN)/mypy -p sidecart.models -p sidecart.streams
+	MYPYPATH=$(TYPED) $(BIN)/mypy -p sidecart
 
 test: lint
 	$(BIN)/pytest --numprocesses 3 --dist worksteal
@@ -36,6 +36,6 @@ $(BIN)/uv:
 	$(BIN)/python -m compileall -q models streams
 	touch $@
 
-$(TYPED): | $(BIN)/uv
-	mkdir -p $@/sidecart
-	ln -s ../../../models ../../../streams $@/sidecart/
+$(TYPED)/sidecart/__init__.py: | $(BIN)/uv
+	mkdir -p $(@D)
+	ln -sf ../../../models ../../../streams ../../../streams/toplevel/__init__.py $(@D)/

@@ -1,0 +1,7 @@
+"""The Python API, which `import sidecart` gives. It runs the workers' engine on frames and files, without Kafka."""
+
+from sidecart.streams.api.functions import evaluate, fit, load
+from sidecart.streams.api.trained_model import TrainedModel
+from sidecart.streams.errors import SidecartError
+
+__all__ = ["SidecartError", "TrainedModel", "evaluate", "fit", "load"]

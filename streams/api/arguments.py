@@ -1,0 +1,48 @@
+"""Checks the arguments of a request for lists, and puts them in the engine's terms."""
+
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
+from numbers import Integral
+from typing import Any, get_args
+
+from sidecart.models.shop import Repeats
+from sidecart.streams.errors import SidecartError
+from sidecart.streams.events.schema import BadEvent, milliseconds
+
+ShopId = str | int  # As in events, the number 7 and the text "7" are one id.
+Moment = datetime | str | int | float
+MOST_COUNT = 100
+
+
+def id_of(value: Any, argument: str) -> str:
+    if isinstance(value, str | Integral) and value != "" and not isinstance(value, bool):
+        return str(value)
+    raise SidecartError(f"an id is text or a whole number, and {argument} has {value!r:.80}")
+
+
+def listed(values: Any, argument: str, example: str) -> list[Any]:
+    """Refuses what could be iterated over by mistake: a string gives letters, and a frame gives columns."""
+    if isinstance(values, str | bytes | Mapping) or hasattr(values, "columns") or not isinstance(values, Iterable):
+        raise SidecartError(f"{argument} must be a list such as {example}, not {values!r:.80}")
+    return list(values)
+
+
+def cart_of(cart: Any) -> list[str]:
+    return [id_of(item_id, "the cart") for item_id in listed(cart, "a cart", '["pasta", "sauce"]')]
+
+
+def time_of(ts: Moment | None) -> int | None:
+    """Epoch milliseconds. A datetime with no time zone is taken as UTC, as the times in tables are by default."""
+    if isinstance(ts, datetime):
+        return round(ts.replace(tzinfo=ts.tzinfo or UTC).timestamp() * 1000)
+    try:
+        return None if ts is None else milliseconds(ts)
+    except (BadEvent, TypeError) as error:
+        raise SidecartError(f"ts must be a datetime, epoch time or RFC 3339 text: {error}") from None
+
+
+def check_list_options(count: int | None, repeats: Repeats | None) -> None:
+    if count is not None and not (isinstance(count, Integral) and 1 <= count <= MOST_COUNT):
+        raise SidecartError(f"count must be a whole number from 1 to {MOST_COUNT}, not {count!r}")
+    if repeats is not None and repeats not in get_args(Repeats):
+        raise SidecartError(f"repeats must be {' or '.join(map(repr, get_args(Repeats)))}, not {repeats!r}")

@@ -1,0 +1,183 @@
+"""The model that `sidecart.fit` and `sidecart.load` return."""
+
+import warnings
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from sidecart.models.patch import Patch
+from sidecart.models.shop import Order, Pick, Product, Repeats
+from sidecart.streams.api.arguments import Moment, ShopId, cart_of, check_list_options, id_of, listed, time_of
+from sidecart.streams.api.tables import InputTables, Tables, log
+from sidecart.streams.engine.intake import Intake, Request
+from sidecart.streams.engine.queries import cart_query, view_query
+from sidecart.streams.engine.shopper import Shopper
+from sidecart.streams.errors import SidecartError
+from sidecart.streams.events.facts import Event
+from sidecart.streams.offline.lessons import lessons_from
+from sidecart.streams.offline.simulate import Simulation
+from sidecart.streams.offline.spill import Timeline
+from sidecart.streams.settings import Settings
+from sidecart.streams.store.versions import ModelStore
+
+if TYPE_CHECKING:
+    from sidecart.models.trainer import Trainer
+    from sidecart.streams.evaluation.report import Evaluation
+
+MOST_PROBES = 20_000
+_BATCH = 256  # Lists made in one call of the engine.
+
+
+class TrainedModel:
+    """A model with its shoppers, catalogue and rules. Its lists are those that a worker would make from the same.
+
+    Get one from `sidecart.fit` or `sidecart.load`. It is not thread-safe.
+    """
+
+    def __init__(
+        self,
+        engine: Simulation,
+        settings: Settings,
+        history: Iterable[Event | Product],
+        for_training: Sequence[Patch] = (),
+    ) -> None:
+        """An engine with no trainer gets one from `for_training`, when one is first needed."""
+        self._engine, self._settings, self._for_training = engine, settings, for_training
+        self._events = Timeline()  # All that it was given. `evaluate` counts its baselines from them.
+        self._latest_ts: int | None = None
+        self._stranger = Shopper("")
+        engine.report = log.warning
+        engine.recall(self._noted(history))
+
+    def recommend(
+        self,
+        cart: Iterable[ShopId] | None = None,
+        user_id: ShopId | None = None,
+        *,
+        item_id: ShopId | None = None,
+        count: int | None = None,
+        repeats: Repeats | None = None,
+        ts: Moment | None = None,
+    ) -> list[Pick]:
+        """What goes with this `cart` (oldest item first), or with the `item_id` on a product page, best first.
+
+        With neither, it is the list that answers the shopper's latest event. Each item has `item_id`, `score`,
+        `reason` and `because`. `count` and `repeats` default to the settings, and `ts` to the end of the events that
+        the model has learned. Asking changes nothing.
+        """
+        return self._answer([self._request(cart, user_id, item_id, time_of(ts))], count, repeats)[0]
+
+    def recommend_many(
+        self,
+        carts: Iterable[Iterable[ShopId]],
+        user_ids: Iterable[ShopId | None] | None = None,
+        *,
+        count: int | None = None,
+        repeats: Repeats | None = None,
+        ts: Moment | None = None,
+    ) -> list[list[Pick]]:
+        """What `recommend` gives for each cart, but faster. `user_ids` has one id for each, or None for a stranger."""
+        carts, now = listed(carts, "carts", '[["pasta"], ["gin", "limes"]]'), time_of(ts)
+        users = [None] * len(carts) if user_ids is None else listed(user_ids, "user_ids", '["u1", None]')
+        if len(users) != len(carts):
+            raise SidecartError(f"there are {len(carts)} carts but {len(users)} user_ids")
+        requests = (self._request(cart, user, None, now) for cart, user in zip(carts, users, strict=True))
+        return self._answer(requests, count, repeats)
+
+    def update(self, events: Tables = None, catalogue: Tables = None) -> Self:
+        """Learns more events, and takes in new or changed items, as the learner and the workers would.
+
+        Events that it has had before are skipped. If a table can't be read, nothing is changed.
+        """
+        products, timeline = [], Timeline()
+        for entry in InputTables(events, catalogue, self._settings.input).read():
+            if isinstance(entry, Product):
+                products.append(entry)
+            else:
+                timeline.add(entry)
+        self._engine.trainer = self._trainer()
+        self._engine.learn(self._noted(chain(products, timeline)))
+        return self
+
+    def evaluate(self, events: Tables, *, count: int | None = None, probes: int = MOST_PROBES) -> "Evaluation":
+        """Scores the model as it is on events later than all that it has had, beside two baselines. Print the result.
+
+        The model learns nothing from them. As in `sidecart evaluate`, rules are not applied.
+        """
+        from sidecart.streams.evaluation.holdout import EvaluationPlan, evaluate_from
+
+        check_list_options(count, None)
+        _, lessons = lessons_from(
+            chain(self._events, InputTables(events, None, self._settings.input).read()), log.debug
+        )
+        split = bisect_right(lessons, max(self._now, self._latest_ts or 0), key=lambda lesson: lesson.event.ts)
+        if split == len(lessons):
+            raise SidecartError(
+                "there is nothing to evaluate on: no event is later than those that the model has had. "
+                "To train and test on one log, use sidecart.evaluate"
+            )
+        sold = {item for lesson in lessons if isinstance(lesson.event, Order) for item in lesson.event.items}
+        products = list(map(self._engine.lists.shelf.product, sold))
+        plan = EvaluationPlan(count or self._settings.count, frozen=True, most_probes=probes)
+        return evaluate_from(products, lessons, split, lambda _: self._trainer(), plan, log.info)
+
+    def save(self, model: str | Path) -> str:
+        """Writes a new version to this model store, as `sidecart train` does, and returns its name, such as "v1".
+
+        Workers that follow the store will take it up. It holds no shopper, and no rule.
+        """
+        from sidecart.streams.offline.train import save
+
+        return save(self._trainer(), ModelStore(str(model))).name
+
+    @property
+    def _now(self) -> int:
+        return self._latest_ts or 0
+
+    def _trainer(self) -> "Trainer":
+        if self._engine.trainer is None:
+            from sidecart.models.trainer import Trainer  # It brings torch, which serving does not need.
+
+            self._engine.trainer = Trainer.restore(self._for_training, self._settings.learning.device)
+            self._for_training = ()
+        return self._engine.trainer
+
+    def _noted(self, entries: Iterable[Event | Product]) -> Iterator[Event | Product]:
+        """Passes entries on, and keeps the events among them."""
+        for entry in entries:
+            if isinstance(entry, Event):
+                self._events.add(entry)
+                self._latest_ts = max(self._latest_ts or 0, entry.fact.ts)
+            yield entry
+
+    def _shopper(self, user_id: ShopId | None) -> Shopper:
+        if user_id is None:
+            return self._stranger
+        if self._latest_ts is None:
+            message = "this model knows no shopper, so its lists are not personal: give sidecart.load a history"
+            warnings.warn(message, stacklevel=2)
+        self._engine.shoppers.between_events()  # Or every shopper who was ever asked about would stay in memory.
+        return self._engine.shoppers.find(id_of(user_id, "user_id"))
+
+    def _request(
+        self, cart: Iterable[ShopId] | None, user_id: ShopId | None, item_id: ShopId | None, ts: int | None
+    ) -> Request:
+        if cart is not None and item_id is not None:
+            raise SidecartError("give a cart or an item_id, not both")
+        shopper, now = self._shopper(user_id), self._now if ts is None else ts
+        if item_id is not None:
+            return Request(shopper.user_id, view_query(shopper, now, id_of(item_id, "item_id")))
+        if cart is None and shopper.latest():
+            requests: list[Request] = []
+            Intake(self._engine.shoppers.find, requests).remake(shopper)
+            return requests[0]
+        return Request(shopper.user_id, cart_query(shopper, now, cart_of(() if cart is None else cart)))
+
+    def _answer(self, requests: Iterable[Request], count: int | None, repeats: Repeats | None) -> list[list[Pick]]:
+        check_list_options(count, repeats)
+        lists, waiting = [], iter(requests)
+        while batch := list(islice(waiting, _BATCH)):
+            lists += [made.items if made else [] for made in self._engine.lists.answer(batch, count, repeats)]
+        return lists
