@@ -37,7 +37,7 @@ def fit(events: Tables, catalogue: Tables = None, *, config: str | Path | None =
     if chosen.rules:
         read_rules(Path(chosen.rules))  # A mistake in them should not cost a whole training to find.
     tables = InputTables(events, catalogue, chosen.input)
-    trainer = train(tables.read(training=True), chosen.learning, log.info)
+    trainer = train(tables.read(training=True), chosen.learning, log.info, chosen.cart_days)
     engine = Simulation.from_patches(chosen, UNSAVED, [trainer.snapshot()], trainer)
     return TrainedModel(engine, chosen, tables.read(report=log.debug))  # Its bad rows have just been reported.
 
@@ -83,7 +83,9 @@ def evaluate(
     if not 0.01 <= test_share <= 0.9:
         raise SidecartError(f"test_share must be from 0.01 to 0.9, not {test_share}")
     chosen = _settings(config, settings)
-    products, lessons = lessons_from(InputTables(events, catalogue, chosen.input).read(training=True), log.warning)
+    products, lessons = lessons_from(
+        InputTables(events, catalogue, chosen.input).read(training=True), log.warning, chosen.cart_days
+    )
     plan = EvaluationPlan(chosen.count, chosen.frozen, probes)
     return evaluate_log(products, lessons, chosen.learning, test_share, plan, log.info)
 

@@ -110,7 +110,9 @@ class TrainedModel:
 
         check_list_options(count, None)
         _, lessons = lessons_from(
-            chain(self._events, InputTables(events, None, self._settings.input).read()), log.debug
+            chain(self._events, InputTables(events, None, self._settings.input).read()),
+            log.debug,
+            self._settings.cart_days,
         )
         split = bisect_right(lessons, max(self._now, self._latest_ts or 0), key=lambda lesson: lesson.event.ts)
         if split == len(lessons):
@@ -167,13 +169,14 @@ class TrainedModel:
         if cart is not None and item_id is not None:
             raise SidecartError("give a cart or an item_id, not both")
         shopper, now = self._shopper(user_id), self._now if ts is None else ts
+        cart_days = self._settings.cart_days
         if item_id is not None:
-            return Request(shopper.user_id, view_query(shopper, now, id_of(item_id, "item_id")))
+            return Request(shopper.user_id, view_query(shopper, now, id_of(item_id, "item_id"), cart_days))
         if cart is None and shopper.latest():
             requests: list[Request] = []
-            Intake(self._engine.shoppers.find, requests).remake(shopper)
+            Intake(self._engine.shoppers.find, requests, cart_days=cart_days).remake(shopper)
             return requests[0]
-        return Request(shopper.user_id, cart_query(shopper, now, cart_of(() if cart is None else cart)))
+        return Request(shopper.user_id, cart_query(shopper, now, cart_of(() if cart is None else cart), cart_days))
 
     def _answer(self, requests: Iterable[Request], count: int | None, repeats: Repeats | None) -> list[list[Pick]]:
         check_list_options(count, repeats)

@@ -51,7 +51,7 @@ def evaluate(
         learning = replace(learning, embedding=embedding or learning.embedding)
     except ValueError as error:
         raise SidecartError(str(error)) from error
-    products, lessons = lessons_from(read_events(files, settings.input.describing()))
+    products, lessons = lessons_from(read_events(files, settings.input.describing()), cart_days=settings.cart_days)
     plan = EvaluationPlan(settings.count, settings.frozen, probes)
     result = evaluate_log(products, lessons, learning, test_share, plan, lambda step: echo(step, err=True))
     if json:

@@ -61,7 +61,9 @@ def rollback(
     if current := store.released():
         before, until = current.provenance.same_as or current.number, current.created - minutes * 60
         for version in store.sound(held_back=False):
-            if version.number < before and version.created <= until:
+            # One from before a quarantine may have learned the very events that it sets aside.
+            alike = version.provenance.quarantines == current.provenance.quarantines
+            if alike and version.number < before and version.created <= until:
                 _pin(store, version.name)
                 return
     raise SidecartError("the model store has no earlier version to go back to")

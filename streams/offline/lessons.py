@@ -47,9 +47,11 @@ def stream_lessons(
     return list(products.values()), _lessons(timeline, erased, report, cart_days, quarantines)
 
 
-def lessons_from(log: Iterable[Event | Product], report: Report = to_stderr) -> tuple[list[Product], list[Lesson]]:
+def lessons_from(
+    log: Iterable[Event | Product], report: Report = to_stderr, cart_days: float = CART_DAYS
+) -> tuple[list[Product], list[Lesson]]:
     """As `stream_lessons`, for those who need them all at hand: of a very long log, only the latest."""
-    products, lessons = stream_lessons(log, report)
+    products, lessons = stream_lessons(log, report, cart_days)
     latest = list(deque(lessons, MOST_LESSONS))
     if len(latest) == MOST_LESSONS:
         report(f"using the latest {MOST_LESSONS:,} events")

@@ -13,6 +13,7 @@ from sidecart.streams.engine.intake import Intake, Request
 from sidecart.streams.engine.items import teach_item
 from sidecart.streams.engine.lists import NO_MODEL, ListMaker
 from sidecart.streams.engine.recommendation import Recommendation, tombstone_line
+from sidecart.streams.engine.shopper import CART_DAYS
 from sidecart.streams.errors import SidecartError
 from sidecart.streams.events.facts import Event
 from sidecart.streams.events.files import Report, to_stderr
@@ -33,12 +34,16 @@ Answer = tuple[str, Recommendation | None]
 class Simulation:
     """Without a trainer, the model is frozen."""
 
-    def __init__(self, lists: ListMaker, trainer: "Trainer | None", report: Report = to_stderr) -> None:
+    def __init__(
+        self, lists: ListMaker, trainer: "Trainer | None", report: Report = to_stderr, cart_days: float = CART_DAYS
+    ) -> None:
         self.lists, self.trainer, self.report = lists, trainer, report
         self.shoppers = StoredShoppers()
         self._requests: list[Request] = []
         self._lessons: list[Lesson] = []
-        self._intake = Intake(self.shoppers.find, self._requests, self._lessons if trainer else None)
+        self._intake = Intake(
+            self.shoppers.find, self._requests, self._lessons if trainer else None, cart_days=cart_days
+        )
         self._first_version = lists.version
         self._refreshes = 0
         self._pace = Pace()
@@ -68,7 +73,7 @@ class Simulation:
         lists.set_rules(read_rules(Path(settings.rules)) if settings.rules else ())
         for fixed in routes_for_arms(settings.model, lists.experiment):
             lists.fix(fixed.version.name, fixed.patches)
-        return cls(lists, trainer)
+        return cls(lists, trainer, cart_days=settings.cart_days)
 
     def recall(self, history: Iterable[Event | Product]) -> None:
         """Load shoppers and the catalogue, learning and recommending nothing."""

@@ -23,8 +23,8 @@ from sidecart.streams.offline.lessons import lessons_from
 from sidecart.streams.offline.simulate import Simulation
 from sidecart.streams.runtime.releases import Releases
 from sidecart.streams.settings import Settings
-from sidecart.streams.store.loading import route_to_newest
 from sidecart.streams.store import tensors
+from sidecart.streams.store.loading import route_to_newest
 from sidecart.streams.store.versions import ModelStore
 from tests.support import events
 from tests.support.reference import parsed, restored

@@ -39,6 +39,7 @@ class Console:
     def __init__(self, settings: Settings, cluster: Cluster, lists: Lists, mirror: Mirror) -> None:
         self._lists, self._mirror, self._shelf = lists, mirror, lists.maker.shelf
         self._health = Health(settings, cluster, mirror)
+        self._cart_days = settings.cart_days
 
     def operations(self) -> list[Operation]:
         return [
@@ -72,7 +73,7 @@ class Console:
                 "orders": len(shopper.orders),
                 "latest": latest and latest.ts,
                 "merged_into": shopper.merged and shopper.merged.into,
-                "cart": list(map(self._shelf.product, shopper.cart)),
+                "cart": list(map(self._shelf.product, shopper.cart_at(latest.ts, self._cart_days) if latest else ())),
                 "favourites": [self._shelf.product(item_id) for item_id, _ in bought.most_common(FAVOURITES)],
             }
         )
