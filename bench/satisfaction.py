@@ -18,7 +18,7 @@ from scipy.sparse import csr_matrix
 from threadpoolctl import threadpool_limits
 
 from bench.embeddings.report import print_table
-from sidecart.models.satisfaction.model import Satisfaction
+from sidecart.models.satisfaction.model import Satisfaction, _rows
 
 COLD = 5  # Training purchases, at most.
 GAMMAS = (0.05, 0.25, 0.5, 0.75, 0.9, 0.97)
@@ -106,9 +106,9 @@ def combined(data: Split, **settings: Any) -> Fitted:
 
     train, test = named(data.train), named(data.test)
     model = Satisfaction(**settings).fit([*train.select("user", "item").rows(), *train.drop_nulls().rows()])
-    items = [str(item) for item in range(data.shape[1])]
+    items = _rows(model._items, [str(item) for item in range(data.shape[1])])
     return Fitted(
-        lambda users: model.probabilities([str(user) for user in users], items),
+        lambda users: model._posterior.probabilities(_rows(model._users, [str(user) for user in users]), items),
         model.predict(test["user"].to_list(), test["item"].to_list()).score,
     )
 

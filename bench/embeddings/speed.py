@@ -1,6 +1,6 @@
 """Training speed beside gensim's, and the cost of updates: python -m bench.embeddings.speed 30MUSIC.parquet [PART...]
 
-Training is timed by the clock, after compilation, so run it on an idle machine.
+Training on one thread is timed in CPU time. On two it is timed by the clock, which needs an idle machine.
 A step is one pair, one way, with 10 negatives.
 """
 
@@ -29,12 +29,14 @@ def poincare(task: music.Task) -> None:
     def steps_a_second(size: int, threads: int) -> float:
         settings = PoincareSettings(dimensions=size, threads=threads, epochs=4, burn_in=1)
         steps = 2 * len(rows) * (settings.epochs + settings.burn_in)
-        return steps / seconds(PoincareTrainer(settings).fit, np.zeros((rows.max() + 1, size), np.float32), rows)
+        return steps / (cpu_seconds if threads == 1 else seconds)(
+            PoincareTrainer(settings).fit, np.zeros((rows.max() + 1, size), np.float32), rows
+        )
 
     for size in (5, 50, 100):
         peer = PoincareModel(pairs[:GENSIM_PAIRS], size=size, negative=10, burn_in=0)
         turns = [
-            (GENSIM_PAIRS / seconds(peer.train, epochs=1), steps_a_second(size, 1), steps_a_second(size, 2))
+            (GENSIM_PAIRS / cpu_seconds(peer.train, epochs=1), steps_a_second(size, 1), steps_a_second(size, 2))
             for _ in range(TURNS)
         ]
         theirs, *ours = np.max(turns, axis=0)
@@ -49,8 +51,8 @@ def skipgram(task: music.Task) -> None:
         shared = {"window": 3, "epochs": 5}
         # Without subsampling, both train on the same number of pairs.
         peer = {"vector_size": size, "sg": 1, "negative": 10, "min_count": 1, "sample": 0, "workers": 1}
-        theirs = seconds(Word2Vec, task.sessions, **peer, **shared)
-        ours = seconds(Embedding("item2vec", dimensions=size, negatives=10, **shared).fit, task.sessions)
+        theirs = cpu_seconds(Word2Vec, task.sessions, **peer, **shared)
+        ours = cpu_seconds(Embedding("item2vec", dimensions=size, negatives=10, **shared).fit, task.sessions)
         table.append([size, theirs, ours, f"{theirs / ours:.1f}x"])
     print_table(["Dimensions", "gensim, s", "Sidecart, s", "Ratio"], table, places=2)
 
@@ -70,7 +72,8 @@ def updates(_: music.Task) -> None:
         trainer.fit(vectors, shop_pairs(items, past, rng))
         models.append((trainer, vectors))
     turns = [
-        [seconds(each.update, vectors, shop_pairs(items, 1000, rng)) for each, vectors in models] for _ in range(TURNS)
+        [cpu_seconds(each.update, vectors, shop_pairs(items, 1000, rng)) for each, vectors in models]
+        for _ in range(TURNS)
     ]
     print_table(
         ["Past pairs", "1,000 more, ms"],

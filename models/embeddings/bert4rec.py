@@ -173,6 +173,5 @@ class Bert4Rec(ItemModel):
         rows, gradient = rows[moving], vectors.grad.numpy()[moving]
         squares = self._squares.rows[rows] + np.square(gradient).mean(axis=1)
         self._squares.put(rows, squares)
-        self._vectors.put(
-            rows, self.vectors[rows] - (rate_share * settings.item_rate / np.sqrt(squares))[:, None] * gradient
-        )
+        rates = rate_share * settings.item_rate / np.sqrt(squares)
+        self._vectors.put(rows, self.vectors[rows] - rates[:, None] * gradient)

@@ -64,11 +64,8 @@ class Embedding:
     def describe(self, products: Iterable[Product]) -> Self:
         """Gives side information, best before `fit`. Only EGES uses it."""
         products = list(products)
-        return self._reindex(
-            self._model.describe(
-                [self._row(self._items, checked_id(product.item_id)) for product in products], products
-            )
-        )
+        rows = [self._row(self._items, checked_id(product.item_id)) for product in products]
+        return self._reindex(self._model.describe(rows, products))
 
     def vector(self, item_id: str) -> np.ndarray:
         return self._vector(self._items, item_id, "item")

@@ -88,20 +88,19 @@ class NeighbourIndex:
         self.space, self.visits = space, visits
         self._store: _FlatIndex | _InvertedFile = _FlatIndex(1 + dimensions)
         self._capacity = exact_up_to
-        self._held = np.zeros(0, bool)
+        self._held = Records("held", np.bool_)  # By row: whether it is in the index.
         self._count = 0
 
     @property
     def rows(self) -> np.ndarray:
-        return np.flatnonzero(self._held)
+        return np.flatnonzero(self._held.rows)
 
     def update(self, vectors: np.ndarray, rows: np.ndarray) -> None:
         """Adds these rows, or moves them to where they now are. Only rows given here are ever found."""
         rows = distinct(rows).astype(np.int64)
-        if len(vectors) > len(self._held):
-            self._held = np.pad(self._held, (0, 2 * len(vectors) - len(self._held)))
-        self._count += int(np.count_nonzero(~self._held[rows]))
-        self._held[rows] = True
+        self._held.grow(len(vectors))
+        self._count += int(np.count_nonzero(~self._held.rows[rows]))
+        self._held.put(rows, True)
         if self._count > self._capacity:
             rows, cells = self.rows, math.isqrt(4 * self._count)
             sample = np.random.default_rng(0).choice(rows, _SAMPLE_PER_CELL * cells)

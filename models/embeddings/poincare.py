@@ -45,9 +45,8 @@ class PoincareTrainer(PairTrainer):
         vectors[rows] = self.space.confine(vectors[rows])
 
     def _sampler(self, pairs: np.ndarray, rows: np.ndarray) -> NegativeSampler:
-        return (FilteredNegativeSampler if self.settings.hierarchy else NegativeSampler)(
-            pairs, rows, self.settings.popular
-        )
+        sampler = FilteredNegativeSampler if self.settings.hierarchy else NegativeSampler
+        return sampler(pairs, rows, self.settings.popular)
 
     def _directed(self, pairs: np.ndarray) -> np.ndarray:
         return pairs if self.settings.hierarchy else super()._directed(pairs)

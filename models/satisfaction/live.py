@@ -76,9 +76,8 @@ class SatisfactionLearner(TableGroup):
             for item, signal, value in _feedback(lesson):
                 if user is None:
                     user = self._add_shopper(lesson.user_id)
-                    earlier = [
-                        item for order in lesson.before.past.orders[-_EARLIER_PURCHASES:] for item in order.items
-                    ]
+                    orders = lesson.before.past.orders[-_EARLIER_PURCHASES:]
+                    earlier = [item for order in orders for item in order.items]
                     bought = [row_of(item) for item in dict.fromkeys(earlier[-_EARLIER_PURCHASES:])]
                 outcomes.append((user, row_of(item), signal, value))
                 repeats.append(self._count(f"{lesson.user_id}\0{item}\0{signal}"))
@@ -127,9 +126,8 @@ class SatisfactionLearner(TableGroup):
         scores = (seen.score + expected) / 2
         rows, at = np.unique(np.append(seen.items, sales), return_inverse=True)
         weights, totals = self._totals.rows[rows].T
-        weights = weights + np.bincount(
-            at, np.append(seen.score_weight, np.full(len(sales), _PURCHASE_WEIGHT)), len(rows)
-        )
+        added = np.append(seen.score_weight, np.full(len(sales), _PURCHASE_WEIGHT))
+        weights = weights + np.bincount(at, added, len(rows))
         totals = totals + np.bincount(at[: len(scores)], seen.score_weight * scores, len(rows))
         self._totals.put(rows, np.column_stack([weights, totals]) / np.maximum(weights / _MOST_WEIGHT, 1)[:, None])
         return rows[totals != 0]

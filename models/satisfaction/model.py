@@ -72,10 +72,6 @@ class Satisfaction:
             raise ValueError(f"there are {len(users)} users but {len(items)} items")
         return self._posterior.predict(users, items)
 
-    def probabilities(self, user_ids: Sequence[str], item_ids: Sequence[str]) -> np.ndarray:
-        """(users, items): the probability of a purchase for every pairing."""
-        return self._posterior.probabilities(_rows(self._users, user_ids), _rows(self._items, item_ids))
-
     def for_user(self, user_id: str, k: int = 10, exclude: Iterable[str] = ()) -> list[tuple[str, float]]:
         """The k items that a shopper is likeliest to buy, each with its probability."""
         items, barred = self.items, _rows(self._items, list(exclude))
@@ -84,10 +80,6 @@ class Satisfaction:
         best = np.argpartition(-probability, k)[:k] if positive(k) < len(items) else np.arange(len(items))
         best = best[np.lexsort((best, -probability[best]))]
         return [(items[row], float(probability[row])) for row in best if probability[row] >= 0]
-
-    def scores(self, signal: str, values: Sequence[float]) -> np.ndarray:
-        """Raw values of a signal in the units of `Prediction.score`."""
-        return self._signals.scores(signal, np.array(values, float))
 
     def save(self, directory: str | Path) -> None:
         archive.write(directory, _NAME, self.settings, self._state)

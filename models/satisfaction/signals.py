@@ -28,22 +28,19 @@ class SignalScaler(TableGroup):
         super().__init__(self._names, self._sums)
 
     def scores(self, signal: str, values: np.ndarray) -> np.ndarray:
-        """Raw values of a signal as scores."""
+        """Raw values of a signal as scores. Amounts also count towards what is ordinary for their signal."""
         if signal == REFUND:
             return np.full(len(values), _REFUND_SCORE)
         if signal == RATING:
             standard = (values / self._best_rating - _ORDINARY_RATING) / _RATING_SPREAD
         else:
-            row = self._names.rows.get(hashed(signal))
-            if row is None:
-                raise ValueError(f"the model has not seen the signal {signal!r}")
-            count, total, squares = self._sums.rows[row]
+            count, total, squares = self._observe(signal, values)
             # The 1 keeps the first few values from looking extreme.
             standard = (_logged(values) - total / count) / math.sqrt((1 + max(squares - total**2 / count, 0)) / count)
         return np.clip(standard, -_EXTREME, _EXTREME)
 
     def observations(self, outcomes: Sequence[tuple]) -> Observations:
-        """From (user row, item row, signal, value). Also takes the values into its idea of what is ordinary."""
+        """From (user row, item row, signal, value)."""
         users, items, signals, values = zip(*outcomes, strict=True) if outcomes else ((),) * 4
         amounts = np.array(values, float)
         if not np.isfinite(amounts).all():
@@ -54,15 +51,14 @@ class SignalScaler(TableGroup):
         bought, score, weight = np.zeros((3, len(amounts)))
         bought[places.pop(PURCHASE, [])] = 1
         for signal, at in places.items():
-            if signal not in (REFUND, RATING):
-                self._observe(signal, amounts[at])
             score[at], weight[at] = self.scores(signal, amounts[at]), _DWELL_WEIGHT if signal == DWELL else 1
         return Observations(np.array(users, np.int64), np.array(items, np.int64), bought, bought, score, weight)
 
-    def _observe(self, signal: str, values: np.ndarray) -> None:
-        row = np.array([self._names.row(hashed(signal))])
-        self._sums.grow(len(self._names.names))
+    def _observe(self, signal: str, values: np.ndarray) -> np.ndarray:
+        """Adds the values to their signal's sums, and returns those."""
+        self._sums.grow((row := self._names.row(hashed(signal))) + 1)
         self._sums.put(row, self._sums.rows[row] + np.vander(_logged(values), 3, increasing=True).sum(axis=0))
+        return self._sums.rows[row]
 
 
 def _logged(values: np.ndarray) -> np.ndarray:

@@ -15,6 +15,7 @@ from sidecart.models.satisfaction.inference import (
     score_moments,
 )
 from sidecart.models.satisfaction.model import Satisfaction
+from sidecart.models.satisfaction.signals import SignalScaler
 
 USERS, CAMPS, SIZE = 120, 4, 12
 
@@ -108,9 +109,7 @@ def test_doubt_shrinks_with_evidence(model):
     for stranger in (new_user, new_item):
         assert stranger.affinity_sd > known.affinity_sd > 0
         assert stranger.score_sd > known.score_sd > 0
-    assert model.probabilities(["new", "u0"], ["0/0"])[:, 0] == pytest.approx(
-        [*new_user.probability, *known.probability]
-    )
+    assert dict(model.for_user("u0", 100))["0/0"] == pytest.approx(known.probability[0])
 
 
 def test_updates_learn_new_shoppers_and_follow_an_item_that_goes_bad(model):
@@ -122,15 +121,9 @@ def test_updates_learn_new_shoppers_and_follow_an_item_that_goes_bad(model):
 
 
 def test_amounts_are_judged_against_their_own_signal():
-    model = Satisfaction().fit(
-        [
-            ("u", "a", signal, value * unit)
-            for signal, unit in [("hours", 1), ("plays", 1000)]
-            for value in (10, 100, 1000)
-        ]
-    )
-    assert model.scores("hours", [10, 100, 1000]) == pytest.approx(model.scores("plays", [1e4, 1e5, 1e6]), abs=0.03)
-    assert model.scores("rating", [1, 3.5, 5]) == pytest.approx([-2.5, 0, 1.5])
+    scaler, amounts = SignalScaler(best_rating=5), np.array([10, 100, 1000])
+    assert scaler.scores("hours", amounts) == pytest.approx(scaler.scores("plays", 1000 * amounts), abs=0.03)
+    assert scaler.scores("rating", np.array([1, 3.5, 5])) == pytest.approx([-2.5, 0, 1.5])
 
 
 def test_a_loaded_model_continues_as_the_original_does(model, tmp_path):
@@ -147,7 +140,6 @@ def test_bad_input_names_its_cause(model):
         (lambda: model.update([(7, "0/0")]), "ids are strings"),
         (lambda: model.update(["ab"]), "an outcome is"),
         (lambda: model.predict(["u0"], ["0/0", "0/1"]), "1 users but 2 items"),
-        (lambda: model.scores("hours", [1]), "not seen the signal"),
         (lambda: Satisfaction(gamma=2), "gamma must be from 0 to 1"),
     ]:
         with pytest.raises(ValueError, match=cause):
