@@ -51,6 +51,19 @@ tests:
           - exp_labels: {severity: warning, job: sidecart-gateway}
             exp_annotations: {summary: "A process keeps restarting. Its last log line names the cause."}
 
+  - name: records are lost at a process's start, and again much later
+    interval: 1m
+    input_series:
+      - {series: 'sidecart_lost_offsets_total{topic="clicks", cause="retention"}', values: 40x100 50x20}
+    alert_rule_test:
+      - alertname: SidecartRecordsLost
+        eval_time: 5m
+        exp_alerts: &lost
+          - exp_labels: {severity: critical, topic: clicks, cause: retention}
+            exp_annotations: {summary: "Kafka deleted records before they were read, or lost some that it had acknowledged."}
+      - {alertname: SidecartRecordsLost, eval_time: 90m, exp_alerts: []}
+      - {alertname: SidecartRecordsLost, eval_time: 110m, exp_alerts: *lost}
+
   - name: the stream is in trouble
     interval: 1m
     input_series:

@@ -36,6 +36,15 @@ groups:
         expr: sum by (job) (increase(sidecart_rollbacks_total[10m])) > 5
         labels: {severity: warning}
         annotations: {summary: "Kafka trouble keeps sending a process back to its last commit."}
+      # A series appears with its first loss, and `increase` does not see that step.
+      - alert: SidecartRecordsLost
+        expr: |
+          sum by (topic, cause) (
+            increase(sidecart_lost_offsets_total[1h]) > 0
+            or (sidecart_lost_offsets_total > 0 unless sidecart_lost_offsets_total offset 1h)
+          )
+        labels: {severity: critical}
+        annotations: {summary: "Kafka deleted records before they were read, or lost some that it had acknowledged."}
       - alert: SidecartDeadLetters
         expr: sum(rate(sidecart_dead_letters_total{job="sidecart-worker"}[10m])) > 0.01 * sum(rate(sidecart_records_total{job="sidecart-worker"}[10m]))
         for: 10m

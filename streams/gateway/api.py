@@ -42,7 +42,7 @@ class Api:
         ]
 
     async def latest(self, call: Call) -> web.Response:
-        """A shopper's latest list, with nothing that is out of stock now.
+        """A shopper's latest list, with nothing that stock or a rule now forbids.
 
         404 if the shopper has none: they are unknown, erased, or merged into another.
         """
@@ -58,7 +58,7 @@ class Api:
         While the shopper has no list, the message has no `items` and `"tombstone": true`. The stream ends when its
         token expires.
         """
-        user_id, sent = call.user_id(), None
+        user_id, sent, heartbeat_due = call.user_id(), None, 0.0
         response = web.StreamResponse(headers={"Content-Type": EVENT_STREAM, "X-Accel-Buffering": "no"})
         with self.streams.open(user_id) as changed, suppress(ConnectionError):
             await response.prepare(call.request)
@@ -66,10 +66,11 @@ class Api:
             while not self.streams.closing and (left := call.caller.expires - time.time()) > 0:
                 changed.clear()
                 listed = self.lists.latest(user_id) or tombstone_line(user_id)
-                await _write(call.request, response, b":\n\n" if listed == sent else b"data: %b\n\n" % listed)
-                sent = listed
+                if listed != sent or time.monotonic() >= heartbeat_due:
+                    await _write(call.request, response, b":\n\n" if listed == sent else b"data: %b\n\n" % listed)
+                    sent, heartbeat_due = listed, time.monotonic() + HEARTBEAT_SECONDS
                 with suppress(TimeoutError):
-                    async with asyncio.timeout(min(HEARTBEAT_SECONDS, left)):
+                    async with asyncio.timeout(min(heartbeat_due - time.monotonic(), left)):
                         await changed.wait()
         return response
 

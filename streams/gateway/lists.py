@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 import msgspec
@@ -21,6 +22,7 @@ from sidecart.streams.gateway.mirror import Mirror
 from sidecart.streams.runtime.shopfront import Shopfront
 
 SYNC_SECONDS = 1.0
+REVISION_SECONDS = 1.0  # Each revision has every open stream check its list.
 STRANGER = ""
 MEMOS, MEMO_SECONDS = 2000, 600
 
@@ -28,10 +30,10 @@ _decode = msgspec.json.Decoder(Recommendation).decode
 
 
 class Lists:
-    def __init__(self, shopfront: Shopfront, mirror: Mirror) -> None:
+    def __init__(self, shopfront: Shopfront, mirror: Mirror, cart_days: float) -> None:
         self._shopfront, self._mirror, self.maker = shopfront, mirror, shopfront.lists
         self._wanted, self._next_sync = asyncio.Event(), asyncio.Event()
-        self._cut_off = False
+        self._cart_days, self._cut_off = cart_days, False
         self._memos: TTLCache[str, dict[object, object]] = TTLCache(MEMOS, MEMO_SECONDS)
 
     async def sync(self) -> None:
@@ -54,7 +56,13 @@ class Lists:
                 self._cut_off = False
             patience.cancel()
             synced.set()
-            self._shopfront.sold_out.clear()
+
+    async def watch_revisions(self, on_revision: Callable[[], None]) -> None:
+        """Say when stock or rules have changed in a way that may alter what `latest` gives."""
+        while True:
+            await asyncio.sleep(REVISION_SECONDS)
+            if any(self._shopfront.take_revision()):
+                on_revision()
 
     def _stop_waiting(self, synced: asyncio.Event) -> None:
         self._cut_off = True
@@ -63,20 +71,25 @@ class Lists:
         self._next_sync = asyncio.Event()
 
     def latest(self, user_id: str) -> bytes | None:
-        """As published. If an item on it has sold out since, it is made again, as a worker would, and so stays full."""
+        """As published. If stock or a rule now forbids an item on it, it is made again, as a worker would."""
         if (stored := self._mirror.list_of(user_id)) is None:
             return None
         try:
             listed = _decode(stored)
         except msgspec.DecodeError:
             return None  # Somebody else's record.
-        in_stock = [pick for pick in listed.items if self.maker.in_stock(pick.item_id)]
-        if len(in_stock) == len(listed.items):
+        shown = [pick.item_id for pick in listed.items]
+        allowed = self.maker.still_allowed(
+            user_id, listed.anchors, shown, lambda: self._mirror.shopper(user_id).visit(listed.ts).past.profile
+        )
+        if allowed == shown:
             return stored
         requests: list[Request] = []
         if self.maker.version != NO_MODEL:
-            Intake(self._mirror.shopper, requests).remake(self._mirror.shopper(user_id))
-        return msgspec.json.encode(self.maker.answer(requests)[0] if requests else replace(listed, items=in_stock))
+            Intake(self._mirror.shopper, requests, cart_days=self._cart_days).remake(self._mirror.shopper(user_id))
+        if requests:
+            return msgspec.json.encode(self.maker.answer(requests)[0])
+        return msgspec.json.encode(replace(listed, items=[pick for pick in listed.items if pick.item_id in allowed]))
 
     def answer(self, user_id: str, question: Question) -> Recommendation:
         """The list that a view of the item, or that cart in place of the shopper's own, would bring."""
@@ -90,12 +103,12 @@ class Lists:
             now = max(now, latest.ts)
         # What the model derived from a shopper's orders costs more than a list. It checks that before reusing it.
         shopper.memos = self._memos[user_id] = self._memos.get(user_id, {})
-        visit = shopper.visit(now)
+        visit = shopper.visit(now, self._cart_days)
         if question.cart is None:
             query = visit.after(Click(now, "view", text_id(question.item_id, "item_id")))
         else:
             cart = tuple(dict.fromkeys(text_id(item_id, "cart") for item_id in question.cart))
-            added = (Click(now, "cart", item_id) for item_id in cart if item_id not in shopper.cart)
+            added = (Click(now, "cart", item_id) for item_id in cart if item_id not in visit.cart)
             query = Query(cart, replace(visit, moves=(*visit.moves, *added), cart=cart))
         (made,) = self.maker.answer([Request(user_id, query)])
         assert made, "only a request with no query has no list"

@@ -61,7 +61,7 @@ class Mirror:
         head = codec.unpack_head(self._db.get(key + codec.HEAD))
         return codec.unpack_shopper(user_id, head, self._db.get(key + codec.PAST))
 
-    def starts(self) -> Positions:
+    def starts(self) -> Bookmark:
         """Where to carry on reading."""
         self._followed = {topic: found for topic, found in self._layout().items() if topic in self.topics}
         self._positions = resume(self._progress.bookmark, self._followed)
@@ -70,7 +70,7 @@ class Mirror:
             log.info("copying the lists and the shoppers' state from the start")
             rocks.clear(self._db)
             self._positions, self._progress = {}, Progress({}, time.time())
-        return dict(self._positions)
+        return self._progress.bookmark
 
     def apply(self, records: Iterable[ConsumerRecord]) -> None:
         changes: rocks.Changes = {}

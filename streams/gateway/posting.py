@@ -17,9 +17,11 @@ from sidecart.streams.gateway import metrics
 from sidecart.streams.gateway.cluster import Cluster
 from sidecart.streams.gateway.messages import BATCH_EVENTS, Refusal
 from sidecart.streams.kafka import internals
+from sidecart.streams.kafka.batches import batch_bytes
 from sidecart.streams.kafka.client import connection
-from sidecart.streams.kafka.publish import BATCH_BYTES, address
-from sidecart.streams.kafka.topics import partition_of
+from sidecart.streams.kafka.publish import address
+from sidecart.streams.kafka.topics import describe_for_writing, partition_of
+from sidecart.streams.kafka.trouble import KAFKA_TROUBLE
 from sidecart.streams.settings import Settings
 
 ANSWER_SECONDS = 5.0
@@ -75,7 +77,7 @@ class Post:
                 producer = self._producer or await self._start()
                 for delivery in [await self._hand_over(producer, event) for event in events]:
                     await delivery
-        except (KafkaError, TimeoutError) as error:
+        except (*KAFKA_TROUBLE, TimeoutError) as error:
             # After some errors a producer refuses everything, and the next request starts another.
             if isinstance(error, KafkaError) and producer is self._producer:
                 await self.close()
@@ -99,7 +101,10 @@ class Post:
         async with self._starting:
             if self._producer is None:
                 options = connection(self._settings)
-                producer = AIOKafkaProducer(**options, enable_idempotence=True, max_batch_size=BATCH_BYTES)
+                size = batch_bytes(
+                    (await self._cluster.ask(describe_for_writing, self._cluster.names.sources)).values()
+                )
+                producer = AIOKafkaProducer(**options, enable_idempotence=True, max_batch_size=size)
                 try:
                     await producer.start()
                 except BaseException:

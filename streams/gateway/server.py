@@ -123,7 +123,7 @@ class Gateway:
         mirror = self.mirror = Mirror(self._folder, cluster.names, cluster.layout, self._streams.wake)
         self._resources.callback(mirror.close)
         self._follower = Follower(settings, mirror.topics, cluster.layout, mirror.apply, mirror.starts)
-        lists = self._lists = Lists(self._shopfront, mirror)
+        lists = self._lists = Lists(self._shopfront, mirror, settings.cart_days)
         public = Api(access, lists, self._streams, self._post, settings.input).operations()
         console = Console(settings, cluster, lists, mirror).operations() if settings.gateway.console else []
         self._app = Router(settings.gateway, access, self.ready.is_set).application(public, console)
@@ -135,6 +135,7 @@ class Gateway:
         )
         await self._runner.setup()
         chores = [self._cluster.watch(), self._follower.run(), self._lists.keep_syncing(), *self._shopfront.chores()]
+        chores.append(self._lists.watch_revisions(self._streams.wake_all))
         self.tasks = list(map(asyncio.create_task, [*chores, self._catch_up(), self._scrub(), self._beat()]))
 
     async def listen(self) -> None:

@@ -40,5 +40,8 @@ class Streams:
 
     def close(self) -> None:
         self.closing = True
+        self.wake_all()
+
+    def wake_all(self) -> None:
         for user_id in self._flags:
             self.wake(user_id)

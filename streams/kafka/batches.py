@@ -5,10 +5,21 @@ from collections.abc import Iterable, Iterator
 from aiokafka import AIOKafkaProducer
 from aiokafka.producer.message_accumulator import BatchBuilder
 
+from sidecart.streams.kafka.topics import Topic
+
 BATCH_BYTES = 512 << 10  # A single larger record makes a batch of its own.
 
 Headers = list[tuple[str, bytes]] | None
 Outgoing = tuple[bytes | None, bytes | None, Headers]  # Key, value and headers.
+
+
+def batch_bytes(topics: Iterable[Topic]) -> int:
+    """The size of batch for a producer that writes to these topics."""
+    return min([BATCH_BYTES, *(topic.max_bytes for topic in topics)])
+
+
+def too_large(topic: str) -> str:
+    return f"a record is too large for the topic {topic} (MessageSizeTooLargeError): raise its max.message.bytes"
 
 
 def batches(producer: AIOKafkaProducer, records: Iterable[Outgoing]) -> Iterator[BatchBuilder]:

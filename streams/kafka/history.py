@@ -1,14 +1,13 @@
 """Reading the events that the source topics still hold, outside any consumer group."""
 
-import asyncio
-from collections.abc import AsyncGenerator, Callable, Iterator
+from collections.abc import Callable, Iterator
 
 from aiokafka import ConsumerRecord, TopicPartition
 
 from sidecart.streams.events.facts import Event
 from sidecart.streams.events.schema import BadEvent
 from sidecart.streams.kafka.positions import Positions
-from sidecart.streams.kafka.reader import read
+from sidecart.streams.kafka.reader import read_batches
 from sidecart.streams.kafka.records import read_events
 from sidecart.streams.kafka.topics import Layout, partitions_of
 from sidecart.streams.settings import Settings
@@ -30,19 +29,8 @@ def events_from(
     settings: Settings, starts: Positions, on_progress: Callable[[], None]
 ) -> Iterator[tuple[ConsumerRecord, Event]]:
     """Each readable event with its record, up to the end as it stands now. It runs an event loop of its own."""
-
-    async def batches() -> AsyncGenerator[list[ConsumerRecord], None]:
-        async with read(settings, starts, starts) as reader:
-            async for records in reader.to_end():
-                yield records
-
-    async def next_batch() -> list[ConsumerRecord] | None:
-        return await anext(source, None)
-
-    with asyncio.Runner() as runner:
-        source = batches()
-        while starts and (records := runner.run(next_batch())) is not None:
-            for record in records:
-                for event in usable_events(record, settings):
-                    yield record, event
-            on_progress()
+    for records in read_batches(settings, starts, starts) if starts else ():
+        for record in records:
+            for event in usable_events(record, settings):
+                yield record, event
+        on_progress()

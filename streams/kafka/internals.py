@@ -7,8 +7,10 @@ from typing import Any
 
 import aiokafka.consumer.fetcher
 import aiokafka.producer.sender
-from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, ConsumerRecord, TopicPartition
+from aiokafka import AIOKafkaClient, AIOKafkaConsumer, AIOKafkaProducer, ConsumerRecord, TopicPartition
+from aiokafka.consumer.fetcher import FetchResult
 from aiokafka.errors import IllegalOperation
+from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
 from msgspec import defstruct
 
 from sidecart.streams.kafka.positions import Positions
@@ -39,6 +41,32 @@ def fetch_only_while(consumer: AIOKafkaConsumer, wanted: asyncio.Event) -> None:
         return await fetch(*arguments)
 
     consumer._fetcher._proc_fetch_request = fetch_when_wanted
+
+
+def pass_emptied_markers(consumer: AIOKafkaConsumer) -> None:
+    """Compaction leaves a transaction marker's batch in place without its record, and aiokafka raises at that.
+
+    Such a batch ends no transaction that still has records, so it is read past, as in Java since KAFKA-7467.
+    """
+    fetcher = consumer._fetcher
+    fetch = fetcher._proc_fetch_request
+
+    def aborts(batch: Any) -> bool:
+        marker = next(batch, None)
+        return marker is not None and ControlRecord.parse(marker.key) == ABORT_MARKER
+
+    async def fetch_leniently(*arguments: Any) -> bool:
+        fetched = await fetch(*arguments)
+        for result in fetcher._records.values():
+            if isinstance(result, FetchResult) and result.has_more():
+                result._partition_records._contains_abort_marker = aborts
+        return fetched
+
+    fetcher._proc_fetch_request = fetch_leniently
+
+
+def client_of(consumer: AIOKafkaConsumer) -> AIOKafkaClient:
+    return consumer._client
 
 
 def request_rejoin(consumer: AIOKafkaConsumer) -> None:

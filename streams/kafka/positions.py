@@ -1,5 +1,6 @@
 """How far the topics have been read."""
 
+import time
 from collections.abc import Iterable
 
 from aiokafka import TopicPartition
@@ -15,6 +16,9 @@ Positions = dict[TopicPartition, int]  # The offset of the next record to read.
 class TopicMark(Struct, frozen=True):
     id: str
     offsets: dict[int, int]
+    # These two show whether Kafka has since lost records before the offsets: see `truncation`.
+    leader_epochs: dict[int, int] = {}
+    taken: int = 0  # Epoch milliseconds. No record that had been read was stamped later.
 
 
 Bookmark = dict[str, TopicMark]  # Positions as they are stored. They count only for the very topic they were taken in.
@@ -22,12 +26,16 @@ Bookmark = dict[str, TopicMark]  # Positions as they are stored. They count only
 
 def bookmark(positions: Positions, layout: Layout) -> Bookmark:
     marks: Bookmark = {}
-    for (topic, partition), offset in sorted(positions.items()):
-        marks.setdefault(topic, TopicMark(layout[topic].id, {})).offsets[partition] = offset
+    now = time.time_ns() // 1_000_000
+    for (name, partition), offset in sorted(positions.items()):
+        topic = layout[name]
+        mark = marks.setdefault(name, TopicMark(topic.id, {}, {}, max(now, topic.latest_timestamp)))
+        mark.offsets[partition], mark.leader_epochs[partition] = offset, topic.leader_epochs[partition]
     return marks
 
 
 def resume(marks: Bookmark, layout: Layout) -> Positions:
+    """The positions as they were stored. To carry on reading from them, use `truncation.resume_checked`."""
     return {
         TopicPartition(topic, partition): offset
         for topic, mark in marks.items()

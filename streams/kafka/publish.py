@@ -6,12 +6,12 @@ from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor, wait
 
 from aiokafka import AIOKafkaProducer
-from aiokafka.errors import KafkaError
+from aiokafka.errors import KafkaError, MessageSizeTooLargeError
 
 from sidecart.models.shop import Engagement, Order, Product, Refund
 from sidecart.streams.errors import SidecartError
 from sidecart.streams.events.facts import Event
-from sidecart.streams.kafka.batches import BATCH_BYTES, Outgoing, batches
+from sidecart.streams.kafka.batches import Outgoing, batch_bytes, batches, too_large
 from sidecart.streams.kafka.client import administer, connection
 from sidecart.streams.kafka.topics import Layout, Names, ensure, partition_of
 from sidecart.streams.settings import Settings
@@ -48,7 +48,7 @@ def publish(settings: Settings, events: Iterable[tuple[bytes, Event | Product]])
             sender.more_to_come = False
         try:
             sending.result()
-        except (KafkaError, TimeoutError) as error:
+        except (KafkaError, SidecartError, TimeoutError) as error:
             cause = str(error) or f"no answer in {ANSWER_SECONDS:g} s"
             raise SidecartError(
                 f"Kafka did not take every event, but {sender.sent.total()} for sure: {cause}"
@@ -64,7 +64,8 @@ class Sender:
         self.more_to_come, self.stopped = True, False
 
     async def run(self) -> None:
-        producer = AIOKafkaProducer(**connection(self._settings), enable_idempotence=True, max_batch_size=BATCH_BYTES)
+        size = batch_bytes(self._layout.values())
+        producer = AIOKafkaProducer(**connection(self._settings), enable_idempotence=True, max_batch_size=size)
         try:
             await asyncio.wait_for(producer.start(), ANSWER_SECONDS)
             while self.more_to_come or self.waiting:
@@ -85,7 +86,10 @@ class Sender:
 
         async def deliver(topic: str, partition: int) -> None:
             for batch in batches(producer, records[topic, partition]):
-                await (await producer.send_batch(batch, topic, partition=partition))
+                try:
+                    await (await producer.send_batch(batch, topic, partition=partition))
+                except MessageSizeTooLargeError:
+                    raise SidecartError(too_large(topic)) from None
                 self.sent[topic] += batch.record_count()
 
         await asyncio.gather(*(deliver(*place) for place in records))

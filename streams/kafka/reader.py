@@ -1,11 +1,13 @@
 """Reading committed records outside any consumer group."""
 
-from collections.abc import AsyncIterator, Iterable
+import asyncio
+from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import asynccontextmanager
 
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 
 from sidecart.streams.errors import SidecartError
+from sidecart.streams.kafka import epochs, internals
 from sidecart.streams.kafka.client import administer, connection
 from sidecart.streams.kafka.positions import Positions
 from sidecart.streams.kafka.topics import describe, partition_of, partitions_of
@@ -22,6 +24,13 @@ class Reader:
     async def ends(self, partitions: list[TopicPartition]) -> Positions:
         return await self._consumer.end_offsets(partitions)
 
+    async def epoch_ends(self, leader_epochs: dict[TopicPartition, int]) -> Positions:
+        return await epochs.epoch_ends(internals.client_of(self._consumer), leader_epochs)
+
+    async def first_stamped(self, times: dict[TopicPartition, int]) -> Positions:
+        """The first record stamped at or after each time, where there is one."""
+        return {tp: found.offset for tp, found in (await self._consumer.offsets_for_times(times)).items() if found}
+
     async def has_reached(self, ends: Positions) -> bool:
         """Progress is told by position, never by the last record's offset.
 
@@ -36,14 +45,15 @@ class Reader:
             for records in (await self._consumer.getmany(timeout_ms=POLL_MS // 10)).values():
                 yield records
 
-    async def poll(self) -> list[ConsumerRecord]:
-        return [record for batch in (await self._consumer.getmany(timeout_ms=POLL_MS)).values() for record in batch]
+    async def poll(self) -> dict[TopicPartition, list[ConsumerRecord]]:
+        return await self._consumer.getmany(timeout_ms=POLL_MS)
 
 
 @asynccontextmanager
 async def read(
-    settings: Settings, partitions: Iterable[TopicPartition], starts: Positions | None = None
+    settings: Settings, partitions: Iterable[TopicPartition], starts: Positions | None = None, paused: bool = False
 ) -> AsyncIterator[Reader]:
+    """A `paused` reader fetches nothing, and only answers questions about its partitions."""
     consumer = AIOKafkaConsumer(
         **connection(settings),
         isolation_level="read_committed",
@@ -53,13 +63,37 @@ async def read(
     )
     try:
         await consumer.start()
+        internals.pass_emptied_markers(consumer)
         if partitions := list(partitions):
             consumer.assign(partitions)
+            consumer.pause(*(partitions if paused else ()))
         for tp, offset in (starts or {}).items():
             consumer.seek(tp, offset)
         yield Reader(consumer)
     finally:
         await consumer.stop()
+
+
+def read_batches(
+    settings: Settings, partitions: Iterable[TopicPartition], starts: Positions, follow: bool = False
+) -> Iterator[list[ConsumerRecord]]:
+    """For code that has no event loop. It reads to the end as it stands now, or if it is to `follow`, for ever."""
+
+    async def batches() -> AsyncIterator[list[ConsumerRecord]]:
+        async with read(settings, partitions, starts) as reader:
+            async for records in reader.to_end():
+                yield records
+            while follow:
+                for records in (await reader.poll()).values():
+                    yield records
+
+    async def next_batch() -> list[ConsumerRecord] | None:
+        return await anext(source, None)
+
+    with asyncio.Runner() as runner:  # It closes the generator, and with it the connection.
+        source = batches()
+        while (records := runner.run(next_batch())) is not None:
+            yield records
 
 
 async def scan(settings: Settings, partitions: Iterable[TopicPartition]) -> AsyncIterator[ConsumerRecord]:

@@ -3,6 +3,7 @@
 import time
 from typing import TypeAlias
 
+import msgspec
 from aiokafka import ConsumerRecord
 from msgspec import Struct
 
@@ -16,6 +17,8 @@ from sidecart.streams.settings import Settings
 # So that a dead letter always fits in a record. The whole is still at its origin.
 DEAD_VALUE_BYTES = 768 << 10
 DEAD_KEY_BYTES = 4 << 10
+DEAD_HEADER_BYTES = 4 << 10  # With the framing of the record and its batch.
+KEPT_RULE = b"#kept"  # It ends the keys of the records that workers add to the rules topic: see `rules`.
 
 
 class Source(Struct, array_like=True):
@@ -48,7 +51,7 @@ def read_events(record: Record, settings: Settings) -> list[Event]:
 
 def read_item(record: Record, settings: Settings) -> Product | Retired:
     if record.value is None and record.key:
-        return Retired(text_id(record.key.decode(errors="replace"), "key"))
+        return Retired(_id_in_key(record.key, "item_id"))
     match _parse(record, settings):
         case [Product() as product]:
             return product
@@ -57,11 +60,39 @@ def read_item(record: Record, settings: Settings) -> Product | Retired:
 
 def read_rule(record: Record) -> tuple[str, AnyRule | None]:
     """The rule's id, with None for a tombstone. Compaction goes by key, so the key must be the id."""
-    key = (record.key or b"").decode(errors="replace")
-    rule = None if record.value is None else parse_rule(record.value)
+    key, kept = rule_id_of(record), record.key and record.key.endswith(KEPT_RULE)
+    rule = None if record.value is None or kept else parse_rule(record.value)
     if rule and rule.id != key:
         raise BadRule("the record's key must be the rule's `id`")
     return key, rule
+
+
+def rule_id_of(record: Record) -> str:
+    try:
+        return _id_in_key(record.key or b"", "id")
+    except BadEvent as error:
+        raise BadRule(str(error)) from None
+
+
+def _id_in_key(key: bytes, field: str) -> str:
+    """A key is the id as text, or as Kafka Connect's JSON converter writes it.
+
+    That is a JSON string or an object with the id, and with schemas on, either of them as the `payload` of an envelope.
+    """
+    try:
+        text = key.decode()
+        value = msgspec.json.decode(key) if text.startswith(('"', "{")) else text
+    except UnicodeDecodeError:
+        raise BadEvent("the record's key is not UTF-8") from None
+    except (msgspec.DecodeError, RecursionError):
+        value = text
+    if isinstance(value, dict) and value.keys() == {"schema", "payload"}:
+        value = value["payload"]
+    if isinstance(value, dict):
+        value = next(iter(value.values())) if len(value) == 1 else value.get(field)
+    if type(value) not in (str, int) or text.startswith("\0"):  # A schema registry's formats start with a zero byte.
+        raise BadEvent(f"the record's key must be the `{field}`, as text or JSON")
+    return text_id(value, "key")
 
 
 def _parse(record: Record, settings: Settings) -> list[Event | Product]:
@@ -72,7 +103,9 @@ def _parse(record: Record, settings: Settings) -> list[Event | Product]:
     return parse(record.value, settings.input, time.time_ns() // 1_000_000)
 
 
-def dead_letter(record: Record, reason: str) -> tuple[bytes | None, bytes, list[tuple[str, bytes]]]:
+def dead_letter(
+    record: Record, reason: str, max_bytes: int = 1 << 20
+) -> tuple[bytes | None, bytes, list[tuple[str, bytes]]]:
     """The key, value and headers. The record's own bytes stay as they are, so that it can be sent again."""
     value = record.value or b""
     headers = {
@@ -84,4 +117,5 @@ def dead_letter(record: Record, reason: str) -> tuple[bytes | None, bytes, list[
         "size": len(value),
     }
     key = record.key and record.key[:DEAD_KEY_BYTES]
-    return key, value[:DEAD_VALUE_BYTES], [(name, str(text).encode()) for name, text in headers.items()]
+    room = min(max(max_bytes - DEAD_KEY_BYTES - DEAD_HEADER_BYTES, 0), DEAD_VALUE_BYTES)
+    return key, value[:room], [(name, str(text).encode()) for name, text in headers.items()]

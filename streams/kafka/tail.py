@@ -1,12 +1,10 @@
 """Following the recommendations."""
 
 from collections.abc import Iterator
-from contextlib import closing
-
-from kafka import KafkaConsumer, TopicPartition
 
 from sidecart.streams.kafka import positions
-from sidecart.streams.kafka.client import administer, connection
+from sidecart.streams.kafka.client import administer
+from sidecart.streams.kafka.reader import read_batches
 from sidecart.streams.kafka.topics import Names, ensure, partition_of, partitions_of
 from sidecart.streams.settings import Settings
 
@@ -21,15 +19,9 @@ def tail(
         partitions = partitions_of(layout, [topic])
         if user_id is not None:
             partitions = [partitions[partition_of(user_id, len(partitions))]]
-        ends = {TopicPartition(*tp): end for tp, end in positions.ends(admin, partitions).items()}
-    consumer = KafkaConsumer(**connection(settings), isolation_level="read_committed", auto_offset_reset="earliest")
-    with closing(consumer):
-        consumer.assign(list(ends))
-        for tp, end in () if from_start else ends.items():
-            consumer.seek(tp, end)
-        while follow or any(consumer.position(tp) < end for tp, end in ends.items()):
-            for records in consumer.poll(timeout_ms=200).values():
-                for record in records:
-                    key = (record.key or b"").decode(errors="replace")
-                    if user_id in (None, key):
-                        yield key, record.value
+        starts = {} if from_start else positions.ends(admin, partitions)
+    for records in read_batches(settings, partitions, starts, follow):
+        for record in records:
+            key = (record.key or b"").decode(errors="replace")
+            if user_id in (None, key):
+                yield key, record.value

@@ -2,34 +2,48 @@
 
 import logging
 from collections.abc import Iterable
-from functools import lru_cache
+from dataclasses import dataclass, field
+from functools import lru_cache, partial
+from operator import attrgetter, itemgetter
 from typing import NamedTuple
+from uuid import UUID
 
-from aiokafka import TopicPartition
+from aiokafka import ConsumerRecord, TopicPartition
 from aiokafka.partitioner import murmur2
 from kafka import KafkaAdminClient
-from kafka.admin import ConfigResource
-from kafka.errors import AuthorizationError, TopicAlreadyExistsError, TopicAuthorizationFailedError, for_code
+from kafka.errors import TopicAlreadyExistsError, TopicAuthorizationFailedError, for_code
 
 from sidecart.streams.errors import SidecartError
+from sidecart.streams.kafka.configs import MAX_BYTES, MAX_LAG, MIN_LAG, POLICY, keep_compacted, read_configs
 from sidecart.streams.settings import Settings
 
 log = logging.getLogger(__name__)
 
 DAY_MS = 86_400_000
 # The lag limit is what takes an erased shopper's older records off the brokers' disks.
-COMPACTED = {"cleanup.policy": "compact", "max.compaction.lag.ms": str(DAY_MS), "segment.bytes": str(128 << 20)}
+COMPACTED = {POLICY: "compact", MAX_LAG: str(DAY_MS), "segment.bytes": str(128 << 20)}
+# An entry or rule must outlast later records of its key until a worker has saved it, even after a long weekend.
+COMPACTED_LATE = {
+    POLICY: "compact",
+    MIN_LAG: str(3 * DAY_MS),
+    "segment.ms": str(DAY_MS),
+    "segment.bytes": str(128 << 20),
+}
+# Kafka's usual limit. A cluster may have a lower default, and the largest shopper would not fit in that.
+LARGE_RECORDS = {MAX_BYTES: "1048588"}
+ASSUMED_MAX_BYTES = 256 << 10  # Where a topic's limit is not known.
 SHORT_LIVED = {"retention.ms": str(14 * DAY_MS)}
 TABLE = "shoppers"
 
 
 class Names(NamedTuple):
-    """A replay shares the sources, rules, erasures and control topic with the live run, and has the rest to itself."""
+    """A replay shares the sources, the rules and the `registers` with the live run, and has the rest to itself."""
 
     group: str
     clicks: str
     purchases: str
     items: str
+    catalogue: str
     rules: str
     erasures: str
     control: str
@@ -48,6 +62,7 @@ class Names(NamedTuple):
             purchases=settings.purchases_topic,
             items=settings.items_topic,
             rules=settings.rules_topic,
+            catalogue=f"{settings.group}-catalogue",
             erasures=f"{settings.group}-erasures",
             control=f"{settings.group}-control",
             changelog=f"{group}-{TABLE}-changelog",
@@ -69,21 +84,42 @@ class Names(NamedTuple):
         return *self.sources, self.rules, self.moves
 
     @property
+    def registers(self) -> tuple[str, ...]:
+        """Sidecart's own compacted topics that all runs share."""
+        return self.catalogue, self.erasures, self.control
+
+    @property
     def worker_topics(self) -> tuple[str, ...]:
-        return *self.worker_reads, self.erasures, self.control, self.changelog, self.output, self.dead_letters
+        return *self.worker_reads, *self.registers, self.changelog, self.output, self.dead_letters
 
     def partitions(self, topic: str, lanes: int) -> int:
-        return 1 if topic in (self.rules, self.erasures, self.control, self.dead_letters) else lanes
+        return 1 if topic in (self.rules, *self.registers, self.dead_letters) else lanes
 
     def config(self, topic: str) -> dict[str, str]:
-        if topic in (self.items, self.rules, self.erasures, self.control, self.changelog, self.output):
+        if topic in (self.items, self.rules):
+            return COMPACTED_LATE
+        if topic in (self.changelog, self.catalogue):
+            return COMPACTED | LARGE_RECORDS
+        if topic in (*self.registers, self.output):
             return COMPACTED
-        return SHORT_LIVED if topic in (self.moves, self.dead_letters) else {}
+        return SHORT_LIVED | LARGE_RECORDS if topic in (self.moves, self.dead_letters) else {}
 
 
-class Topic(NamedTuple):
+@dataclass
+class Topic:
+    """A topic as it was when it was described. Positions that are taken while it stays equal are offsets of one log."""
+
     id: str  # A topic that is deleted and made again gets a new one.
     partitions: int
+    leader_epochs: tuple[int, ...]  # Of each partition. Kafka raises it with every change of leader.
+    max_bytes: int = field(default=ASSUMED_MAX_BYTES, compare=False)  # Of a batch of records.
+    latest_timestamp: int = field(default=0, compare=False)  # Among the records read so far; see `truncation`.
+
+    def note_timestamp(self, timestamp: int) -> None:
+        self.latest_timestamp = max(self.latest_timestamp, timestamp)
+
+    def note_records(self, records: Iterable[ConsumerRecord]) -> None:
+        self.note_timestamp(max(map(attrgetter("timestamp"), records), default=0))
 
 
 Layout = dict[str, Topic]
@@ -110,12 +146,27 @@ def describe(admin: KafkaAdminClient, topics: Iterable[str]) -> Layout:
         if topic["error_code"] == TopicAuthorizationFailedError.errno:
             raise SidecartError(f"this Kafka user may not describe the topic {topic['name']}")
         if topic["partitions"]:
-            layout[topic["name"]] = Topic(str(topic.get("topic_id")), len(topic["partitions"]))
+            if topic.get("topic_id") in (None, UUID(int=0), str(UUID(int=0))):
+                raise SidecartError(
+                    f"Kafka gives no id for the topic {topic['name']}, so stored offsets can't be told from those of "
+                    "an earlier topic of that name: Sidecart needs Kafka 2.8 or later, with topic ids"
+                )
+            partitions = sorted(topic["partitions"], key=itemgetter("partition_index"))
+            epochs = tuple(partition["leader_epoch"] for partition in partitions)
+            layout[topic["name"]] = Topic(str(topic["topic_id"]), len(partitions), epochs)
+    return layout
+
+
+def describe_for_writing(admin: KafkaAdminClient, topics: Iterable[str]) -> Layout:
+    """As `describe`, with the size of batch that each topic takes."""
+    layout = describe(admin, topics)
+    for topic, config in read_configs(admin, layout).items():
+        layout[topic].max_bytes = int(config.values.get(MAX_BYTES, ASSUMED_MAX_BYTES))
     return layout
 
 
 def ensure(admin: KafkaAdminClient, settings: Settings, topics: Iterable[str]) -> Layout:
-    """Create the topics that are missing. Where all exist and are right, this needs no right but Describe."""
+    """Create the topics that are missing. Where all exist and are right, this changes nothing."""
     names, topics = Names.of(settings), list(topics)
     layout = describe(admin, topics)
     # Shoppers are split as the clicks are, so that a Java-keyed click needs no moving. The split never changes.
@@ -129,11 +180,9 @@ def ensure(admin: KafkaAdminClient, settings: Settings, topics: Iterable[str]) -
         for topic in topics
         if topic not in layout
     }
-    for topic in layout:
-        if names.config(topic) is COMPACTED:
-            _keep_compacted(admin, topic, vital=topic in (names.changelog, names.erasures, names.control))
+    _check_compacted(admin, settings, layout)
     if not missing:
-        return layout
+        return describe_for_writing(admin, topics)
     for result in admin.create_topics(missing, raise_errors=False)["topics"]:
         if result["error_code"] not in (0, TopicAlreadyExistsError.errno):
             cause = result["error_message"] or for_code(result["error_code"]).message
@@ -141,23 +190,28 @@ def ensure(admin: KafkaAdminClient, settings: Settings, topics: Iterable[str]) -
                 f"can't create the topic {result['name']} ({cause}): `sidecart topics` lists what to create beforehand"
             )
     admin.wait_for_topics(list(missing))
-    return describe(admin, topics)
+    return describe_for_writing(admin, topics)
 
 
-def _keep_compacted(admin: KafkaAdminClient, topic: str, vital: bool) -> None:
-    """A client that names a missing topic has the broker create it with the default policy, which deletes by age."""
-    try:
-        described = admin.describe_configs([ConfigResource("TOPIC", topic, ["cleanup.policy"])], config_filter="all")
-        policy = described["topic"][topic].get("cleanup.policy")
-        if not policy or policy["value"] == "compact":
-            return
-        if policy["config_source"] != "DYNAMIC_TOPIC_CONFIG":
-            outcome = admin.alter_configs([ConfigResource("TOPIC", topic, COMPACTED)])
-            if outcome["topic"][topic] == "OK":
-                return
-    except AuthorizationError:
-        return
-    problem = f"the topic {topic} drops records by age: set its cleanup.policy to compact"
-    if vital:
-        raise SidecartError(problem)
-    log.warning(problem)
+def _check_compacted(admin: KafkaAdminClient, settings: Settings, layout: Layout) -> None:
+    names = Names.of(settings)
+    compacted = [topic for topic in layout if POLICY in names.config(topic)]
+    configs = read_configs(admin, compacted)
+    if unchecked := [topic for topic in compacted if topic not in configs]:
+        log.warning(
+            "the settings of %s are unchecked, since this Kafka user lacks DescribeConfigs on them: "
+            "grant it, or compare them with what `sidecart topics` prints",
+            ", ".join(unchecked),
+        )
+    for topic, config in configs.items():
+        vital = topic not in (names.items, names.output)  # Expiry there loses nothing that is not kept elsewhere.
+        is_foreign = partial(_is_foreign, settings, topic, layout[topic].partitions)
+        keep_compacted(admin, topic, config, names.config(topic), vital, is_foreign)
+
+
+def _is_foreign(settings: Settings, topic: str, partitions: int) -> bool:
+    """Only a topic whose name does not begin with the group's can be another application's by chance."""
+    from sidecart.streams.kafka.ownership import holds_foreign_records  # Seldom needed, and slow to import.
+
+    names = Names.of(settings)
+    return topic in (names.items, names.rules, names.output) and holds_foreign_records(settings, topic, partitions)

@@ -3,6 +3,11 @@
 import aiokafka.errors
 import kafka.errors
 
+
+class LeaderChanged(aiokafka.errors.KafkaError):
+    """What was read since the last commit may come from two logs that do not agree."""
+
+
 KAFKA_TROUBLE = (aiokafka.errors.KafkaError, kafka.errors.KafkaError)
 # Trying again would meet the same answer.
 REFUSALS = (

@@ -4,6 +4,7 @@ import asyncio
 import base64
 import time
 from collections.abc import Iterable, Iterator
+from functools import cache
 from pathlib import Path
 
 import msgspec
@@ -17,8 +18,10 @@ from sidecart.streams.events.facts import Event
 from sidecart.streams.events.files import Report
 from sidecart.streams.events.parse import parse
 from sidecart.streams.events.schema import BadEvent
+from sidecart.streams.kafka.catalogue import LiveCatalogue, read_catalogue
 from sidecart.streams.kafka.publish import publish
 from sidecart.streams.kafka.reader import scan_topic
+from sidecart.streams.kafka.records import Source
 from sidecart.streams.kafka.topics import Names
 from sidecart.streams.settings import Settings
 
@@ -54,6 +57,18 @@ def resend(settings: Settings, letters: Iterable[Letter], report: Report) -> int
     """Send those that can now be read, and count the events. Sending one twice does no harm."""
     now = time.time_ns() // 1_000_000
 
+    @cache
+    def catalogue() -> LiveCatalogue:
+        return asyncio.run(read_catalogue(settings))
+
+    def as_of_today(letter: Letter, item: Product) -> list[Product]:
+        """An item's letter counts from when it was first sent, so that it undoes nothing that the shop said later."""
+        catalogue().apply(Source(settings.items_topic, -1, letter.number, letter.timestamp, None, encode(item)))
+        products = [product for _, product in catalogue().take_changes() if product]
+        if not products:
+            report(f"letter {letter.number} is not sent: the catalogue has a later word on that item")
+        return products
+
     def readable() -> Iterator[tuple[bytes, Event | Product]]:
         for letter in letters:
             try:
@@ -64,7 +79,9 @@ def resend(settings: Settings, letters: Iterable[Letter], report: Report) -> int
             except BadEvent as error:
                 report(f"letter {letter.number} still can't be read: {error}")
             else:
-                yield from ((encode(event), event) for event in events)
+                for event in events:
+                    due = as_of_today(letter, event) if isinstance(event, Product) else [event]
+                    yield from ((encode(entry), entry) for entry in due)
 
     return publish(settings, readable()).total()
 

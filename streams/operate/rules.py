@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping
-from contextlib import closing, suppress
+from contextlib import closing
 
 import msgspec
 from kafka import KafkaProducer
@@ -10,9 +10,9 @@ from kafka import KafkaProducer
 from sidecart.streams.errors import SidecartError
 from sidecart.streams.kafka.client import administer, connection
 from sidecart.streams.kafka.reader import scan_topic
-from sidecart.streams.kafka.records import read_rule
+from sidecart.streams.kafka.rules import TopicRules
 from sidecart.streams.kafka.topics import Names, ensure
-from sidecart.streams.merchandising.rules import AnyRule, BadRule, Experiment, check_one_experiment
+from sidecart.streams.merchandising.rules import AnyRule, Experiment, check_one_experiment
 from sidecart.streams.settings import Settings
 from sidecart.streams.store.versions import ModelStore
 
@@ -21,15 +21,10 @@ def current_rules(settings: Settings) -> dict[str, tuple[AnyRule, int]]:
     """Each rule with the time at which it was last set."""
 
     async def gather() -> dict[str, tuple[AnyRule, int]]:
-        rules = {}
+        rules = TopicRules()
         async for record in scan_topic(settings, Names.of(settings).rules):
-            with suppress(BadRule):
-                rule_id, rule = read_rule(record)
-                if rule:
-                    rules[rule_id] = rule, record.timestamp
-                else:
-                    rules.pop(rule_id, None)
-        return rules
+            rules.apply(record)
+        return rules.in_force()
 
     return asyncio.run(gather())
 

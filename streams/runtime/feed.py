@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
+from operator import attrgetter
 
 from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition
 
@@ -26,6 +27,7 @@ class Parcel:
     epoch: int
     records: dict[int, Records] = field(default_factory=dict)  # By lane.
     positions: Positions = field(default_factory=dict)  # Past these records, and past any gap after them.
+    latest_timestamps: dict[str, int] = field(default_factory=dict)  # By topic, among the records just fetched.
     error: Exception | None = None
 
 
@@ -62,7 +64,7 @@ class Feed(ConsumerRebalanceListener):
             partition_assignment_strategy=[self.assignor],
             isolation_level="read_committed",
             enable_auto_commit=False,
-            auto_offset_reset="earliest",
+            auto_offset_reset="none",  # A jump over deleted records must not go unnoticed.
             session_timeout_ms=session_ms,
             rebalance_timeout_ms=3 * session_ms,
             heartbeat_interval_ms=min(session_ms // 6, 1000),
@@ -76,6 +78,7 @@ class Feed(ConsumerRebalanceListener):
 
     async def join(self, topics: Iterable[str]) -> None:
         await self._consumer.start()
+        internals.pass_emptied_markers(self._consumer)
         internals.fetch_only_while(self._consumer, self._hungry)
         self._consumer.subscribe(list(topics), listener=self)
 
@@ -140,6 +143,8 @@ class Feed(ConsumerRebalanceListener):
         for tp, records in fetched.items():
             if records:
                 monitoring.RECORDS.labels(tp.topic).inc(len(records))
+                latest = max(map(attrgetter("timestamp"), records))
+                parcel.latest_timestamps[tp.topic] = max(latest, parcel.latest_timestamps.get(tp.topic, 0))
                 if tp.topic in self._zipped:
                     events.setdefault(tp.partition % lanes, {})[tp] = records
                 else:

@@ -10,6 +10,7 @@ The order that loses nothing and counts nothing twice:
 Kafka so holds all of a step or none of it, and RocksDB is only ever behind the changelog, by whole records.
 """
 
+import logging
 from collections.abc import Callable
 
 import msgspec
@@ -19,14 +20,17 @@ from rocksdict import Rdict
 
 from sidecart.streams.engine import codec
 from sidecart.streams.errors import SidecartError
-from sidecart.streams.kafka.positions import Bookmark, Positions, bookmark, resume
+from sidecart.streams.kafka.positions import Bookmark, Positions, TopicMark, bookmark
 from sidecart.streams.kafka.reader import read
 from sidecart.streams.kafka.topics import Layout, Names
+from sidecart.streams.kafka.truncation import resume_checked
 from sidecart.streams.runtime import rocks
 from sidecart.streams.runtime.outbox import Outbox
 from sidecart.streams.runtime.review import Review
 from sidecart.streams.runtime.table import ShopperTable
 from sidecart.streams.settings import Settings
+
+log = logging.getLogger(__name__)
 
 CHECKPOINT = b"checkpoint"  # In the changelog and in RocksDB.
 RESTORED = b"restored"  # In RocksDB alone.
@@ -46,6 +50,7 @@ def unpack_checkpoint(value: bytes) -> Checkpoint:
 class Restored(Struct, array_like=True):
     changelog_id: str
     offset: int
+    marks: Bookmark = {}  # The same position, with what shows whether the changelog has since lost records.
 
 
 class Lane:
@@ -53,8 +58,8 @@ class Lane:
         names = Names.of(settings)
         self.number, self._db, self._settings, self._layout = number, db, settings, layout
         self._changelog = TopicPartition(names.changelog, number)
-        self._changelog_id, self.lane_count = layout[names.changelog]
-        self.outbox = Outbox(settings, f"{names.group}-lane-{number}", self._changelog)
+        self._changelog_id, self.lane_count = layout[names.changelog].id, layout[names.changelog].partitions
+        self.outbox = Outbox(settings, f"{names.group}-lane-{number}", self._changelog, layout)
         self.shoppers = shoppers
         self.positions: Positions = {}
         self.committed: Positions = {}
@@ -71,13 +76,14 @@ class Lane:
                     f"{self._changelog.topic} had {checkpoint.lanes} partitions and now has {self.lane_count}, "
                     "which would split shoppers: use `sidecart replay` to build state with another number"
                 )
-            self.committed = resume(checkpoint.bookmark, self._layout)
+            self.committed = await resume_checked(self._settings, checkpoint.bookmark, self._layout)
             self.positions = dict(self.committed)
             self.review, self.carrying_over = self._committed_tasks = checkpoint.review, checkpoint.carrying_over
 
     async def commit(self) -> None:
         tasks = self.review, self.carrying_over
-        if not self.shoppers.changed and self.positions == self.committed and tasks == self._committed_tasks:
+        unmoved = self.positions == self.committed and tasks == self._committed_tasks
+        if unmoved and not self.shoppers.changed and self.outbox.empty:
             return
         await self.outbox.send()  # So that the changelog's batch is the last, and the commit reports its offset.
         changes = self.shoppers.changes()
@@ -85,21 +91,28 @@ class Lane:
         for key, value in changes.items():
             self.outbox.put(self._changelog.topic, self.number, key, value)
         offset = await self.outbox.commit()
-        self.shoppers.write(changes | {RESTORED: codec.pack(Restored(self._changelog_id, offset))})
+        self.shoppers.write(changes | {RESTORED: self._restored_to(offset)})
         self.committed, self._committed_tasks = dict(self.positions), tasks
 
     async def _restore(self, on_progress: Callable[[], None]) -> None:
         """Erasure overwrites where it could delete, so a tombstone that was compacted away unseen hides only expiry."""
-        start = 0
+        start, topic = 0, self._changelog.topic
         if stored := self._db.get(RESTORED):
             restored = msgspec.msgpack.decode(codec.body(stored), type=Restored)
-            if restored.changelog_id == self._changelog_id:
+            marks = restored.marks or {topic: TopicMark(restored.changelog_id, {self.number: restored.offset})}
+            held = await resume_checked(self._settings, marks, self._layout, report=False)
+            if held.get(self._changelog) == restored.offset:
                 start = restored.offset
             else:
+                log.warning("the changelog may lack some of what lane %d has on disk: restoring it whole", self.number)
                 rocks.clear(self._db)
         async with read(self._settings, [self._changelog], {self._changelog: start}) as reader:
             async for records in reader.to_end():
                 changes = {record.key: record.value for record in records}
-                changes[RESTORED] = codec.pack(Restored(self._changelog_id, records[-1].offset + 1))
+                self._layout[topic].note_records(records)
+                changes[RESTORED] = self._restored_to(records[-1].offset + 1)
                 rocks.write(self._db, changes, erasing=True)  # Any of these may be an erasure.
                 on_progress()
+
+    def _restored_to(self, offset: int) -> bytes:
+        return codec.pack(Restored(self._changelog_id, offset, bookmark({self._changelog: offset}, self._layout)))

@@ -20,21 +20,23 @@ import msgspec
 from msgspec import Struct
 
 from sidecart.models.patch import Patch
-from sidecart.models.shop import Lesson, Order, Product
+from sidecart.models.shop import Lesson, Order
 from sidecart.streams.engine import codec
 from sidecart.streams.engine.intake import Intake
+from sidecart.streams.engine.items import teach_item
 from sidecart.streams.engine.quarantine import Quarantine, holds
 from sidecart.streams.events.facts import Event
 from sidecart.streams.events.schema import BadEvent
 from sidecart.streams.kafka.history import event_partitions, usable_events
-from sidecart.streams.kafka.positions import Bookmark, Positions, bookmark, resume
-from sidecart.streams.kafka.records import Retired, read_item
+from sidecart.streams.kafka.positions import Bookmark, Positions, bookmark
+from sidecart.streams.kafka.truncation import resume_checked
 from sidecart.streams.offline.spill import Timeline
 from sidecart.streams.runtime import rocks, table
 from sidecart.streams.runtime.control import ControlFollower
 from sidecart.streams.runtime.erasures import catch_up_on_erasures, read_erasures
 from sidecart.streams.runtime.feed import Parcel
 from sidecart.streams.runtime.gate import PROBES, GateProbe, probe
+from sidecart.streams.runtime.item_feed import ItemChanges, ItemFeed
 from sidecart.streams.runtime.releases import Releases
 from sidecart.streams.runtime.rewind import learned_until, rewind
 from sidecart.streams.runtime.runs import live_run
@@ -50,7 +52,6 @@ CHECKPOINT = b"checkpoint"
 # Under load, refreshes are spaced out to keep to this share of the time, up to so many seconds apart.
 REFRESH_SHARE, LONGEST_WAIT = 0.2, 2.5
 REBUILD_BATCH = 20_000  # Events.
-Entry = Event | Product | Retired
 
 
 class Checkpoint(Struct, array_like=True):
@@ -67,8 +68,9 @@ class Learner(Session):
     def __init__(self, settings: Settings, span: Span | None = None) -> None:
         super().__init__(settings, span)
         self.group, self.subscription = self.names.learner_group, self.names.sources
-        self.needed_topics = (*self.names.sources, self.names.erasures, self.names.control)
+        self.needed_topics = (*self.names.sources, *self.names.registers)
         self._control = ControlFollower(settings, self.ask, lambda: self.layout)
+        self._items = ItemFeed(settings, lambda: self.layout)
         self._quarantines: tuple[Quarantine, ...] = ()
         self._positions: Positions = {}
         self._committed: Positions = {}
@@ -82,7 +84,7 @@ class Learner(Session):
         return 1
 
     def chores(self) -> list[Coroutine[Any, Any, None]]:
-        return [self._control.run()]
+        return [self._control.run(), self._items.run()]
 
     async def claim(self, beginnings: Positions) -> tuple[Positions, Positions]:
         if not beginnings:
@@ -92,16 +94,17 @@ class Learner(Session):
         await self.ask(rewind, self.settings, control, scratch, self.watchdog.beat)
         self._releases = await self._in_thread(Releases, self.settings)
         self._quarantines, self._releases.quarantines = control.quarantines, msgspec.to_builtins([*control.quarantines])
-        learned = resume(self._releases.bookmark, self.layout)
+        learned = await resume_checked(self.settings, self._releases.bookmark, self.layout)
+        await self._in_thread(self._teach_items, await self._items.changes_since(learned))
         db = self.program.partition(0)
         read: Positions = {}
         if stored := db.get(CHECKPOINT):
             checkpoint = msgspec.msgpack.decode(codec.body(stored), type=Checkpoint)
-            basis = resume(checkpoint.learned, self.layout)
+            basis = await self._resume(checkpoint.learned)
             # Otherwise the model has gone back, and the state would hide events from it as duplicates.
             model_is_abreast = learned and all(offset <= learned.get(tp, 0) for tp, offset in basis.items())
             if model_is_abreast and checkpoint.quarantines == self._quarantines:
-                read = resume(checkpoint.read, self.layout)
+                read = await self._resume(checkpoint.read)
         shoppers = table.ShopperTable(db, self.settings.idle_days, await read_erasures(self.settings, self.layout))
         if read:
             catch_up_on_erasures(shoppers, Intake(shoppers.find))
@@ -111,10 +114,10 @@ class Learner(Session):
                 copy = StateCopy(self.settings, copy_db, self.watchdog.beat)
                 await self.ask(copy.fill, await self.ask(live_run, self.settings, control))
                 try:
-                    read = await self._in_thread(self._rebuild, shoppers, copy, beginnings)
+                    read = await self._in_thread(self._rebuild, shoppers, copy, learned, beginnings)
                 except Superseded:
                     return await self.claim(beginnings)
-            learned = resume(self._releases.bookmark, self.layout)
+            learned = await self._resume(self._releases.bookmark)
         self._shoppers = shoppers
         self._positions = {tp: read.get(tp, first) for tp, first in beginnings.items()}
         self._committed = dict(self._positions)
@@ -129,8 +132,10 @@ class Learner(Session):
         if self._control.latest.quarantines != self._quarantines:
             await self.unclaim()
             return
+        await self.confirm(self._positions | parcel.positions)
+        items = await self._items.changes_before(parcel)
         try:
-            await self._in_thread(self._step, self._shoppers, parcel)
+            await self._in_thread(self._step, self._shoppers, items, parcel)
         except Superseded:
             log.warning("the model store has another newest version; carrying on from that one")
             await self.unclaim()
@@ -153,6 +158,10 @@ class Learner(Session):
     async def drained(self) -> bool:
         return self._shoppers is not None and self._learned_to is None
 
+    async def _resume(self, marks: Bookmark) -> Positions:
+        """What Kafka has lost is reported once, from the model's own bookmark."""
+        return await resume_checked(self.settings, marks, self.layout, report=False)
+
     async def _in_thread(self, step: Callable[..., T], *arguments: Any) -> T:
         """Training must not hold up heartbeats. One thread, so a step that is no longer awaited still ends first."""
         return await asyncio.get_running_loop().run_in_executor(self._thread, step, *arguments)
@@ -161,13 +170,14 @@ class Learner(Session):
         self._shoppers = None
         self._positions, self._committed, self._candidate, self._learned_to = {}, {}, None, None
 
-    def _rebuild(self, shoppers: table.ShopperTable, copy: StateCopy, beginnings: Positions) -> Positions:
+    def _rebuild(
+        self, shoppers: table.ShopperTable, copy: StateCopy, learned: Positions, beginnings: Positions
+    ) -> Positions:
         """Fill the empty state with the events that come before the model's bookmark, and say where to read on.
 
         If Kafka has dropped records that the model has not read, the workers' state is all that is left of them, and
         it is learned from. The model's ledgers refuse what it knows already.
         """
-        learned = resume(self._releases.bookmark, self.layout)
         with_events = event_partitions(self.settings, self.layout)
         starts = {tp: max(learned.get(tp, 0), beginnings[tp]) for tp in with_events}
         has_gap = any(learned.get(tp, -1) < beginnings[tp] for tp in with_events)
@@ -199,12 +209,13 @@ class Learner(Session):
             count += len(batch)
         return count
 
-    def _step(self, shoppers: table.ShopperTable, parcel: Parcel) -> None:
+    def _step(self, shoppers: table.ShopperTable, items: ItemChanges, parcel: Parcel) -> None:
         """A candidate waits for the next parcel, whose orders it is judged on before they are learned."""
         entries = list(self._read(parcel))
         if self._candidate:
             with self._refreshing():
                 self._settle(shoppers, self._probes(shoppers, entries))
+        self._teach_items(items)
         self._take_in(shoppers, entries, learning=self._learned_to is None)
         self._positions = self._positions | parcel.positions
         if self._learned_to is not None:
@@ -232,26 +243,27 @@ class Learner(Session):
             self._candidate = self._releases.prepare(last=self.finished.is_set())
             self._settle(shoppers, [])
 
-    def _read(self, parcel: Parcel) -> Iterator[Entry]:
+    def _read(self, parcel: Parcel) -> Iterator[Event]:
         for records in parcel.records.values():
             for record in records:
-                with suppress(BadEvent):  # Workers write the dead letters.
-                    if record.topic == self.names.items:
-                        yield read_item(record, self.settings)
-                    else:
-                        yield from usable_events(record, self.settings)
+                if record.topic != self.names.items:
+                    yield from usable_events(record, self.settings)
 
-    def _probes(self, shoppers: table.ShopperTable, entries: list[Entry]) -> list[GateProbe]:
+    def _teach_items(self, items: ItemChanges) -> None:
+        for item_id, known in items:
+            teach_item(self._releases.trainer, item_id, known)
+
+    def _probes(self, shoppers: table.ShopperTable, entries: list[Event]) -> list[GateProbe]:
         probes = []
         for entry in reversed(entries):
-            if isinstance(entry, Event) and isinstance(order := entry.fact, Order) and len(order.items) > 1:
+            if isinstance(order := entry.fact, Order) and len(order.items) > 1:
                 if not holds(self._quarantines, shopper := shoppers.find(entry.user_id), order):
                     probes.append(probe(entry.user_id, order, shopper.visit(order.ts, self.settings.cart_days)))
                 if len(probes) == PROBES:
                     break
         return probes
 
-    def _take_in(self, shoppers: table.ShopperTable, entries: Iterable[Entry], learning: bool) -> None:
+    def _take_in(self, shoppers: table.ShopperTable, entries: Iterable[Event], learning: bool) -> None:
         lessons: list[Lesson] = []
         intake = Intake(
             shoppers.find,
@@ -260,13 +272,8 @@ class Learner(Session):
             quarantines=self._quarantines,
         )
         for entry in entries:
-            if isinstance(entry, Event):
-                with suppress(BadEvent):
-                    intake.apply(entry)
-            elif learning and isinstance(entry, Product):
-                self._releases.trainer.describe(entry)
-            elif learning:
-                self._releases.trainer.retire(entry.item_id)
+            with suppress(BadEvent):
+                intake.apply(entry)
         self._releases.learn(lessons)
         for shopper in intake.erased:
             self._releases.forget(shopper.user_id)

@@ -2,27 +2,37 @@
 
 import asyncio
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from aiokafka import AIOKafkaProducer, TopicPartition
+from aiokafka.errors import KafkaError, MessageSizeTooLargeError
 
+from sidecart.streams.errors import SidecartError
 from sidecart.streams.kafka import internals
-from sidecart.streams.kafka.batches import BATCH_BYTES, Headers, Outgoing, batches
+from sidecart.streams.kafka.batches import Headers, Outgoing, batch_bytes, batches, too_large
 from sidecart.streams.kafka.client import connection
+from sidecart.streams.kafka.topics import Layout
 from sidecart.streams.settings import Settings
 
 
 class Outbox:
-    def __init__(self, settings: Settings, transactional_id: str, changelog: TopicPartition) -> None:
-        self._changelog = changelog
+    def __init__(self, settings: Settings, transactional_id: str, changelog: TopicPartition, layout: Layout) -> None:
+        self._changelog, self.layout = changelog, layout
         # Nothing is compressed, since some clients can read no codec without an extra package.
         self._producer = AIOKafkaProducer(
             **connection(settings),
             transactional_id=transactional_id,
-            max_batch_size=BATCH_BYTES,
+            max_batch_size=batch_bytes(layout.values()),
             retry_backoff_ms=20,
         )
         self._waiting: dict[tuple[str, int], list[Outgoing]] = defaultdict(list)
-        self._deliveries: list[tuple[asyncio.Future, int]] = []  # Each batch of the open transaction, and its size.
+        # Each batch of the open transaction, with its number of records and its topic.
+        self._deliveries: list[tuple[asyncio.Future, int, str]] = []
+
+    @property
+    def empty(self) -> bool:
+        return not self._waiting and not self._deliveries
 
     async def open(self) -> None:
         """From here on the broker refuses whoever had this transactional id before, and undoes their open work."""
@@ -40,21 +50,21 @@ class Outbox:
         if not self._waiting:
             return
         waiting, self._waiting = self._waiting, defaultdict(list)
-        with internals.true_cause(self._producer):
+        with self._naming_the_cause():
             if not self._deliveries:
                 await self._producer.begin_transaction()
                 internals.enlist(self._producer, self._changelog)
             for (topic, partition), records in waiting.items():
                 for batch in batches(self._producer, records):
                     delivery = await self._producer.send_batch(batch, topic, partition=partition)
-                    self._deliveries.append((delivery, batch.record_count()))
+                    self._deliveries.append((delivery, batch.record_count(), topic))
 
     async def commit(self) -> int:
         """Commit, and give the offset after the last record sent."""
         await self.send()
-        # aiokafka would commit a transaction from which the broker has rejected a batch.
-        receipts = await asyncio.gather(*(delivery for delivery, _ in self._deliveries))
-        with internals.true_cause(self._producer):
+        with self._naming_the_cause():
+            # aiokafka would commit a transaction from which the broker has rejected a batch.
+            receipts = await asyncio.gather(*(delivery for delivery, *_ in self._deliveries))
             await self._producer.commit_transaction()
         end = receipts[-1].offset + self._deliveries[-1][1]
         self._deliveries = []
@@ -62,6 +72,18 @@ class Outbox:
 
     async def close(self) -> None:
         """Whatever is not committed is dropped."""
-        for delivery, _ in self._deliveries:
+        for delivery, *_ in self._deliveries:
             delivery.cancel()
         await internals.drop(self._producer)
+
+    @contextmanager
+    def _naming_the_cause(self) -> Iterator[None]:
+        try:
+            with internals.true_cause(self._producer):
+                yield
+        except KafkaError:
+            for delivery, _, topic in self._deliveries:
+                failure = delivery.done() and not delivery.cancelled() and delivery.exception()
+                if isinstance(failure, MessageSizeTooLargeError):
+                    raise SidecartError(f"nothing uncommitted was kept, since {too_large(topic)}") from failure
+            raise

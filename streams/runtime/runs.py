@@ -65,7 +65,7 @@ def announce(settings: Settings, control: Control) -> None:
 def fewest_partitions(admin: KafkaAdminClient, settings: Settings, control: Control, layout: Layout) -> int:
     """The fewest partitions that the output has had while it held lists. Adding some does not move those lists."""
     names = Names.of(settings)
-    topic_id, fewest = layout[names.output]
+    topic_id, fewest = layout[names.output].id, layout[names.output].partitions
     if noted := control.marks.get(mark := f"partitions/{topic_id}"):
         return int(noted)
     if any(positions.ends(admin, topics.partitions_of(layout, [names.output])).values()):

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import kafka.errors
 from aiokafka import TopicPartition
+from aiokafka.errors import OffsetOutOfRangeError
 from kafka import KafkaAdminClient
 
 from sidecart.streams import monitoring
@@ -21,7 +22,7 @@ from sidecart.streams.kafka import positions, topics
 from sidecart.streams.kafka.client import administer
 from sidecart.streams.kafka.positions import Positions
 from sidecart.streams.kafka.topics import Layout, Names
-from sidecart.streams.kafka.trouble import KAFKA_TROUBLE, REFUSALS
+from sidecart.streams.kafka.trouble import KAFKA_TROUBLE, REFUSALS, LeaderChanged
 from sidecart.streams.runtime import rocks
 from sidecart.streams.runtime.feed import Feed, Parcel
 from sidecart.streams.runtime.folder import occupy
@@ -29,6 +30,7 @@ from sidecart.streams.runtime.loop import run_to_completion
 from sidecart.streams.runtime.program import FaustProgram
 from sidecart.streams.runtime.watchdog import Watchdog
 from sidecart.streams.settings import Settings
+from sidecart.streams.store.files import StoreUnavailable
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -57,6 +59,7 @@ class Session(ABC):
         self.settings, self.span, self.names = settings, span, Names.of(settings)
         self.layout: Layout = {}
         self.claimed = False
+        self._confirmed: Positions = {}
         self.finished = asyncio.Event()
         self.watchdog = Watchdog(settings.stall_seconds)
         self.turn, self._admin_turn = asyncio.Lock(), asyncio.Lock()
@@ -85,6 +88,9 @@ class Session(ABC):
     async def drained(self) -> bool:
         """Asked when a span has been read to its end: is nothing else under way?"""
 
+    async def before_joining(self) -> None:  # noqa: B027 - most have nothing to wait for.
+        """Wait for whatever the process must have before it takes partitions from others."""
+
     def chores(self) -> list[Coroutine[Any, Any, None]]:
         """Tasks that run beside the agent."""
         return []
@@ -92,6 +98,20 @@ class Session(ABC):
     async def ask(self, question: Callable[..., T], *arguments: Any) -> T:
         async with self._admin_turn:
             return await asyncio.to_thread(question, self._admin, *arguments)
+
+    async def confirm(self, reached: Positions) -> None:
+        """Call this before positions are stored. It raises if a partition has had a new leader since the claim.
+
+        A new leader may lack the old one's last records, and aiokafka would read on at the same offset. The next
+        claim finds out, from the leader epochs that are stored with the positions.
+        """
+        if reached == self._confirmed:
+            return
+        for name, topic in (await self.ask(topics.describe, self.subscription)).items():
+            before = self.layout[name]
+            if topic.id == before.id and topic.leader_epochs[: before.partitions] != before.leader_epochs:
+                raise LeaderChanged(name)
+        self._confirmed = dict(reached)
 
     def run(self, folder: Path) -> bool:
         """Until a signal, or the end of the span. Says whether the end was reached."""
@@ -161,6 +181,7 @@ class Session(ABC):
             await asyncio.to_thread(rocks.scrub, db)
 
     async def _pump(self) -> None:
+        await self.before_joining()
         await self._insist(lambda: self.feed.join(self.subscription))
         while True:
             await self.program.deliver(await self.feed.poll())
@@ -173,9 +194,22 @@ class Session(ABC):
                 if parcel.epoch != self.feed.epoch or self.feed.assigned is None:
                     return
                 if self.claimed:
+                    for topic, timestamp in parcel.latest_timestamps.items():
+                        self.layout[topic].note_timestamp(timestamp)
                     await self.process(parcel)
                 else:
                     await self._claim(self.feed.assigned)
+            except StoreUnavailable as error:
+                log.warning("going back to the last version: %s", error)
+                self.watchdog.suspicion = str(error)
+                await self.unclaim()
+                await asyncio.sleep(PROBE_SECONDS)
+            except OffsetOutOfRangeError:
+                self.feed.rejoin()  # That commits what was read, and the next claim says what is gone.
+            except LeaderChanged as error:
+                log.info("going back to the last commit, since a partition of %s has a new leader", *error.args)
+                await self.unclaim()
+                self.feed.rejoin()
             except KAFKA_TROUBLE as error:
                 if isinstance(error, REFUSALS):
                     raise
@@ -187,17 +221,18 @@ class Session(ABC):
 
     async def _claim(self, assigned: set[TopicPartition]) -> None:
         epoch = self.feed.epoch
-        self.layout = await self.ask(topics.describe, self.needed_topics)
+        self.layout = await self.ask(topics.describe_for_writing, self.needed_topics)
         if missing := set(self.needed_topics) - set(self.layout):
             raise kafka.errors.UnknownTopicOrPartitionError(", ".join(sorted(missing)))
         beginnings = await self.ask(positions.beginnings, assigned)
         chosen = positions.resume(self.span.starts, self.layout) if self.span else {}
         starts, ends = await self.claim({tp: max(first, chosen.get(tp, 0)) for tp, first in beginnings.items()})
         for tp, start in starts.items():
-            if start < beginnings[tp] and tp.topic != self.names.items:
-                log.error("%d records of %s-%d were deleted before they were read", beginnings[tp] - start, *tp)
+            if (lost := beginnings[tp] - start) > 0 and tp.topic not in (self.names.items, self.names.rules):
+                log.error("%d records of %s-%d were deleted before they were read", lost, *tp)
+                monitoring.LOST.labels(tp.topic, "retention").inc(lost)
         if epoch == self.feed.epoch:
-            self.feed.seek(starts, ends)
+            self.feed.seek({tp: max(start, beginnings[tp]) for tp, start in starts.items()}, ends)
             self.claimed = True
         else:
             await self.release()
@@ -225,7 +260,7 @@ class Session(ABC):
             await self.feed.report(committed)
 
     async def _probe(self) -> None:
-        """Watch for lag without progress, and for topics that have been made anew or have grown."""
+        """Watch for lag without progress, and for topics that were made anew, have grown or have new leaders."""
         reported: Positions = {}
         while True:
             await asyncio.sleep(PROBE_SECONDS)
@@ -244,7 +279,7 @@ class Session(ABC):
             if epoch != self.feed.epoch or self.feed.assigned is None:
                 continue
             if self._outgrown(layout):
-                log.warning("the topics have changed; joining the group again")
+                log.warning("the topics or their leaders have changed; joining the group again")
                 self.feed.rejoin()
                 continue
             lags = {tp: max(ends[tp] - offset, 0) for tp, offset in committed.items()}

@@ -2,18 +2,19 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Coroutine, Iterable
+from collections.abc import Callable, Coroutine, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from aiokafka import ConsumerRecord
+from aiokafka.errors import KafkaError
 
-from sidecart.models.shop import Product
 from sidecart.streams.engine.lists import ListMaker
 from sidecart.streams.errors import SidecartError
+from sidecart.streams.kafka.catalogue import LiveCatalogue
 from sidecart.streams.kafka.follower import Follower
-from sidecart.streams.kafka.records import read_item, read_rule
+from sidecart.streams.kafka.rules import TopicRules
 from sidecart.streams.kafka.topics import Layout, Names
 from sidecart.streams.merchandising.rules import AnyRule, BadRule, check_one_experiment, read_rules
 from sidecart.streams.runtime.model_follower import ModelFollower
@@ -22,27 +23,38 @@ from sidecart.streams.store.loading import routes_for_arms
 
 log = logging.getLogger(__name__)
 
+WATCH_SECONDS, RETRY_SECONDS = 0.25, 5.0
+SAVED_AT_ONCE = 5000  # Items in one commit.
+
+
+class Revision(NamedTuple):
+    """What has changed in a way that may forbid something on a list that was made before."""
+
+    items: set[str]
+    rules: bool
+
 
 class Shopfront:
     def __init__(self, settings: Settings, layout: Callable[[], Layout]) -> None:
         self._settings, self._names = settings, Names.of(settings)
         self.lists = ListMaker(settings.count, settings.repeats)
-        self.sold_out: set[str] = set()  # Since the owner last emptied it.
+        self._catalogue = LiveCatalogue(settings)
+        self._revision = Revision(set(), False)
         self.model = ModelFollower(settings, self.lists)
         self.lists.warm_up()
-        self._follower = Follower(settings, (self._names.items, self._names.rules), layout, self._apply)
-        # Producers that partition differently put one key in two partitions. There the later timestamp wins.
-        self._latest: dict[str, tuple[int, int]] = {}
-        self._topic_rules: dict[str, AnyRule] = {}
+        topics = *self._catalogue.topics, self._names.rules
+        self._follower = Follower(settings, topics, layout, self._apply, on_reset=self._reset)
+        self._topic_rules = TopicRules()
         self._file_stamp = self._stamp()
         self._file_rules = read_rules(Path(settings.rules)) if settings.rules else []
         self._rules_changed = True
         self._rules_turn = asyncio.Lock()
+        self._arms_trouble: str | None = None
 
     def chores(self) -> list[Coroutine[Any, Any, None]]:
         """To be run for as long as lists are made."""
         frozen = self._settings.frozen or self._settings.version
-        return [self._follower.run(), *(() if frozen else [self.model.run()])]
+        return [self._follower.run(), self._watch_rules(), self._watch_arms(), *(() if frozen else [self.model.run()])]
 
     async def sync(self) -> None:
         """Return once every change of stock or rules that was made before this call is in force."""
@@ -56,10 +68,52 @@ class Shopfront:
         async with self._rules_turn:
             if self._rules_changed:
                 self._rules_changed = False
-                await self._set_rules([*({rule.id: rule for rule in self._file_rules} | self._topic_rules).values()])
+                rules = {rule.id: rule for rule in self._file_rules}
+                rules |= {rule_id: rule for rule_id, (rule, _) in self._topic_rules.in_force().items()}
+                await self._set_rules(list(rules.values()))
+
+    def take_unsaved(self) -> Iterator[tuple[str, int, bytes, bytes]]:
+        """Records that keep items and rules safe from compaction, each with its topic and partition.
+
+        One worker commits them, and calls `save_failed` if it could not.
+        """
+        yield from ((self._names.catalogue, 0, *record) for record in self._catalogue.take_unsaved(SAVED_AT_ONCE))
+        yield from ((self._names.rules, *record) for record in self._topic_rules.take_unsaved())
+
+    def save_failed(self) -> None:
+        self._catalogue.save_failed()
+        self._topic_rules.save_failed()
+
+    def take_revision(self) -> Revision:
+        """Since the last call."""
+        revision, self._revision = self._revision, Revision(set(), False)
+        return revision
+
+    async def _watch_rules(self) -> None:
+        """So that a change reaches stored lists while no event comes. `sync` keeps half a transaction out of force."""
+        while True:
+            await asyncio.sleep(WATCH_SECONDS)
+            if self._rules_changed or self._stamp() != self._file_stamp:
+                with suppress(KafkaError):
+                    await self.sync()
+
+    async def _watch_arms(self) -> None:
+        while True:
+            await asyncio.sleep(RETRY_SECONDS)
+            if self._arms_trouble:
+                await self._load_arms()
 
     async def _set_rules(self, rules: list[AnyRule]) -> None:
         self.lists.set_rules(rules)
+        self._revision = self._revision._replace(rules=True)
+        await self._load_arms()
+        try:
+            check_one_experiment(rules)
+        except BadRule as error:
+            log.error("the experiment is not running as written: %s", error)
+
+    async def _load_arms(self) -> None:
+        """The versions that the experiment names. If the store is away, they are tried again until it is back."""
         try:
             # A store of its own, since the other is polled from a thread.
             routes = await asyncio.to_thread(
@@ -67,9 +121,12 @@ class Shopfront:
             )
             for route in routes:
                 self.lists.fix(route.version.name, route.patches)
-            check_one_experiment(rules)
         except (OSError, SidecartError) as error:
-            log.error("the experiment is not running as written: %s", error)
+            if str(error) != self._arms_trouble:
+                log.error("the experiment is not running as written: %s", error)
+            self._arms_trouble = str(error)
+        else:
+            self._arms_trouble = None
 
     def _stamp(self) -> tuple[int, int, int] | None:
         with suppress(OSError):
@@ -80,21 +137,17 @@ class Shopfront:
 
     def _apply(self, records: Iterable[ConsumerRecord]) -> None:
         for record in records:
-            with suppress(SidecartError):  # The lane that has this partition writes the dead letter.
-                if record.topic == self._names.rules:
-                    rule_id, rule = read_rule(record)
-                    self._topic_rules.pop(rule_id, None)
-                    self._topic_rules |= {rule_id: rule} if rule else {}
-                    self._rules_changed = True
-                else:
-                    self._stock(record)
+            if record.topic == self._names.rules:
+                self._topic_rules.apply(record)
+                self._rules_changed = True
+            else:
+                self._catalogue.apply(record)
+        for item_id, product in self._catalogue.take_changes():
+            self.lists.stock(item_id, product)
+            if self.lists.has_rules or not self.lists.in_stock(item_id):
+                self._revision.items.add(item_id)
 
-    def _stock(self, record: ConsumerRecord) -> None:
-        entry = read_item(record, self._settings)
-        partition, timestamp = self._latest.get(entry.item_id, (record.partition, 0))
-        if partition == record.partition or timestamp <= record.timestamp:
-            self._latest[entry.item_id] = record.partition, record.timestamp
-            was_in_stock = self.lists.in_stock(entry.item_id)
-            self.lists.stock(entry.item_id, entry if isinstance(entry, Product) else None)
-            if was_in_stock and not self.lists.in_stock(entry.item_id):
-                self.sold_out.add(entry.item_id)
+    def _reset(self, topic: str) -> None:
+        self._catalogue.reset(topic)
+        if topic == self._names.rules:
+            self._topic_rules, self._rules_changed = TopicRules(), True

@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 from aiokafka import ConsumerRecord
 
+from sidecart.models.shop import Scalar
 from sidecart.streams import monitoring
 from sidecart.streams.engine.intake import Intake, Request
 from sidecart.streams.engine.recommendation import Recommendation
@@ -105,7 +106,6 @@ class Worker(Session):
                 await asyncio.to_thread(runs.announce, self.settings, control)
             starts = await self.ask(recent_output, self.layout, self.names.output)
             await self._shown.recall(self.settings, starts, lambda user_id: partition_of(user_id, lanes) in self._lanes)
-            self._shopfront.sold_out |= {item for item in self._shown.items() if not self._lists.in_stock(item)}
         await self._change_shoppers(lambda lane, intake: catch_up_on_erasures(lane.shoppers, intake))
         if any(lane.carrying_over for lane in self._lanes.values()):
             await self._carry_over()
@@ -129,7 +129,8 @@ class Worker(Session):
         for tp, position in parcel.positions.items():
             self._lanes[tp.partition % lanes].positions[tp] = position
         if time.monotonic() >= self._commit_due:
-            await self._replace_sold_out()
+            await self._replace_outdated()
+            self._save_items_and_rules()
             settled = [lane for lane in self._lanes.values() if not lane.review.under_way]
             expired = [user_id for lane in settled for user_id in lane.shoppers.expire(lane.review.quarantines)]
             self._publish(expired, [None] * len(expired), None)
@@ -138,11 +139,13 @@ class Worker(Session):
 
     async def commit(self) -> None:
         with monitoring.COMMIT_SECONDS.time():
+            await self.confirm({tp: offset for lane in self._lanes.values() for tp, offset in lane.positions.items()})
             await self._each_lane(Lane.commit)
         self._commit_due = time.monotonic() + self.settings.commit_seconds
 
     async def release(self) -> None:
         lanes, self._lanes, self._shown = self._lanes, {}, Shown()
+        self._shopfront.save_failed()
         for lane in lanes.values():
             await lane.outbox.close()
 
@@ -219,10 +222,21 @@ class Worker(Session):
             lane.carrying_over = False
         self._carried_up_to = beginnings
 
-    async def _replace_sold_out(self) -> None:
+    def _save_items_and_rules(self) -> None:
+        if 0 in self._lanes and not self.span:
+            for record in self._shopfront.take_unsaved():
+                self._lanes[0].outbox.put(*record)
+
+    async def _replace_outdated(self) -> None:
+        """Give a new list to active shoppers who have something on theirs that stock or a rule now forbids."""
+
+        def profile_of(user_id: str) -> dict[str, Scalar]:
+            profile = self._lanes[partition_of(user_id, self.lane_count())].shoppers.find(user_id).profile
+            return profile.attributes if profile else {}
+
         self._shown.trim()
-        sold_out, self._shopfront.sold_out = self._shopfront.sold_out, set()
-        users = self._shown.who_saw(sold_out) if sold_out and not self.span else []
+        revision = self._shopfront.take_revision()
+        users = [] if self.span else self._shown.outdated(revision, self._lists, profile_of)
         for start in range(0, len(users), SLICE):
             requests: list[Request] = []
             for user_id in users[start : start + SLICE]:

@@ -3,6 +3,7 @@ import json
 import pytest
 
 from sidecart.streams.errors import SidecartError
+from sidecart.streams.kafka import batches
 from sidecart.streams.kafka import publish as publishing
 from sidecart.streams.kafka.topics import partition_of
 from tests.events.samples import FOREIGN, OWN, parsed
@@ -14,7 +15,7 @@ def lines(records):
 
 def test_every_event_arrives_once_in_order_on_its_shoppers_partition(new_shop, monkeypatch):
     monkeypatch.setattr(publishing, "WAITING_EVENTS", 500)
-    monkeypatch.setattr(publishing, "BATCH_BYTES", 2000)
+    monkeypatch.setattr(batches, "BATCH_BYTES", 2000)
     clicks = [OWN["cart"] | {"user_id": f"u{number % 7}", "event_id": number} for number in range(3000)]
     clicks[1000]["note"] = "larger than a batch " * 1000
     names = new_shop.names

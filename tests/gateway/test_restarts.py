@@ -7,13 +7,14 @@ from types import SimpleNamespace
 import pytest
 
 from sidecart.streams.gateway.mirror import TRUSTED_SECONDS, Mirror
+from sidecart.streams.kafka.positions import resume
 from sidecart.streams.kafka.topics import Names, Topic
 from sidecart.streams.settings import Settings
 from tests.support.events import cart, other, view
 from tests.support.gateway import list_path, messages
 
 NAMES = Names.of(Settings())
-LAYOUT = {topic: Topic("first", 1) for topic in NAMES.worker_topics}
+LAYOUT = {topic: Topic("first", 2, (0, 0)) for topic in NAMES.worker_topics}
 
 
 def record(topic, offset, key, value, partition=0, timestamp=0):
@@ -22,7 +23,7 @@ def record(topic, offset, key, value, partition=0, timestamp=0):
 
 def opened(folder, layout=LAYOUT):
     mirror = Mirror(folder, NAMES, lambda: layout, lambda user_id: None)
-    return mirror, mirror.starts()
+    return mirror, resume(mirror.starts(), layout)
 
 
 @pytest.mark.parametrize(
@@ -33,7 +34,7 @@ def test_a_copy_carries_on_unless_it_may_have_missed_a_tombstone(tmp_path, away,
     mirror.apply([record(NAMES.output, 7, b"u", b"list"), record(NAMES.output, 8, None, b"keyless")])
     mirror.note_synced(time.time() - away)
     mirror.close()
-    mirror, starts = opened(tmp_path, LAYOUT | {NAMES.output: Topic(topic_id, 1)})
+    mirror, starts = opened(tmp_path, LAYOUT | {NAMES.output: Topic(topic_id, 2, (0, 0))})
     assert (starts, mirror.list_of("u")) == (({(NAMES.output, 0): 9}, b"list") if resumes else ({}, None))
 
 
