@@ -22,6 +22,7 @@ from kafka.admin import (
 from sidecart.streams.kafka.broker import free_port
 from sidecart.streams.kafka.client import connection
 from sidecart.streams.settings import Settings
+from tests.on_kafka.test_losses import set_config
 from tests.support import events
 from tests.support.shop import Broker, Shop
 
@@ -105,6 +106,13 @@ def test_every_command_works_on_pre_created_topics_and_none_prints_the_password(
     said.append(shop.run("status", ok=False, **secure | {"sasl_password": PASSWORD + "!", "debug": ""}))
     assert "SASL" in said[-1].stderr
     assert len(said[-1].stderr.splitlines()) == 1
+    assert "lacks DescribeConfigs" in (shop.folder / "worker.log").read_text()
+    with shop.admin() as admin:
+        ours = ResourcePattern(ResourceType.TOPIC, shop.settings.group, ACLResourcePatternType.PREFIXED)
+        admin.create_acls([ACL("User:shop", "*", ACLOperation.DESCRIBE_CONFIGS, ACLPermissionType.ALLOW, ours)])
+    set_config(shop, shop.names.changelog, cleanup_policy="delete")
+    said.append(shop.run("worker", ok=False, state=shop.folder / "late", **secure))
+    assert "drops records by age" in said[-1].stderr
     printed = [done.stdout + done.stderr for done in said] + [log.read_text() for log in shop.folder.glob("*.log")]
     assert PASSWORD not in "".join(printed)
 
