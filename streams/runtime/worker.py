@@ -75,6 +75,12 @@ class Worker(Session):
         erasing = eraser.run(on_duty=lambda: self.claimed and 0 in self._lanes and not self.span)
         return [*self._shopfront.chores(), self._control.run(), erasing]
 
+    async def before_joining(self) -> None:
+        suspicion, self.watchdog.suspicion = self.watchdog.suspicion, self._shopfront.model.no_store
+        await self._shopfront.model.store_found.wait()
+        self.watchdog.suspicion = suspicion
+        self.watchdog.beat()
+
     async def claim(self, beginnings: Positions) -> tuple[Positions, Positions]:
         lanes, erasures = self.lane_count(), await read_erasures(self.settings, self.layout)
         if lanes != self.feed.assignor.lanes:

@@ -23,7 +23,7 @@ from sidecart.streams.offline.lessons import lessons_from
 from sidecart.streams.offline.simulate import Simulation
 from sidecart.streams.runtime.releases import Releases
 from sidecart.streams.settings import Settings
-from sidecart.streams.store import tensors
+from sidecart.streams.store import tensors as tensor_files
 from sidecart.streams.store.loading import route_to_newest
 from sidecart.streams.store.versions import ModelStore
 from tests.support import events
@@ -108,7 +108,7 @@ def tally_of(model):
 @pytest.mark.parametrize(("store", "mapped"), [("model", False), ("model", True), ("model-with-embedding", False)])
 def test_the_model_gives_the_lists_that_it_gave(folder, recorded, store, mapped, monkeypatch):
     if mapped:
-        monkeypatch.setattr(tensors, "LARGE_BYTES", 0)
+        monkeypatch.setattr(tensor_files, "LARGE_BYTES", 0)
     lists = lists_from(folder / store, recorded["live"])
     assert lists.keys() == recorded["lists"][store].keys()
     for user_id, expected in recorded["lists"][store].items():
