@@ -146,6 +146,11 @@ class ListMaker:
                 )
         return answers
 
+    def recipe_for(self, user_id: str, count: int | None, repeats: Repeats | None) -> tuple[Shelf, Recipe]:
+        """The model version and the recipe with which `answer` makes this shopper's list."""
+        recipe = self._recipe(self._arm(user_id), count, repeats)
+        return self._shelf(recipe), recipe
+
     def _arm(self, user_id: str) -> str | None:
         """A stranger, who has no id, is in no arm."""
         return arm_of(self.experiment, user_id).name if self.experiment and user_id else None

@@ -37,11 +37,12 @@ class Terms:
     """A set of rules, indexed so that judging an item does not cost more with more rules."""
 
     def __init__(self, rules: Sequence[ListRules]) -> None:
-        self.blocked = {label for rule in rules if isinstance(rule, Block) for label in _targets(rule)}
+        self.rules = rules
+        self.blocked = {label for rule in rules if isinstance(rule, Block) for label in targets_of(rule)}
         self.boosts: dict[Label, list[Boost]] = defaultdict(list)
         for rule in rules:
             if isinstance(rule, Boost):
-                for label in _targets(rule):
+                for label in targets_of(rule):
                     self.boosts[label].append(rule)
         self.pins = sorted((rule for rule in rules if isinstance(rule, Pin)), key=lambda pin: (pin.position, pin.id))
         self.filters = [rule for rule in rules if isinstance(rule, Filter)]
@@ -109,7 +110,7 @@ class RuleBook:
         return Terms([self._rules[number] for number in numbers]) if numbers else None
 
 
-def _targets(rule: ItemRule) -> list[Label]:
+def targets_of(rule: ItemRule) -> list[Label]:
     return _labels(rule.items, rule.categories)
 
 
