@@ -43,7 +43,7 @@ def replay(
     model = model or (f"{state}/model" if learn else None)
     lists = {"version": version, "repeats": repeats, "count": count, "rules": rules}
     settings = options.settings(config, broker=broker, model=model, state=state, run=name, **lists)
-    request = replaying.Request(
+    request = replaying.ReplayRequest(
         options.moment(since, "--from"), tuple(offset or ()), options.moment(until, "--until"), learn
     )
     with countdown() as progress:

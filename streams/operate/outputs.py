@@ -13,7 +13,7 @@ from sidecart.streams.kafka.reader import scan_topic
 from sidecart.streams.settings import Settings
 
 
-class Line(Struct, gc=False):
+class ListedItem(Struct, gc=False):
     item_id: str
 
 
@@ -21,7 +21,7 @@ class Listed(Struct):
     """What a shopper sees of a recommendation. The scores and the model's name may differ without their noticing."""
 
     user_id: str
-    items: tuple[Line, ...]
+    items: tuple[ListedItem, ...]
     trigger: str | None = None
     anchors: tuple[str, ...] = ()
     tombstone: bool = False

@@ -33,7 +33,7 @@ FORMAT = 1
 Progress = Callable[[str, int], None]  # The stage, and the records that it has left.
 
 
-class Request(Struct, frozen=True):
+class ReplayRequest(Struct, frozen=True):
     """Times are those of the Kafka records, in milliseconds."""
 
     since: int | None = None
@@ -47,13 +47,13 @@ class Plan(Struct):
 
     format: int
     name: str
-    request: Request
+    request: ReplayRequest
     starts: Bookmark
     ends: Bookmark
     version: str | None
 
 
-def replay(settings: Settings, request: Request, progress: Progress) -> Settings:
+def replay(settings: Settings, request: ReplayRequest, progress: Progress) -> Settings:
     """Run to the end, and give the settings under which a worker can carry on from there."""
     folder = Path(settings.state)
     plan = _resume(folder, settings, request) or _begin(folder, settings, request)
@@ -73,7 +73,7 @@ def _require(finished: bool) -> None:
         raise SidecartError("the replay was interrupted: run the same command to resume it")
 
 
-def _resume(folder: Path, settings: Settings, request: Request) -> Plan | None:
+def _resume(folder: Path, settings: Settings, request: ReplayRequest) -> Plan | None:
     try:
         plan = msgspec.json.decode((folder / "replay.json").read_bytes(), type=Plan)
     except FileNotFoundError:
@@ -87,7 +87,7 @@ def _resume(folder: Path, settings: Settings, request: Request) -> Plan | None:
     return plan
 
 
-def _begin(folder: Path, settings: Settings, request: Request) -> Plan:
+def _begin(folder: Path, settings: Settings, request: ReplayRequest) -> Plan:
     if (folder / "member").exists():
         raise SidecartError(f"{folder} is a worker's or a learner's state folder: give the replay its own --state")
     name = settings.run or time.strftime("replay-%Y%m%d-%H%M%S")
@@ -121,7 +121,7 @@ def _has_state(admin: KafkaAdminClient, settings: Settings, run: str) -> bool:
     return any(positions.ends(admin, topics.partitions_of(topics.describe(admin, changelog), changelog)).values())
 
 
-def _check_history(admin: KafkaAdminClient, settings: Settings, request: Request) -> None:
+def _check_history(admin: KafkaAdminClient, settings: Settings, request: ReplayRequest) -> None:
     """Kafka has dropped the oldest events. Say what stands in for them, or refuse if nothing does."""
     control = asyncio.run(read_control(settings, topics.describe(admin, [Names.of(settings).control])))
     if (run := live_run(admin, settings, control)) is None or not _has_state(admin, settings, run):
@@ -138,7 +138,7 @@ def _check_history(admin: KafkaAdminClient, settings: Settings, request: Request
     )
 
 
-def _starts(admin: KafkaAdminClient, request: Request, events: list[TopicPartition]) -> Positions:
+def _starts(admin: KafkaAdminClient, request: ReplayRequest, events: list[TopicPartition]) -> Positions:
     starts = {} if request.since is None else positions.at_time(admin, events, request.since)
     for text in request.offsets:
         topic, *numbers = text.split(":")
@@ -152,7 +152,7 @@ def _starts(admin: KafkaAdminClient, request: Request, events: list[TopicPartiti
     return starts
 
 
-def _version(settings: Settings, request: Request) -> str | None:
+def _version(settings: Settings, request: ReplayRequest) -> str | None:
     store = ModelStore(settings.model)
     if request.learn:
         if store.last_number or settings.version:

@@ -36,15 +36,15 @@ CHECKPOINT = b"checkpoint"  # In the changelog and in RocksDB.
 RESTORED = b"restored"  # In RocksDB alone.
 
 
-class Checkpoint(Struct, array_like=True):
+class LaneCheckpoint(Struct, array_like=True):
     lanes: int
     bookmark: Bookmark
     review: Review = Review(relinking=True)
     carrying_over: bool = False  # The lane has yet to take all the older events that another run holds.
 
 
-def unpack_checkpoint(value: bytes) -> Checkpoint:
-    return msgspec.msgpack.decode(codec.body(value), type=Checkpoint)
+def unpack_checkpoint(value: bytes) -> LaneCheckpoint:
+    return msgspec.msgpack.decode(codec.body(value), type=LaneCheckpoint)
 
 
 class Restored(Struct, array_like=True):
@@ -87,7 +87,9 @@ class Lane:
             return
         await self.outbox.send()  # So that the changelog's batch is the last, and the commit reports its offset.
         changes = self.shoppers.changes()
-        changes[CHECKPOINT] = codec.pack(Checkpoint(self.lane_count, bookmark(self.positions, self._layout), *tasks))
+        changes[CHECKPOINT] = codec.pack(
+            LaneCheckpoint(self.lane_count, bookmark(self.positions, self._layout), *tasks)
+        )
         for key, value in changes.items():
             self.outbox.put(self._changelog.topic, self.number, key, value)
         offset = await self.outbox.commit()

@@ -32,11 +32,11 @@ POLL_SECONDS = 1.0
 SHARE_OF_TIME = 0.1  # A pass reads whole topics, so erasures are left to gather between two passes.
 
 
-class _Dated(Struct):
+class _Timestamped(Struct):
     ts: int
 
 
-_decode = msgspec.json.Decoder(_Dated).decode
+_decode = msgspec.json.Decoder(_Timestamped).decode
 
 
 class StoppedRunEraser:

@@ -31,7 +31,7 @@ class Search(Struct):
     words: Annotated[str, Meta(max_length=TEXT_CHARACTERS)]
 
 
-class Who(Struct):
+class ShopperChoice(Struct):
     user_id: Id
 
 
@@ -65,7 +65,7 @@ class Console:
         return reply(found)
 
     async def shopper(self, call: Call) -> web.Response:
-        shopper = self._mirror.shopper(text_id((await call.json(Who)).user_id, "user_id"))
+        shopper = self._mirror.shopper(text_id((await call.json(ShopperChoice)).user_id, "user_id"))
         bought = Counter(item_id for order in shopper.orders for item_id in order.items)
         latest = shopper.latest()
         return reply(
