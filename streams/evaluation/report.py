@@ -43,7 +43,7 @@ def _cell(estimate: MeanEstimate) -> str:
 
 
 def table(result: Evaluation) -> Group:
-    rows = Table("Slice", "ProbeSet", "Method", f"Hit@{result.count}", f"NDCG@{result.count}", box=box.SIMPLE_HEAD)
+    rows = Table("Slice", "Probes", "Method", f"Hit@{result.count}", f"NDCG@{result.count}", box=box.SIMPLE_HEAD)
     for label, part in result.slices.items():
         for name, scores in part.methods.items():
             heading = (label, f"{part.probes:,}") if name == METHODS[0] else ("", "")
@@ -51,7 +51,7 @@ def table(result: Evaluation) -> Group:
         rows.add_section()
     return Group(
         f"Trained on {result.trained_on:,} events, tested on the next {result.tested_on:,}.",
-        f"ProbeSet: {result.method}.",
+        f"Probes: {result.method}.",
         rows,
         "± is a 95% interval over shoppers.",
         "Coverage: " + ", ".join(f"{name} {share:.1%}" for name, share in result.coverage.items()),

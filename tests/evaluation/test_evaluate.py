@@ -61,7 +61,9 @@ def test_the_command_scores_a_log_as_json_a_table_and_a_plot(tmp_path):
     assert scores["sidecart"] > 0.8 > 0.3 > scores["best sellers"]
     plot = tmp_path / "study.png"
     flags = ["--frozen", "--without", "graph", "--without", "encoder", "--plot", str(plot)]
-    assert "bought together" in CliRunner().invoke(app, [*command, *flags], catch_exceptions=False).stdout
+    printed = CliRunner().invoke(app, [*command, *flags], catch_exceptions=False).stdout
+    assert "Probes: given one item of an order, the rest of it." in printed
+    assert "bought together" in printed
     assert plot.read_bytes().startswith(b"\x89PNG")
 
 
