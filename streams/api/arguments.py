@@ -15,6 +15,8 @@ MOST_COUNT = 100
 
 
 def id_of(value: Any, argument: str) -> str:
+    if isinstance(value, float) and value.is_integer():  # pandas makes floats of a column of numbers that has gaps.
+        return str(int(value))
     if isinstance(value, str | Integral) and value != "" and not isinstance(value, bool):
         return str(value)
     raise SidecartError(f"an id is text or a whole number, and {argument} has {value!r:.80}")
