@@ -1,5 +1,6 @@
 """Commands that read events from files."""
 
+import shlex
 import time
 from pathlib import Path
 from typing import Annotated
@@ -11,6 +12,8 @@ from sidecart.streams.cli.reading import Reading, reads_files
 from sidecart.streams.errors import SidecartError
 
 commands = Typer()
+Strict = Annotated[bool, Option("--strict", help="Fail if any line is rejected.")]
+ERRORS_SHOWN = 3
 
 
 @commands.command()
@@ -96,20 +99,52 @@ def publish(
 def check(
     files: options.Files,
     reading: Reading,
-    strict: Annotated[bool, Option("--strict", help="Fail if any line is rejected.")] = False,
+    strict: Strict = False,
     json: options.Json = False,
     config: options.Config = None,
 ) -> None:
-    """Say how files are understood, what is rejected and why, and whether there is enough to learn from."""
+    """Say whether there is enough to learn from, how files are understood, and what is rejected and why."""
     import msgspec
 
-    from sidecart.streams.events import check as checking
+    from sidecart.streams.events.check import report, run
+    from sidecart.streams.events.settings import as_flags
 
-    findings = checking.check(files, options.settings(config, input=reading).input)
-    echo(msgspec.json.encode(findings) if json else "\n".join(checking.in_words(findings)).rstrip())
+    def command_with(remedy: Reading) -> str:
+        given = shlex.join(["sidecart", "check", *map(str, files), *(["--config", str(config)] if config else [])])
+        return " ".join(filter(None, [given, as_flags(reading), as_flags(remedy)]))
+
+    findings = run.check(files, options.settings(config, input=reading).input, command_with)
+    echo(msgspec.json.encode(findings) if json else "\n".join(report.in_words(findings)))
     if errors := [file.error for file in findings.files if file.error]:
-        raise SidecartError("; ".join(errors))
+        more = f"; and {len(errors) - ERRORS_SHOWN:,} more" * (len(errors) > ERRORS_SHOWN)
+        raise SidecartError(
+            "; ".join(errors[:ERRORS_SHOWN]) + more + (f". This works: {findings.command}" if findings.command else "")
+        )
     if strict and (rejected := sum(file.rejected for file in findings.files)):
+        raise SidecartError(f"rejected lines: {rejected}")
+
+
+@commands.command()
+@reads_files
+def convert(
+    files: options.Files,
+    reading: Reading,
+    strict: Strict = False,
+    json: Annotated[bool, Option("--json", help="Changes nothing: the output is always JSON Lines.")] = False,
+    config: options.Config = None,
+) -> None:
+    """Print what the files are read as: Sidecart's own events, one on each line."""
+    from contextlib import closing
+
+    from sidecart.streams.events.files import FileReader, to_stderr
+
+    rejected = 0
+    with closing(FileReader(files, options.settings(config, input=reading).input, to_stderr)) as reader:
+        for part in reader.all_parts():
+            for batch in part.batches:
+                echo(b"".join(line + b"\n" for line, _ in batch.lines()), nl=False)
+            rejected += sum(fault.count for fault in part.journal.faults.values())
+    if strict and rejected:
         raise SidecartError(f"rejected lines: {rejected}")
 
 

@@ -28,7 +28,7 @@ class Head(Struct, array_like=True):
     saved: int  # By the wall clock, in seconds; only expiry looks at it.
     user_id: str | None  # None where nothing but an erasure is left.
     erased: int
-    merged: Merge | None
+    merged: Merge | None  # With the scope "past", it is `Shopper.lent`.
     aliases: list[Alias]
     spent: int  # Bytes of the heads written since the history was.
     journal: list[Click | Ordered]
@@ -85,9 +85,10 @@ def body(value: bytes) -> memoryview:
 
 
 def pack_head(shopper: Shopper, now: int, spent: int = 0) -> bytes:
-    known = shopper.journal or shopper.merged or shopper.aliases or next(shopper.facts(), None) or shopper.archived()
+    link = shopper.merged or shopper.lent
+    known = shopper.journal or link or shopper.aliases or next(shopper.facts(), None) or shopper.archived()
     user_id, journal = shopper.user_id if known else None, shopper.journal or []
-    return pack(Head(now, user_id, shopper.erased, shopper.merged, shopper.aliases, spent, journal))
+    return pack(Head(now, user_id, shopper.erased, link, shopper.aliases, spent, journal))
 
 
 def restate(shopper: Shopper, now: int) -> tuple[bytes, bytes]:
@@ -112,6 +113,8 @@ def unpack_shopper(user_id: str, head: Head | None, history_value: bytes | None)
         shopper.engagements, shopper.profile = history.engagements, history.profile
     if head:
         shopper.erased, shopper.merged, shopper.aliases = head.erased, head.merged, head.aliases
+        if head.merged and head.merged.scope == "past":
+            shopper.merged, shopper.lent = None, head.merged
         for entry in head.journal:
             if isinstance(entry, dict):
                 shopper.add(entry["order"])

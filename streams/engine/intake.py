@@ -50,7 +50,8 @@ class Intake:
     def apply(self, event: Event) -> None:
         """Raises `BadEvent`, having changed nothing, for an event that contradicts the state."""
         shopper, fact = self.find(event.user_id), event.fact
-        if type(fact) is Click and fact.ts > shopper.erased and not shopper.merged and not self._held(shopper, fact):
+        linked = shopper.merged or (shopper.lent and shopper.owner_at(fact.ts))
+        if type(fact) is Click and fact.ts > shopper.erased and not linked and not self._held(shopper, fact):
             before = None if self.lessons is None else shopper.visit(fact.ts, self.cart_days)
             if shopper.follow(fact):
                 if before and self.lessons is not None:
@@ -63,7 +64,7 @@ class Intake:
         shopper = self.find(move.user_id)
         # Ids merged in a circle: the least of them keeps the events, whichever merge came last.
         if move.user_id in move.via and move.user_id == min(move.via[move.via.index(move.user_id) :]):
-            shopper.merged = None
+            shopper.merged = shopper.lent = None
         self._deliver(shopper, move.facts, move.via, move.handover)
 
     def review(self, shopper: Shopper) -> None:
@@ -86,10 +87,10 @@ class Intake:
             elif fact.ts <= shopper.erased or isinstance(fact, Impression):
                 continue
             elif isinstance(fact, Erase):
-                self._erase(shopper, fact)
+                self._erase(shopper, fact, via)
             elif isinstance(fact, Merge):
                 self._merge(shopper, fact)
-            elif shopper.merged:
+            elif shopper.owner_at(fact.ts):
                 onward.append(fact)
             elif self._held(shopper, fact):
                 shopper.archive(fact)
@@ -98,9 +99,9 @@ class Intake:
                 stale = True
             else:
                 stale |= self._log(shopper, fact, None if handover else via[0] if via else shopper.user_id)
-        if shopper.merged and (onward or handover):
-            self.send(Move(shopper.merged.into, tuple(onward), (*via, shopper.user_id), handover))
-        elif stale:
+        if (link := shopper.merged or shopper.lent) and (onward or (handover and shopper.merged)):
+            self.send(Move(link.into, tuple(onward), (*via, shopper.user_id), handover))
+        if stale and not shopper.merged:
             self.remake(shopper)
 
     def _log(self, shopper: Shopper, fact: Logged, learn_as: str | None) -> bool:
@@ -133,32 +134,62 @@ class Intake:
             self.requests.append(Request(shopper.user_id))
 
     def _merge(self, shopper: Shopper, merge: Merge) -> None:
-        if shopper.merged and shopper.merged.into != merge.into:
+        earlier = shopper.merged or shopper.lent
+        if merge.scope != "always" and earlier and merge.into not in (earlier.into, shopper.user_id):
+            # Two customers use this device, so its next anonymous events may be either's.
+            if merge.ts >= earlier.ts:
+                shopper.merged = None
+                self._lend(shopper, Merge(merge.ts, merge.into, "past"))
+            return
+        if shopper.merged and shopper.merged.into != merge.into and merge.scope == "always":
             raise BadEvent("`into`: this user_id was already merged into another")
         if shopper.merged or merge.into == shopper.user_id:
             return
+        if merge.scope == "past":
+            self._lend(shopper, merge)
+            return
         facts = (Alias(merge.ts, shopper.user_id), *shopper.take_events())
-        shopper.merged = merge
+        shopper.merged, shopper.lent = Merge(merge.ts, merge.into), None
         self._withdraw(shopper)
         self.send(Move(merge.into, facts, (shopper.user_id,), handover=True))
 
+    def _lend(self, device: Shopper, merge: Merge) -> None:
+        """Give a customer the device's events up to the merge. Later ones wait for whoever is seen on it next."""
+        handed: list[Fact] = []
+        if device.lent is None or device.lent.into != merge.into:
+            handed.append(Alias(merge.ts, device.user_id))
+        elif merge.ts <= device.lent.ts:
+            return
+        device.lent = merge
+        if any(fact.ts <= merge.ts for fact in device.facts()):
+            facts = device.take_events()
+            handed += (fact for fact in facts if fact.ts <= merge.ts)
+            self._withdraw(device)
+            self._deliver(device, [fact for fact in facts if fact.ts > merge.ts], (), True)
+        if handed:
+            self.send(Move(merge.into, tuple(handed), (device.user_id,), handover=True))
+
     def _adopt(self, shopper: Shopper, alias: Alias) -> None:
         if alias.ts <= shopper.erased:
-            self.send(Move(alias.user_id, (Erase(shopper.erased),)))
+            self.send(Move(alias.user_id, (Erase(shopper.erased),), (shopper.user_id,)))
         else:
             shopper.adopt(alias)
 
-    def _erase(self, shopper: Shopper, erase: Erase) -> None:
-        """Ids that were merged by then are one person, so the erasure spreads along those links and cuts them."""
-        linked = [alias.user_id for alias in shopper.all_aliases() if alias.ts <= erase.ts]
-        if shopper.merged:
-            linked.append(shopper.merged.into)
+    def _erase(self, shopper: Shopper, erase: Erase, via: tuple[str, ...]) -> None:
+        """Ids that were merged by then are one person, so the erasure spreads along those links and cuts them.
+
+        On its way to an alias it names its sender in `via`, so that it stops at a device that is now another's.
+        """
+        aliases = [alias.user_id for alias in shopper.all_aliases() if alias.ts <= erase.ts]
+        moves = [Move(user_id, (erase,), (shopper.user_id,)) for user_id in aliases]
+        if shopper.merged and (not via or shopper.merged.into == via[-1]):
+            moves.append(Move(shopper.merged.into, (erase,)))
         shopper.erase(erase.ts)
         self.erased.append(shopper)
         self._withdraw(shopper)
         self.remake(shopper)
-        for user_id in linked:
-            self.send(Move(user_id, (erase,)))
+        for move in moves:
+            self.send(move)
 
     def send(self, move: Move) -> None:
         if self.moves is not None:

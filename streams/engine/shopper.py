@@ -47,6 +47,7 @@ class Shopper:
         self.profile: Profile | None = None
         self.aliases: list[Alias] = []
         self.merged: Merge | None = None
+        self.lent: Merge | None = None  # Of a device: its last customer, who has its events up to that time.
         self.erased = -1  # Events up to this time are refused.
         self.cart: dict[str, Click] = {}  # Each item, with the move that put it there; oldest first.
         # The clicks and orders that have changed the logs since they were saved whole. None if those are not all.
@@ -158,6 +159,12 @@ class Shopper:
         self.aliases = [alias for alias in self.aliases if alias.ts > until]
         if self.merged and self.merged.ts <= until:
             self.merged = None
+        self.lent = None
+
+    def owner_at(self, ts: int) -> str | None:
+        """The other id that this one's events of that time belong to, if there is one."""
+        link = self.merged or self.lent
+        return link.into if link and (self.merged or ts <= link.ts) else None
 
     def _keep_archived(self, wanted: Callable[[Fact], bool]) -> None:
         self.displaced, self.read_archive = list(filter(wanted, self.archived())), None

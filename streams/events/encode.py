@@ -42,7 +42,7 @@ def _message(event: Event) -> schema.UserEvent:
             user_id=user_id, ts=ts, event_id=fact.id or None, order_id=fact.order_id or None, items=items
         )
     if isinstance(fact, Merge):
-        return schema.Merge(user_id=user_id, ts=ts, into=fact.into)
+        return schema.Merge(user_id=user_id, ts=ts, into=fact.into, scope=fact.scope)
     assert isinstance(fact, Engagement), "the other kinds come only in Sidecart's own form"
     return schema.Engagement(
         user_id=user_id,

@@ -1,5 +1,7 @@
 """Events once they have been read: ids are strings and times are epoch milliseconds."""
 
+from typing import Literal
+
 from msgspec import Struct
 
 from sidecart.models.shop import Click, Engagement, Order, Refund, Scalar
@@ -10,9 +12,15 @@ class Profile(Struct, frozen=True, array_like=True):
     attributes: dict[str, Scalar]
 
 
-class Merge(Struct, frozen=True, array_like=True):
+# What a merge hands over. "always": this id's past and future events. The other two are for a device, which several
+# customers may use. "login": the same, until another customer is seen on it. "past": only its events up to `ts`.
+MergeScope = Literal["always", "login", "past"]
+
+
+class Merge(Struct, frozen=True, array_like=True, omit_defaults=True):
     ts: int
     into: str
+    scope: MergeScope = "always"
 
 
 class Alias(Struct, frozen=True, array_like=True, order=True):

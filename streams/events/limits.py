@@ -1,6 +1,7 @@
 """Input past these is refused. Together with `engine.shopper`'s bounds they keep every record under Kafka's 1 MB."""
 
 RECORD_BYTES = 256 * 1024
+BATCH_BYTES = 500 * 1024  # Of a Segment batch, as Segment allows. Each call in it is held to RECORD_BYTES.
 NESTING = 32
 ID_BYTES = 128
 ORDER_LINES = 2000

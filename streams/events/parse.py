@@ -1,7 +1,8 @@
 """From a record's bytes to events or a product."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from itertools import accumulate
 from typing import TypeVar
 
@@ -9,8 +10,9 @@ import msgspec
 
 from sidecart.models.shop import Product
 from sidecart.streams.events import limits
-from sidecart.streams.events.dialects.segment import Track, from_track
-from sidecart.streams.events.dialects.translate import translate
+from sidecart.streams.events.dialects import segment
+from sidecart.streams.events.dialects.common import Translation, keep_order
+from sidecart.streams.events.dialects.translate import dialect_of
 from sidecart.streams.events.facts import Event
 from sidecart.streams.events.schema import (
     MILLISECONDS_BELOW,
@@ -27,33 +29,86 @@ from sidecart.streams.events.schema import (
 from sidecart.streams.events.settings import InputSettings
 
 T = TypeVar("T")
-_decode = msgspec.json.Decoder(Message | Track).decode
+OnFault = Callable[[str], object]
+decode_object = msgspec.json.Decoder(dict).decode
+decode_message = msgspec.json.Decoder(Message).decode
+_decode = msgspec.json.Decoder(Message | segment.Track).decode
 _TIME_FIELD = "`ts` (in Segment `timestamp`, in GA4 `timestamp_micros` or `event_timestamp`)"
 _NOT_OPENERS = bytes(set(range(256)) - set(b"{[\n"))
 # A string, even an unclosed one, so that no byte is scanned twice; or a run with no bracket in it.
 _NOT_BRACKETS = re.compile(rb'"(?:[^"\\]++|\\.?)*+"?|[^"\[\]{}]++', re.DOTALL)
 
 
-def parse(raw: bytes, settings: InputSettings, arrived: int, default_ts: int | None = None) -> list[Event | Product]:
-    """Read one record that arrived at `arrived`, or raise `BadEvent`. It may hold several events, or none of ours."""
-    said = decode(raw, settings)
+def parse(
+    raw: bytes, settings: InputSettings, arrived: int, default_ts: int | None = None, on_fault: OnFault | None = None
+) -> list[Event | Product]:
+    """Read one record that arrived at `arrived`, or raise `BadEvent`. It may hold several events, or none of ours.
+
+    Of a tracker's batch with good and bad calls, the good ones are given, and `on_fault` is told of the others.
+    """
+    said = _decode_record(raw, settings)
     if isinstance(said, list):
-        return [entry_of(message, arrived, default_ts) for message in said]
+        return [entry for _, entry in _usable(said, arrived, default_ts, on_fault)]
     return [entry_of(said, arrived, default_ts)]
 
 
-def decode(raw: bytes, settings: InputSettings) -> Message | list[UserEvent]:
-    """Sidecart's own message, or a list of those into which another tracker's translates."""
+def parse_for_sending(
+    raw: bytes, settings: InputSettings, arrived: int, default_ts: int | None, on_fault: OnFault
+) -> Sequence[tuple[bytes | UserEvent, Event | Product]]:
+    """As `parse`, with each event's form for Kafka: the record itself, or the message into which it was translated."""
+    said = _decode_record(raw, settings)
+    if isinstance(said, list):
+        return _usable(said, arrived, default_ts, on_fault)
+    return [(raw, entry_of(said, arrived, default_ts))]
+
+
+def is_large_batch(raw: bytes) -> bool:
+    """Whether this is past the limit for other records, and allowed because it is a Segment batch."""
+    if not limits.RECORD_BYTES < len(raw) <= limits.BATCH_BYTES:
+        return False
+    with suppress(BadEvent):
+        _check_nesting(raw)
+        return dialect_of(raw) is segment.from_batch
+    return False
+
+
+def _decode_record(raw: bytes, settings: InputSettings) -> Message | Translation:
+    if len(raw) > limits.RECORD_BYTES and is_large_batch(raw):
+        return segment.from_batch(raw, settings)
     _check_size(raw)
     try:
         message = _decode(raw)
     except msgspec.ValidationError as error:
-        if (translated := translate(raw, settings)) is None:
+        if (translate := dialect_of(raw)) is None:
             raise refusal(error) from None
-        return translated
+        return translate(raw, settings)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise refusal(error) from None
-    return from_track(message, settings) if type(message) is Track else message
+    return [segment.from_track(message, settings)] if type(message) is segment.Track else message
+
+
+def _usable(
+    calls: Translation, arrived: int, default_ts: int | None, on_fault: OnFault | None
+) -> list[tuple[UserEvent, Event | Product]]:
+    """Each call is taken or refused whole. If nothing is left, so is the record."""
+    if len(calls) > 1:
+        keep_order((message for call in calls if isinstance(call, list) for message in call), default_ts)
+    usable: list[tuple[UserEvent, Event | Product]] = []
+    faults = []
+    for number, call in enumerate(calls):
+        try:
+            if isinstance(call, BadEvent):
+                raise call
+            usable += [(message, entry_of(message, arrived, default_ts)) for message in call]
+        except BadEvent as error:
+            faults.append(f"event {number} of the batch: {error}" if len(calls) > 1 else str(error))
+    if faults:
+        reason = faults[0] + (f" (and {len(faults) - 1} more)" if faults[1:] else "")
+        if not usable:
+            raise BadEvent(reason)
+        if on_fault:
+            on_fault(f"{reason}; its other events were taken")
+    return usable
 
 
 def decode_all(lines: list[bytes], decode_one: Callable[[bytes], T]) -> list[T] | None:
@@ -97,6 +152,10 @@ def decode_checked(raw: bytes, decode_one: Callable[[bytes], T]) -> T:
 def _check_size(raw: bytes) -> None:
     if len(raw) > limits.RECORD_BYTES:
         raise BadEvent(f"the record is larger than {limits.RECORD_BYTES} bytes")
+    _check_nesting(raw)
+
+
+def _check_nesting(raw: bytes) -> None:
     if raw.count(b"{") + raw.count(b"[") > limits.NESTING and _depth(raw) > limits.NESTING:
         raise BadEvent(f"the record nests deeper than {limits.NESTING} levels")
 

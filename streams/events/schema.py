@@ -138,12 +138,13 @@ class Profile(UserEvent, tag="profile", kw_only=True):
 
 
 class Merge(UserEvent, tag="merge", kw_only=True):
-    """A logged-in id takes over this anonymous one."""
+    """A logged-in id takes over this anonymous one. With a `scope`, this one is a device that customers may share."""
 
     into: Id
+    scope: facts.MergeScope = "always"
 
     def fact(self, ts: int, event_id: str) -> facts.Merge:
-        return facts.Merge(ts, text_id(self.into, "into"))
+        return facts.Merge(ts, text_id(self.into, "into"), self.scope)
 
 
 class Erase(UserEvent, tag="erase"):

@@ -1,6 +1,7 @@
 """How a shop's events are to be read: the `[input]` table of the settings."""
 
 import codecs
+import shlex
 from pathlib import PurePath
 from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo
@@ -10,13 +11,14 @@ from msgspec import Meta, Struct
 from msgspec.structs import asdict, force_setattr, replace
 
 ROW_TYPES = ("view", "cart", "uncart", "purchase", "refund", "engagement")
-SKIP, ITEM = "skip", "item"
+SKIP, ITEM, BASKET = "skip", "item", "basket"
 EVERY_ROW = "*"
 FIELDS = (
-    *("type", "user_id", "anonymous_id", "session_id", "event_id", "order_id", "item_id", "ts", "clock"),
-    *("quantity", "price", "value", "signal", "dwell", "rec_id", "status", "cancelled"),
-    *("title", "category", "brand", "rating", "in_stock", "parent_id"),
+    *("type", "user_id", "anonymous_id", "session_id", "event_id", "order_id", "item_id", "items", "ts", "clock"),
+    *("quantity", "price", "line_total", "value", "signal", "dwell", "rec_id", "status", "cancelled"),
+    *("title", "category", "brand", "sale_price", "rating", "in_stock", "parent_id", "image_url", "url"),
 )
+FLAGS = {"columns": "--column", "types": "--type"}  # Any other setting's flag is its name.
 Pairs = Any  # A table, or as a variable or a flag gives it: "a=b;c=d". It is a dict[str, str] once it is loaded.
 
 
@@ -43,8 +45,10 @@ class InputSettings(Struct, frozen=True, forbid_unknown_fields=True):
             if field not in FIELDS:
                 raise ValueError(f"columns: {field!r} is not FIELD=COLUMN with one of {', '.join(FIELDS)}")
         for word, kind in self.types.items():
-            if kind not in (*ROW_TYPES, ITEM if word == EVERY_ROW else SKIP):
-                raise ValueError(f"types: {kind!r} is not one of {', '.join(ROW_TYPES)}, {ITEM} or WORD={SKIP}")
+            if kind not in (*ROW_TYPES, *((ITEM, BASKET) if word == EVERY_ROW else (SKIP,))):
+                raise ValueError(
+                    f"types: {kind!r} is not one of {', '.join(ROW_TYPES)}, {ITEM}, {BASKET} or WORD={SKIP}"
+                )
         if self.time_format not in (None, "day-first", "month-first", "row-order") and "%" not in str(self.time_format):
             raise ValueError("time_format must be day-first, month-first, row-order or a pattern such as %Y-%m-%d")
         try:
@@ -61,6 +65,10 @@ class InputSettings(Struct, frozen=True, forbid_unknown_fields=True):
                 self._overridden(overrides)
             except ValueError as error:
                 raise ValueError(f"files.{pattern}: {error}") from None
+
+    @property
+    def delimiter(self) -> str | None:
+        return self.separator and self.separator.replace("tab", "\t")
 
     def for_file(self, path: PurePath) -> "InputSettings":
         """These settings, with those of every entry of `files` that matches the path laid over them."""
@@ -83,6 +91,22 @@ def names_file(pattern: str, path: PurePath) -> bool:
     """Whether the pattern is the file's name, the end of its path, or a glob that matches either."""
     parts = PurePath(pattern).parts
     return bool(parts) and (path.parts[-len(parts) :] == parts or path.match(pattern))
+
+
+def as_flags(settings: dict[str, Any], pattern: str | None = None) -> str:
+    """Some of these settings as a shell command gives them, for every file or for those that match a pattern."""
+    words: list[str] = []
+    for name, given in settings.items():
+        flag = FLAGS.get(name, "--" + name.replace("_", "-"))
+        if name == "files":
+            words += (as_flags(overrides, files) for files, overrides in given.items())
+        elif isinstance(given, bool):
+            words.append(flag if given else flag.replace("--", "--no-"))
+        else:
+            pairs = _pairs(name, given).items() if name in FLAGS else [(EVERY_ROW, given)]
+            values = (str(value) if key == EVERY_ROW else f"{key}={value}" for key, value in pairs)
+            words += (f"{flag} {shlex.quote(f'{pattern}:{value}' if pattern else value)}" for value in values)
+    return " ".join(filter(None, words))
 
 
 def _pairs(setting: str, given: Pairs) -> dict[str, str]:

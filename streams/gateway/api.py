@@ -85,16 +85,19 @@ class Api:
     async def post_events(self, call: Call) -> web.Response:
         """Send an event, or an array of them. The answer comes once Kafka has them all.
 
-        If one is bad, none is sent. Segment's and GA4's records are read too. A token may send only its own shopper's
-        view, cart, uncart and impression.
+        If one is bad, none is sent. Segment's and GA4's records are read too, and of their batches the good calls are
+        sent. A token may send only its own shopper's view, cart, uncart and impression.
         """
-        events = read_posted(await call.body(), self.reading)
+        rejected: list[str] = []
+        events = read_posted(await call.body(), self.reading, rejected.append)
+        if call.caller.user_id is not None:  # A browser could name anyone's id as its device's, and take their events.
+            events = [event for event in events if not event.is_implied]
         for event in events:
             call.caller.check_entry(event.entry)
         if len(events) > 1:
             self.access.charge(call.caller, len(events) - 1)
         await self.post.send(events)
-        return reply(Accepted(len(events)))
+        return reply(Accepted(sum(not event.is_implied for event in events), rejected))
 
     async def issue_token(self, call: Call) -> web.Response:
         """Make a token for a shopper's browser."""

@@ -7,7 +7,8 @@ from typing import Any, Literal, NamedTuple, TypeVar
 import msgspec
 from aiohttp import web
 
-from sidecart.streams.events.parse import decode_checked
+from sidecart.streams.events.limits import BATCH_BYTES
+from sidecart.streams.events.parse import decode_checked, is_large_batch
 from sidecart.streams.events.schema import text_id
 from sidecart.streams.gateway.access import Caller
 from sidecart.streams.gateway.messages import BODY_BYTES, BODY_SECONDS, Refusal
@@ -31,16 +32,18 @@ class Call(NamedTuple):
         if self.request.content_type != JSON:
             raise Refusal(415, f"send `Content-Type: {JSON}`")
         try:
-            if (self.request.content_length or 0) <= BODY_BYTES:
+            if (self.request.content_length or 0) <= BATCH_BYTES:
                 async with asyncio.timeout(BODY_SECONDS):
-                    return await self.request.read()
+                    body = await self.request.read()
+                if len(body) <= BODY_BYTES or is_large_batch(body):
+                    return body
         except TimeoutError:
             raise Refusal(408, f"the body did not arrive in {BODY_SECONDS} s") from None
         except web.RequestPayloadError:
             raise Refusal(400, "the body is not encoded as its headers say") from None
         except web.HTTPRequestEntityTooLarge:
             pass
-        raise Refusal(413, f"a body may have {BODY_BYTES} bytes")
+        raise Refusal(413, f"a body may have {BODY_BYTES} bytes, or {BATCH_BYTES} if it is a Segment batch")
 
     async def json(self, kind: type[T]) -> T:
         return decode_checked(await self.body(), lambda raw: msgspec.json.decode(raw, type=kind))

@@ -10,6 +10,7 @@ from sidecart.streams.events.schema import Id, Time
 BODY_BYTES = limits.RECORD_BYTES
 BODY_SECONDS = 10
 BATCH_EVENTS = 500
+TRACKER_BATCH_EVENTS = 2500  # In one Segment or GA4 record.
 CART_ITEMS = 100
 STREAMS_PER_USER = 8
 REQUESTS_UNDER_WAY = 1000
@@ -29,10 +30,11 @@ class Question(Struct, forbid_unknown_fields=True):
             raise ValueError("give one of `item_id` and `cart`")
 
 
-class Accepted(Struct):
+class Accepted(Struct, omit_defaults=True):
     """Kafka has this many events."""
 
     accepted: int
+    rejected: Annotated[list[str], Meta(description="Why some calls of a Segment or GA4 batch were left out")] = []
 
 
 class TokenOrder(Struct, forbid_unknown_fields=True):

@@ -9,13 +9,13 @@ from aiokafka import AIOKafkaProducer
 from aiokafka.errors import KafkaError
 
 from sidecart.models.shop import Product
-from sidecart.streams.events.facts import Event
-from sidecart.streams.events.parse import decode, decode_checked, entry_of
+from sidecart.streams.events.facts import Event, Merge
+from sidecart.streams.events.parse import OnFault, decode_checked, parse_for_sending
 from sidecart.streams.events.schema import BadEvent
 from sidecart.streams.events.settings import InputSettings
 from sidecart.streams.gateway import metrics
 from sidecart.streams.gateway.cluster import Cluster
-from sidecart.streams.gateway.messages import BATCH_EVENTS, Refusal
+from sidecart.streams.gateway.messages import BATCH_EVENTS, TRACKER_BATCH_EVENTS, Refusal
 from sidecart.streams.kafka import internals
 from sidecart.streams.kafka.batches import batch_bytes
 from sidecart.streams.kafka.client import connection
@@ -32,32 +32,38 @@ _split = msgspec.json.Decoder(list[msgspec.Raw]).decode
 class Posted(NamedTuple):
     value: bytes
     entry: Event | Product
+    is_implied: bool = False  # A merge that follows from a tracker's event with both a device's id and a customer's.
 
 
-def read_posted(body: bytes, settings: InputSettings) -> list[Posted]:
-    """One record or an array of them. If any is bad, none is taken."""
+def read_posted(body: bytes, settings: InputSettings, on_fault: OnFault) -> list[Posted]:
+    """One record or an array of them. If any is bad, none is taken. Only a tracker's batch may be taken in part."""
     if not body.lstrip().startswith(b"["):
-        return _within_limit(_read_one(body, settings))
+        return _within_limit(_read_one(body, settings, on_fault), TRACKER_BATCH_EVENTS)
     posted: list[Posted] = []
-    for number, raw in enumerate(_within_limit(decode_checked(body, _split))):
+    for number, raw in enumerate(_within_limit(decode_checked(body, _split), BATCH_EVENTS)):
         try:
-            posted += _read_one(bytes(raw), settings)
+            posted += _read_one(bytes(raw), settings, on_fault)
         except BadEvent as error:
             raise BadEvent(f"event {number}: {error}") from None
-    return _within_limit(posted)
+    return _within_limit(posted, BATCH_EVENTS)
 
 
-def _read_one(raw: bytes, settings: InputSettings) -> list[Posted]:
+def _read_one(raw: bytes, settings: InputSettings, on_fault: OnFault) -> list[Posted]:
     """Another tracker's record may hold events for several keys, so each goes on in Sidecart's own form."""
-    now, said = time.time_ns() // 1_000_000, decode(raw, settings)
-    if isinstance(said, list):
-        return [Posted(msgspec.json.encode(message), entry_of(message, now, now)) for message in said]
-    return [Posted(raw, entry_of(said, now, now))]
+    now = time.time_ns() // 1_000_000
+    posted = []
+    for source, entry in parse_for_sending(raw, settings, now, now, on_fault):
+        if isinstance(source, bytes):
+            posted.append(Posted(source, entry))
+        else:
+            is_implied = isinstance(entry, Event) and isinstance(entry.fact, Merge) and entry.fact.scope == "past"
+            posted.append(Posted(msgspec.json.encode(source), entry, is_implied))
+    return posted
 
 
-def _within_limit(events: list) -> list:
-    if len(events) > BATCH_EVENTS:
-        raise Refusal(413, f"a request may hold {BATCH_EVENTS} events")
+def _within_limit(events: list, most: int) -> list:
+    if len(events) > most and sum(not getattr(event, "is_implied", False) for event in events) > most:
+        raise Refusal(413, f"this request may hold {most} events")
     return events
 
 

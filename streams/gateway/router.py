@@ -10,11 +10,12 @@ import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from sidecart.streams.events.limits import BATCH_BYTES
 from sidecart.streams.events.schema import BadEvent
 from sidecart.streams.gateway import metrics, openapi
 from sidecart.streams.gateway.access import Access
 from sidecart.streams.gateway.calls import Call, Operation, reply
-from sidecart.streams.gateway.messages import BODY_BYTES, REQUESTS_UNDER_WAY, Problem, Refusal
+from sidecart.streams.gateway.messages import REQUESTS_UNDER_WAY, Problem, Refusal
 from sidecart.streams.gateway_settings import GatewaySettings
 
 STATIC = Path(__file__).parent / "console" / "static"
@@ -38,7 +39,7 @@ class Router:
         self._under_way = 0
 
     def application(self, public: list[Operation], console: list[Operation]) -> web.Application:
-        app = web.Application(middlewares=[_explain], client_max_size=BODY_BYTES)
+        app = web.Application(middlewares=[_explain], client_max_size=BATCH_BYTES + 1)
         app.on_response_prepare.append(_add_headers)
         allowed = aiohttp_cors.ResourceOptions(
             allow_headers=("Authorization", "Content-Type"), expose_headers=tuple(RETRY), max_age=PREFLIGHT_SECONDS

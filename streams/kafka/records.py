@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from sidecart.models.shop import Product
 from sidecart.streams.events.facts import Event
-from sidecart.streams.events.parse import parse
+from sidecart.streams.events.parse import OnFault, parse
 from sidecart.streams.events.schema import BadEvent, text_id
 from sidecart.streams.merchandising.rules import AnyRule, BadRule, parse_rule
 from sidecart.streams.settings import Settings
@@ -41,8 +41,8 @@ class Retired(Struct):
     item_id: str
 
 
-def read_events(record: Record, settings: Settings) -> list[Event]:
-    entries = _parse(record, settings)
+def read_events(record: Record, settings: Settings, on_fault: OnFault | None = None) -> list[Event]:
+    entries = _parse(record, settings, on_fault)
     events = [entry for entry in entries if isinstance(entry, Event)]
     if len(events) < len(entries):
         raise BadEvent(f"`type` item belongs on the topic {settings.items_topic}")
@@ -95,12 +95,12 @@ def _id_in_key(key: bytes, field: str) -> str:
     return text_id(value, "key")
 
 
-def _parse(record: Record, settings: Settings) -> list[Event | Product]:
+def _parse(record: Record, settings: Settings, on_fault: OnFault | None = None) -> list[Event | Product]:
     if record.value is None:
         raise BadEvent("the record has no value")
     if record.timestamp > 0:
-        return parse(record.value, settings.input, record.timestamp, record.timestamp)
-    return parse(record.value, settings.input, time.time_ns() // 1_000_000)
+        return parse(record.value, settings.input, record.timestamp, record.timestamp, on_fault)
+    return parse(record.value, settings.input, time.time_ns() // 1_000_000, None, on_fault)
 
 
 def dead_letter(

@@ -1,6 +1,7 @@
 """What a lane does with each record: apply it, pass it to the lane of its shopper, or make it a dead letter."""
 
 from collections.abc import Iterable
+from functools import partial
 
 import msgspec
 from aiokafka import ConsumerRecord
@@ -61,7 +62,8 @@ class Sorter:
             if record.topic == self._names.rules:
                 read_rule(record)
                 return
-            events = read_events(record, self._settings)
+            # A batch with good and bad calls gets one dead letter, from the lane that read it first.
+            events = read_events(record, self._settings, None if relayed else partial(self._refuse, record))
         except (BadEvent, BadRule) as error:
             self._refuse(record, str(error))
             return

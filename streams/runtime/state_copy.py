@@ -95,7 +95,7 @@ class StateCopy:
             facts: list[Fact] = [
                 fact for fact in (*shopper.archived(), *shopper.facts()) if not isinstance(fact, Alias)
             ]
-            facts += [shopper.merged] if shopper.merged else []  # Aliases follow from these.
+            facts += filter(None, (shopper.merged, shopper.lent))  # Aliases follow from these.
             own = np.array([_digest(Event(shopper.user_id, fact)) for fact in facts], np.uint64)
             if earlier := [facts[n] for n in np.flatnonzero(to_come[to_come.searchsorted(own)] != own)]:
                 yield shopper, earlier

@@ -2,6 +2,9 @@
 
 import json
 
+from typer.testing import CliRunner
+
+from sidecart.streams.cli import app
 from sidecart.streams.events.files import read_events
 from sidecart.streams.events.parse import parse
 from sidecart.streams.events.settings import InputSettings
@@ -28,7 +31,7 @@ OWN = {
 
 
 def track(event, **properties):
-    who = {"userId": "u1", "anonymousId": "a1", "messageId": "m1", "timestamp": "2026-01-01T00:00:00.000Z"}
+    who = {"userId": "u1", "messageId": "m1", "timestamp": "2026-01-01T00:00:00.000Z"}
     return {"type": "track", "event": event, **who, "context": {"locale": "en-GB"}, "properties": properties}
 
 
@@ -48,6 +51,7 @@ PRODUCTS = [{"product_id": "7", "sku": "PASTA", "price": 1.5, "quantity": 2}, {"
 FOREIGN = {
     "Product Added": track("Product Added", **PRODUCTS[0]),
     "Order Completed": track("Order Completed", order_id="o1", products=PRODUCTS),
+    "both ids": track("Product Reviewed", product_id=7, rating=4) | {"anonymousId": "a1"},
     "alias": {"type": "alias", "previousId": "a1", "userId": "u1", "timestamp": "2026-01-01T00:00:00Z"},
     "batch": {"batch": [track("Order Refunded", order_id="o1")]},
     "request": request(("purchase", {"transaction_id": "o1", "items": LINES}), ("login", {}), user_id="u1"),
@@ -72,3 +76,7 @@ def clean(*paths, **settings):
     events, problems = read(*paths, **settings)
     assert problems == []
     return events
+
+
+def sidecart(*arguments):
+    return CliRunner().invoke(app, list(map(str, arguments)))

@@ -1,9 +1,13 @@
+import json
+
 import polars as pl
 import pytest
 
-from sidecart.models.shop import Click, Order, Refund
+from sidecart.models.shop import Click, Engagement, Order, Refund
+from sidecart.streams.events import limits
 from sidecart.streams.events.facts import Event, Merge
 from sidecart.streams.events.files import read_lines
+from sidecart.streams.events.parse import parse
 from sidecart.streams.events.schema import BadEvent
 from sidecart.streams.events.settings import InputSettings
 from tests.events.samples import FOREIGN, LINES, OWN, PRODUCTS, T, clean, exported, parsed, request, track
@@ -14,7 +18,10 @@ ORDER = Order(T, "o1", ("pasta", "sauce"), (2.0, 1.0), (1.5, 0.0))
 
 @pytest.mark.parametrize(
     ("name", "kind"),
-    [("Product Viewed", "view"), ("Product Added", "cart"), ("product_removed", "uncart"), ("Added Product", "cart")],
+    [
+        *(("Product Viewed", "view"), ("ProductViewed", "view"), ("product_removed", "uncart")),
+        *(("Product Added", "cart"), ("Added Product", "cart"), ("Wishlist Product Added to Cart", "cart")),
+    ],
 )
 def test_segment_clicks(name, kind):
     assert parsed(track(name, **PRODUCTS[0])) == [Event("u1", Click(T, kind, "7", "m1"))]
@@ -38,19 +45,54 @@ def test_a_chosen_key_is_never_swapped_for_the_other():
 
 
 def test_segment_identity():
-    assert parsed(FOREIGN["Product Added"] | {"userId": None})[0].user_id == "a1"
+    assert parsed(FOREIGN["Product Added"] | {"userId": None, "anonymousId": "a1"})[0].user_id == "a1"
     merge = [Event("a1", Merge(T, "u1"))]
     assert parsed(FOREIGN["alias"]) == merge
     identify = {"type": "identify", "anonymousId": "a1", "receivedAt": "2026-01-01T00:00:00Z", "traits": {"a": 1}}
-    assert parsed(identify | {"userId": "u1"}) == merge
+    assert parsed(identify | {"userId": "u1", "event": None}) == [Event("a1", Merge(T, "u1", "login"))]
     assert parsed(identify) == []
 
 
-def test_segment_batches_are_all_or_nothing():
-    calls = [FOREIGN["alias"], {"type": "page"}, track("Order Cancelled", order_id="o1")]
-    assert parsed({"batch": calls}) == [Event("a1", Merge(T, "u1")), Event("u1", Refund(T, "m1", "o1", ()))]
+def test_a_bad_call_costs_a_batch_only_that_call():
+    good = [FOREIGN["alias"], {"type": "page"}, track("Order Cancelled", order_id="o1")]
+    bad = [track("Order Completed", order_id="o2"), 7, FOREIGN["Product Added"] | {"timestamp": "2999-01-01T00:00:00Z"}]
+    faults = []
+    events = parse(json.dumps({"batch": [*bad, *good]}).encode(), InputSettings(), T, on_fault=faults.append)
+    assert events == [Event("a1", Merge(T, "u1")), Event("u1", Refund(T, "m1", "o1", ()))]
+    assert faults == [
+        "event 0 of the batch: a completed order needs `properties.products` (and 2 more); its other events were taken"
+    ]
     with pytest.raises(BadEvent, match=r"properties\.products"):
-        parsed({"batch": [*calls, track("Order Completed", order_id="o2")]})
+        parsed({"batch": bad})
+
+
+def test_a_segment_batch_may_be_larger_than_other_records_but_no_call_in_it(saved):
+    call = FOREIGN["Product Added"] | {"context": "x" * 10_000}
+    assert len(clean(saved([{"batch": [call] * 48}], "calls.jsonl"))) == 48
+    with pytest.raises(BadEvent, match="call is larger"):
+        parsed({"batch": [call | {"context": "x" * limits.RECORD_BYTES}]})
+    with pytest.raises(BadEvent, match="record is larger"):
+        parsed(OWN["cart"] | {"batch": [call] * 48})
+
+
+@pytest.mark.parametrize("properties", [{"productId": "7", "sku": "S"}, {"product_id": 7.0}, {"id": 7, "price": "n/a"}])
+def test_a_click_needs_only_its_item_however_that_is_spelled(properties):
+    assert parsed(track("Product Viewed", **properties)) == [Event("u1", Click(T, "view", "7", "m1"))]
+
+
+def test_an_order_keeps_its_usable_lines_and_values():
+    lines = [{"productId": "a", "price": "$4.50", "quantity": "2"}, {"name": "Tip"}, {"sku": "b", "price": ""}]
+    order = Order(T, "c9", ("a", "b"), (2.0, 1.0), (4.5, 0.0), "m1")
+    assert parsed(track("Order Completed", checkout_id="c9", products=lines)) == [Event("u1", order)]
+    with pytest.raises(BadEvent, match="`product_id`"):  # It must not become a refund of the whole order.
+        parsed(track("Order Refunded", order_id="c9", products=[{"name": "Tip"}]))
+
+
+def test_a_review_is_an_engagement_if_it_has_a_rating():
+    assert parsed(track("Product Reviewed", sku="a", rating="4")) == [
+        Event("u1", Engagement(T, "m1", "a", "rating", 4))
+    ]
+    assert parsed(track("Product Reviewed", sku="a", review_body="Fine")) == []
 
 
 @pytest.mark.parametrize(
@@ -94,7 +136,11 @@ def test_a_click_keeps_the_id_of_the_list_that_led_to_it(saved):
 
 def test_a_request_with_a_login_and_no_time():
     record = FOREIGN["request"] | {"timestamp_micros": None}
-    assert parsed(record, default_ts=T) == [Event("u1", ORDER), Event(DEVICE, Merge(T, "u1"))]
+    assert parsed(record, default_ts=T) == [
+        Event(DEVICE, Merge(T, "u1", "past")),
+        Event("u1", ORDER),
+        Event(DEVICE, Merge(T, "u1", "login")),
+    ]
 
 
 def test_bigquery_rows_as_json_and_as_parquet(saved, tmp_path):
@@ -104,7 +150,7 @@ def test_bigquery_rows_as_json_and_as_parquet(saved, tmp_path):
         exported("page_view", ecommerce=None),
         exported("view_item", items[:1], ecommerce={"transaction_id": "(not set)"}),
     ]
-    expected = [Event("u1", ORDER), Event(DEVICE, Click(T, "view", "pasta"))]
+    expected = [Event(DEVICE, Merge(T, "u1", "past")), Event("u1", ORDER), Event(DEVICE, Click(T, "view", "pasta"))]
     assert clean(saved(rows, "events.json")) == expected
     pl.DataFrame(rows).cast({"event_timestamp": pl.Int64}).write_parquet(tmp_path / "events.parquet")
     assert clean(tmp_path / "events.parquet") == expected
@@ -121,7 +167,7 @@ def test_an_exported_transaction_id_may_be_among_the_parameters():
         (request(("view_item", {})), "items"),
         (request(("view_item", {"items": LINES}), client_id=None), "client_id"),
         (exported("add_to_cart", [{"item_id": "(not set)"}]), "item_id"),
-        (track("Product Added", sku="a", quantity=-1), r"\$\.properties\.quantity"),
+        (track("Product Added", sku=["a"]), r"\$\.properties\.sku"),
         (track("Product Added", sku="a") | {"timestamp": "yesterday"}, "timestamp"),
     ],
 )

@@ -7,9 +7,7 @@ import subprocess
 import sys
 
 import pytest
-from typer.testing import CliRunner
 
-from sidecart.streams.cli import app
 from sidecart.streams.errors import SidecartError
 from sidecart.streams.events import limits
 from sidecart.streams.events.files import read_events, read_lines
@@ -52,7 +50,10 @@ def test_joined_files_with_byte_order_marks(saved):
         ("a.jsonl.gz", gzip.compress(CART, mtime=0)[:-9], "ended before"),
         ("a.jsonl.gz", CART, "Not a gzipped file"),
         ("a.csv", gzip.compress(CART, mtime=0), r"\.gz"),
-        ("a.xlsx", b"PK\x03\x04", "save it as CSV"),
+        ("a.xlsx", b"PK\x03\x04", "an archive, or a workbook that is damaged"),
+        ("a.xls", b"<html><body><table><tr><td>1<br></td>", "it is HTML"),
+        ("a.xml", b"<?xml version='1.0'?><Workbook><Row/></Workbook>", "XML, but not a product feed"),
+        ("a.pdf", b"%PDF-1.7", "PDF"),
         ("a.parquet", b"PAR1 and no more", "parquet"),
         ("a.txt", b"Dear shop\n", "starts with 'Dear shop"),
     ],
@@ -90,34 +91,3 @@ def test_settings_come_from_the_file_and_from_variables(saved, monkeypatch):
 def test_a_bad_setting_is_named(setting):
     with pytest.raises(SidecartError, match=next(iter(setting))):
         load_settings(input=setting)
-
-
-def check(*arguments):
-    return CliRunner().invoke(app, ["check", *map(str, arguments)])
-
-
-def test_check_counts_what_is_understood_rejected_unknown_and_repeated(saved):
-    orders = saved("Beleg,user_id,sku,qty,ts\n1,u,a,1,1\n1,u,b,1,1\n2,v,b,x,2\n3,v,c,y,3\n4,v,b,1,4\n5,v,b,0,5\n")
-    again = {"type": "purchase", "user_id": "u", "order_id": 1, "ts": 9, "items": [{"item_id": "a"}]}
-    events = saved([again, OWN["cart"], OWN["view"], {"type": "page"}, {"type": "item", "item_id": "a"}], "a.jsonl")
-    found = json.loads(check(orders, events, "--column", "order_id=Beleg", "--json").stdout)
-    table, log = found["files"]
-    assert "order_id=Beleg" in table["understood"]["columns"]
-    assert (table["events"], table["skipped"]) == ({"purchase": 2}, {"with a quantity of 0": 1})
-    assert table["faults"] == [{"reason": "`qty` 'x' is not a number", "lines": [4, 5], "count": 2}]
-    assert sum(log["skipped"].values()) == 1
-    expected = {"shoppers": 3, "unknown_examples": ["b", "pasta"], "duplicates": 2, "multi_item_orders": 1}
-    assert {name: found[name] for name in expected} == expected
-
-    words = check(orders, events, "--column", "order_id=Beleg")
-    assert words.exit_code == 0
-    assert "2 (line 4, line 5): `qty` 'x' is not a number" in words.stdout
-    assert "not enough multi-item orders" in words.stdout
-    assert "rejected lines: 2" in str(check(orders, "--strict").exception)
-
-
-def test_check_finds_enough_orders_and_goes_on_past_a_missing_file(saved, tmp_path):
-    lines = "".join(f"{order},u{order},{item},1\n" for order in range(1000) for item in ("pasta", order % 7))
-    result = check(tmp_path / "absent.csv", saved("order_id,user_id,sku,ts\n" + lines))
-    assert result.stdout.splitlines()[-1].split(":")[1].strip() == "enough multi-item orders to learn from"
-    assert "absent.csv: No such file" in str(result.exception)

@@ -167,6 +167,7 @@ ID_FIELDS = {"user_id": "cart", "event_id": "cart", "item_id": "cart", "order_id
 ID_FIELDS |= {"rec_id": "impression", "signal": "engagement", "parent_id": "item"}
 LIMITED = [
     ("RECORD_BYTES", "record is larger", padded),
+    ("BATCH_BYTES", "record is larger", lambda size: json.dumps(FOREIGN["batch"]).encode().ljust(size)),
     ("NESTING", "nests", sized("cart", "unknown", lambda depth: nested(depth - 1))),
     *(("ID_BYTES", field, sized(name, field, two_byte_id)) for field, name in ID_FIELDS.items()),
     ("ID_BYTES", "item_id", sized("purchase", "items", lambda size: [{"item_id": two_byte_id(size)}])),

@@ -131,7 +131,7 @@ def test_each_bad_row_is_reported_by_its_line_and_the_rest_is_read(saved):
         "u,f,1,5,one,more": "6 cells",
         "u,1.23457E+12,1,6,": "lost digits",
         f"u,{'g' * 129},1,7,": "longer than 128 bytes",
-        ",h,1,8,": "`user` is empty",
+        ",h,1,8,": "`user` names no shopper",
         "u,i,1,yesterday,": "`ts` 'yesterday' is not a time",
         "u,j,1,2099-01-01,": "future",
         "u,k,inf,9,": "`qty` 'inf' is not from",

@@ -51,28 +51,6 @@ def test_titles_in_order_lines_describe_items_only_when_asked_and_never_over_a_c
     assert clean(catalogue, lines, describe_items=True) == described + RETAIL_EVENTS
 
 
-def test_a_shopify_order_export(saved):
-    export = """\
-Name,Email,Financial Status,Paid at,Total,Created at,Lineitem quantity,Lineitem name,Lineitem price,Lineitem sku,\
-Billing Name,Notes,Cancelled at,Vendor,Id
-#1003,,paid,,5,2026-01-02 19:00:00 -0500,1,Penne,1.50,007,,,,Acme,903
-#1002,b@example.com,refunded,,5,2026-01-01 19:00:00 -0500,1,Tip,2.00,,Bo,,,,902
-#1002,,,,,,1,Sauce,3.00,008,,,,Acme,
-#1001,a@example.com,paid,,6,2025-12-31 19:00:00 -0500,2,"Penne, 500 g",1.50,007,Al,"Ring twice,
-then ""knock"" ",,Acme,901
-#1001,a@example.com,,,,2025-12-31 19:00:00 -0500,1,Sauce,3.00,008,,,,Acme,
-"""
-    assert read(saved(export)) == (
-        [
-            Event("a@example.com", Order(T, "#1001", ("007", "008"), (2.0, 1.0), (1.5, 3.0))),
-            Event("b@example.com", Order(T + DAY, "#1002", ("008",), (1.0,), (3.0,))),
-            Event("b@example.com", Refund(T + DAY, "", "#1002", ())),
-            Event("guest-#1003", Order(T + 2 * DAY, "#1003", ("007",), (1.0,), (1.5,))),
-        ],
-        ["line 3: `Lineitem sku` is empty"],
-    )
-
-
 def test_returns_within_an_order_and_order_numbers_that_each_shopper_has(saved):
     table = "order,user,item,qty,status,ts\n1,a,x,1,paid,1\n1,a,y,1,Returned,1\n1,b,x,1,paid,2\n1,b,x,-1,paid,3\n"
     assert clean(saved(table)) == [
@@ -163,19 +141,6 @@ def test_a_catalogue_by_product_id_or_by_sku(saved):
     assert problems == ["line 4: `Stock` 'perhaps' is not yes, no or a count"]
     by_sku = [Product("007", *wine, "1", {"age_limit": 18, "zip": "01234"}), Product("008", "Penne", parent_id="2")]
     assert read(table, item_key="sku")[0] == by_sku
-
-
-def test_a_shopify_product_export(saved):
-    export = """\
-Handle,Title,Vendor,Product Category,Variant SKU,Variant Inventory Qty,Variant Price
-tee,Tee,Acme,Apparel > Tops,TEE-S,3,20.00
-tee,,,,,,
-tee,,,,TEE-M,-1,22.00
-"""
-    assert clean(saved(export)) == [
-        Product("TEE-S", "Tee", ("Apparel", "Tops"), "Acme", 20.0, None, True, "tee"),
-        Product("TEE-M", "Tee", ("Apparel", "Tops"), "Acme", 22.0, None, False, "tee"),
-    ]
 
 
 def test_lists_and_structs_in_a_parquet_catalogue(tmp_path):

@@ -42,6 +42,32 @@ def test_a_segment_batch_is_split_by_shopper_and_keeps_its_rec_id(gateway):
     assert json.loads(record.value())["rec_id"] == "r1"
 
 
+def test_a_large_segment_batch_is_taken_but_for_its_bad_call_and_a_device_hands_over_its_cart(gateway):
+    def call(event, item, **who):
+        return {"type": "track", "event": event, "properties": {"sku": item}, "anonymousId": "seg-device", **who}
+
+    pages = [{"type": "page", "context": "x" * 10_000}] * 40
+    calls = [call("Product Added", "gin-2"), call("Product Viewed", None), *pages]
+    calls.append(call("Product Added", "gin-3", userId="seg3", messageId="m3"))
+    answer = gateway.call("/v1/events", {"batch": calls})
+    assert (answer.body["accepted"], "event 1 of the batch" in answer.body["rejected"][0]) == (2, True)
+    latest = "/v1/users/seg3/recommendations"
+    gateway.shop.until(lambda: gateway.call(latest).body.get("anchors") == ["gin-2", "gin-3"])
+
+
+def test_a_token_can_not_take_over_another_id_by_calling_it_its_device(gateway):
+    token = gateway.call("/v1/tokens", {"user_id": "seg4"}).body["token"]
+    call = {
+        "type": "track",
+        "event": "Product Viewed",
+        "userId": "seg4",
+        "anonymousId": "seg5",
+        "properties": {"sku": "a"},
+    }
+    assert gateway.call("/v1/events", call, token).body == {"accepted": 1}
+    assert not records_of(gateway.shop, gateway.shop.names.clicks, "seg5")
+
+
 GOOD = view("refused", "gin-0")
 BAD_EVENTS = {
     "a missing field": ([GOOD, other("cart", "refused")], {}, 400, "event 1: Object missing required field `item_id`"),

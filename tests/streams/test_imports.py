@@ -11,7 +11,7 @@ HEAVY = {"numba", "torch", "faust", "polars"}
 @pytest.mark.parametrize(
     ("modules", "needed"),
     [
-        ("cli kafka.tail kafka.publish events.check engine.recommendation store.listing", set()),
+        ("cli kafka.tail kafka.publish events.check.run engine.recommendation store.listing", set()),
         ("operate.status operate.shoppers operate.outputs operate.rules operate.letters operate.experiments", set()),
         ("offline.simulate gateway.server", {"numba"}),
         ("runtime.worker operate.replay", {"numba", "faust"}),

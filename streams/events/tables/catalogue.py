@@ -1,109 +1,130 @@
 """Products, from a catalogue or from what the rows of a log say of their items."""
 
-import re
-from collections.abc import Iterable, Iterator
-from itertools import compress, islice
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import compress, islice, repeat
+from operator import itemgetter
 
 import polars as pl
-from msgspec.structs import replace
 
-from sidecart.models.shop import Product, Scalar
+from sidecart.models.shop import Product
 from sidecart.streams.events import limits
-from sidecart.streams.events.tables import cells
-from sidecart.streams.events.tables.chunk import Chunk, Table
-from sidecart.streams.events.tables.columns import plain
-from sidecart.streams.events.tables.source import cell
+from sidecart.streams.events.stock import StockUpdate
+from sidecart.streams.events.tables import cells, lists, offers
+from sidecart.streams.events.tables.attributes import Attributes
+from sidecart.streams.events.tables.chunk import Chunk, chunks
+from sidecart.streams.events.tables.export import CatalogueExport
+from sidecart.streams.events.tables.table import Table
+from sidecart.streams.events.tables.variants import Variants
 
-STOCK_WORDS = {
-    **dict.fromkeys(("true", "t", "yes", "y", "instock", "available", "backorder", "onbackorder", "preorder"), True),
-    **dict.fromkeys(("false", "f", "no", "n", "outofstock", "soldout", "unavailable", "discontinued"), False),
-}
-# A longer text is left out, so that every item fits in a record.
-ATTRIBUTE_BYTES = limits.RECORD_BYTES // (2 * limits.ATTRIBUTES)
 TOTALS = ["Total", "TOTAL", "Totals", "Grand Total", "Grand total"]
+STOCK_FIELDS = {"item_id", "in_stock", "price", "sale_price"}
 BATCH = 200  # Few enough to be let go of before the garbage collector has to walk them.
-_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?")
 
 
-def read_catalogue(table: Table) -> Iterator[list[Product]]:
-    """Columns that are no field become attributes: "Age Limit" is `age_limit`."""
-    layout = table.layout
-    names = ("_".join(re.findall(r"[^\W_]+", name.lower())) for name in layout.header)
-    extra = {name: place for place, name in enumerate(names) if name and place not in layout.used}
-    extra = dict(list(extra.items())[: limits.ATTRIBUTES])
-    variants = Variants()
-    for chunk in table.chunks(sorted({*layout.used, *extra.values()})):
-        products = _products(chunk, _attributes(chunk, extra))
-        good = compress(map(variants.complete, products) if "parent_id" in chunk else products, chunk.good.to_list())
-        while batch := list(islice(good, BATCH)):
-            yield batch
+class CatalogueReader:
+    def __init__(self, table: Table, export: CatalogueExport, now: int) -> None:
+        self._table, self._export, self._now = table, export, now
+        layout, header = table.layout, table.layout.header
+        tests = (*export.not_on_sale, *export.always_in_stock, *export.no_price)
+        flags = {*layout.tested(*tests, export.translation, export.only_through_parent)}
+        flags |= {*layout.option_places, *header.matching(export.stock_by_location)}
+        # A shop's own status column may be of use to its rules as well. A platform's is not.
+        self._attributes = Attributes(layout, export, {*layout.used, *(flags if export.name else ())})
+        self._places = sorted({*layout.used, *flags, *self._attributes.places})
+        describes = layout.categories or self._attributes.places or layout.places.keys() - STOCK_FIELDS
+        self.only_stock = not describes and len(layout.places) > 1
+
+    def batches(self) -> Iterator[list[Product]]:
+        has_variants = self._table.layout.places.keys() & {"parent_id", "variants"} or self._export.only_through_parent
+        variants = Variants(self._table, self._export, self._attributes, self._places) if has_variants else None
+        for chunk in chunks(self._table, self._places):
+            products = self._stock_updates(chunk) if self.only_stock else self._products(chunk, variants)
+            good = compress(products, chunk.good.to_list())
+            while batch := list(islice(good, BATCH)):
+                yield batch
+
+    def _stock_updates(self, chunk: Chunk) -> Iterator[Product]:
+        """A table of nothing but stock and prices must not replace the items' entries."""
+        item_id = self._item_ids(chunk)
+        in_stock, price = offers.stock(chunk, self._export), offers.prices(chunk, self._export, self._now)
+        chunk.skip(in_stock.is_null() & price.is_null(), "with neither stock nor a price")
+        return map(StockUpdate.of, item_id.to_list(), in_stock.to_list(), price.to_list())
+
+    def _products(self, chunk: Chunk, variants: Variants | None) -> Iterator[Product]:
+        export = self._export
+        self._skip_pictures(chunk)
+        if variants:
+            variants.complete(chunk)
+        item_id = self._item_ids(chunk)
+        self._skip_translations(chunk, item_id)
+        attributes = self._attributes.read(chunk)
+        categories = chunk.categories()
+        image = _addresses(chunk, "image_url", export.image_url).fill_null(_addresses(chunk, "product_image", "{}"))
+        return map(
+            Product,
+            item_id.to_list(),
+            chunk.words("title").to_list(),
+            map(itemgetter(0), categories),
+            chunk.words("brand").to_list(),
+            offers.prices(chunk, export, self._now).to_list(),
+            _values(chunk.numbers("rating")),
+            offers.stock(chunk, export).fill_null(True).to_list(),
+            _values(chunk.raw("parent_id")),
+            variants.with_inherited(chunk, attributes) if variants else attributes,
+            map(itemgetter(1), categories),
+            _values(image),
+            _values(_addresses(chunk, "url", export.url)),
+        )
+
+    def _item_ids(self, chunk: Chunk) -> pl.Series:
+        item_id = chunk.item_ids()
+        chunk.refuse("item_id", item_id.is_null(), "is empty")
+        if (totals := item_id.is_in(TOTALS)).any():
+            chunk.skip(totals & chunk.text("title").is_null(), "with totals")
+        return item_id
+
+    def _skip_pictures(self, chunk: Chunk) -> None:
+        """Each further picture of a product may have a row, which names the product and nothing else of a variant."""
+        if "parent_id" in chunk:
+            columns = [
+                *map(chunk.text, ("item_id", "title", "price")),
+                *map(chunk.text_at, chunk.table.layout.option_places),
+            ]
+            is_bare = pl.select(pl.all_horizontal(column.is_null() for column in columns)).to_series()
+            chunk.skip(is_bare & chunk.text("parent_id").is_not_null(), "with no variant")
+
+    def _skip_translations(self, chunk: Chunk, item_id: pl.Series) -> None:
+        if not (is_translation := chunk.any_of([self._export.translation])).any():
+            return
+        repeated = []
+        for row in is_translation.arg_true():
+            if item_id[row] in self._described:
+                repeated.append(row)
+            self._described.add(item_id[row])
+        chunk.skip(chunk.constant(False, pl.Boolean).scatter(repeated, True), "for another store view")
+
+    @cached_property
+    def _described(self) -> set[str]:
+        """The items that have a row of their own, or whose first translation has stood in for one."""
+        rows = chunks(self._table.quietly(), self._places)
+        return {item for chunk in rows for item in chunk.item_ids().filter(~chunk.any_of([self._export.translation]))}
 
 
-class Variants:
-    """An export may describe only the first variant of a product."""
-
-    _above = Product("")
-
-    def complete(self, product: Product) -> Product:
-        if product.parent_id and product.parent_id == self._above.parent_id:
-            shared = ("title", "category", "brand")
-            product = replace(
-                product, **{name: getattr(product, name) or getattr(self._above, name) for name in shared}
-            )
-        self._above = product
-        return product
+def _values(column: pl.Series) -> Iterator | list:
+    return repeat(None) if column.null_count() == len(column) else column.to_list()
 
 
-def _products(chunk: Chunk, attributes: Iterable[dict[str, Scalar]]) -> Iterator[Product]:
-    item_id, parent_id, price = chunk.ids("item_id"), chunk.ids("parent_id"), chunk.numbers("price", least=0)
-    # Shopify gives each further picture of a product a row.
-    chunk.skip(item_id.is_null() & parent_id.is_not_null() & price.is_null(), "with no variant")
-    chunk.refuse("item_id", item_id.is_null(), "is empty")
-    title = chunk.words("title")
-    chunk.skip(item_id.is_in(TOTALS) & title.is_null(), "with totals")
-    columns = (
-        item_id.to_list(),
-        title.to_list(),
-        chunk.categories(),
-        chunk.words("brand").to_list(),
-        price.to_list(),
-        chunk.numbers("rating").to_list(),
-        _stock(chunk).to_list(),
-        parent_id.to_list(),
-    )
-    return map(Product, *columns, attributes)
+def _addresses(chunk: Chunk, field: str, template: str) -> pl.Series:
+    """The first address in each cell. What is not a whole address goes into the export's template."""
 
+    def address(text: str) -> str | None:
+        first = next(iter(lists.bracketed(text) or ()), text).split(", ")[0].split(",http")[0].split("|")[0]
+        if template != "{}" and "://" not in first:
+            first = template.format(first.lstrip("/"))
+        return first if len(first) <= limits.TEXT_CHARACTERS and text != "no_selection" else None
 
-def _stock(chunk: Chunk) -> pl.Series:
-    """Yes or no, or how many there are."""
-    words = chunk.text("in_stock")
-    counts = words.str.replace_all(r"[,\s]", "").cast(pl.Float64, strict=False)
-    meanings = {word: STOCK_WORDS.get(plain(word)) for word in words.filter(counts.is_null()).drop_nulls().unique()}
-    stock = (counts > 0).fill_null(words.replace_strict(meanings, default=None, return_dtype=pl.Boolean))
-    chunk.refuse("in_stock", stock.is_null() & words.is_not_null(), "is not yes, no or a count")
-    return stock.fill_null(True)
-
-
-def _attributes(chunk: Chunk, extra: dict[str, int]) -> Iterator[dict[str, Scalar]]:
-    columns = []
-    for name, place in extra.items():
-        texts = cells.text(chunk.frame[cell(place)])
-        texts = texts.set(texts.str.len_bytes() > ATTRIBUTE_BYTES, None)
-        values = {text: _typed(text) for text in texts.drop_nulls().unique().to_list()}
-        columns.append((name, list(map(values.get, texts.to_list()))))
-    for row in range(len(chunk.frame)):
-        attributes: dict[str, Scalar] = {}
-        for name, column in columns:
-            if (value := column[row]) is not None:
-                attributes[name] = value
-        yield attributes
-
-
-def _typed(text: str) -> Scalar:
-    """So that a rule can compare an age limit. A code with a leading zero stays text."""
-    if number := _NUMBER.fullmatch(text):
-        return float(text) if number[2] else int(text)
-    return {"true": True, "false": False}.get(text.lower(), text)
+    return cells.meanings(cells.ids(chunk.raw(field)), address, pl.String) if field in chunk else chunk.raw(field)
 
 
 def describe(chunk: Chunk, rows: pl.DataFrame, products: dict[str, Product]) -> None:
@@ -112,12 +133,16 @@ def describe(chunk: Chunk, rows: pl.DataFrame, products: dict[str, Product]) -> 
     sold = rows.filter("good", pl.col("quantity") > 0, pl.col("price").fill_null(1) > 0).drop_nulls("item_id")
     firsts = sold.unique("item_id", keep="first", maintain_order=True)
     firsts = firsts.filter(pl.Series([item not in products for item in firsts["item_id"].to_list()], dtype=pl.Boolean))
+    if firsts.is_empty():
+        return
     theirs = Chunk(chunk.table, chunk.frame[chunk.lines.search_sorted(firsts["line"])], {})
-    price = firsts["price"].clip(0, limits.MAGNITUDE)
-    title, brand = theirs.words("title"), theirs.words("brand")
-    described = map(
-        Product, firsts["item_id"].to_list(), title.to_list(), theirs.categories(), brand.to_list(), price.to_list()
+    columns = (
+        firsts["item_id"],
+        theirs.words("title"),
+        theirs.categories(),
+        theirs.words("brand"),
+        firsts["price"].clip(0, limits.MAGNITUDE),
     )
-    for product in compress(described, theirs.good.to_list()):
-        if product.title or product.category or product.brand:
-            products[product.item_id] = product
+    for item_id, title, (category, others), brand, price in compress(zip(*columns, strict=True), theirs.good):
+        if title or category or brand:
+            products[item_id] = Product(item_id, title, category, brand, price, other_categories=others)

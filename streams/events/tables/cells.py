@@ -1,15 +1,16 @@
 """Ids, text and numbers as spreadsheets and databases write them."""
 
 import re
-import unicodedata
 from collections.abc import Callable, Iterator
-from functools import cached_property, lru_cache
+from functools import cached_property
+from typing import NamedTuple
 
 import polars as pl
 
 from sidecart.streams.events import limits
-from sidecart.streams.events.journal import Journal
+from sidecart.streams.events.journal import Journal, Remedy
 from sidecart.streams.events.settings import InputSettings
+from sidecart.streams.events.tables import placeholders
 
 Scan = Callable[[], Iterator[pl.Series]]  # Some cells of the whole file, a chunk at a time.
 EMPTY = ["", "nan", "NaN", "null", "NULL", "None", "n/a", "N/A", "#N/A", "<NA>", "\\N", "(not set)"]
@@ -23,6 +24,12 @@ DIGITS = {
 }
 
 
+class BadCells(NamedTuple):
+    rows: pl.Series
+    reason: str
+    remedy: Remedy | None = None
+
+
 def text(cells: pl.Series) -> pl.Series:
     """Null where the cell says nothing."""
     if cells.dtype.is_numeric():
@@ -32,43 +39,40 @@ def text(cells: pl.Series) -> pl.Series:
 
 
 def ids(cells: pl.Series) -> pl.Series:
-    """A column with gaps comes out of pandas as 13085.0, and ="007" is how an export makes Excel keep the zeros."""
+    """Without what a tool added to them.
+
+    A column with gaps comes out of pandas as 13085.0. Exports write ="007" or '007 to make Excel keep the zeros.
+    """
+    if cells.dtype.is_integer():
+        return cells.cast(pl.String)
     cells = text(cells)
-    if cells.str.ends_with(".0").any() or cells.str.starts_with("=").any():
-        return cells.str.replace(r'^(?:(\d+)\.0|="(.+)")$', "${1}${2}")
+    if cells.str.ends_with(".0").any() or cells.str.starts_with("=").any() or cells.str.starts_with("'").any():
+        return cells.str.replace(r"""^(?:(\d+)\.0|="(.+)"|'([0-9=+@-][^']*|[^'\s]+))$""", "${1}${2}${3}")
     return cells
 
 
-def id_faults(cells: pl.Series, settings: InputSettings) -> Iterator[tuple[pl.Series, str]]:
-    yield cells.str.len_bytes() > limits.ID_BYTES, f"is longer than {limits.ID_BYTES} bytes"
+def word(text: str | None) -> str:
+    """A status or a flag as it is compared: "In_Stock" is "instock", and "'-1.0" is "-1"."""
+    return re.sub(r"^'|\.0+$|[\s_]|(?<=\w)-", "", text.casefold()) if text else ""
+
+
+def meanings(cells: pl.Series, meaning: Callable[[str], object], kind: pl.DataType | type[pl.DataType]) -> pl.Series:
+    """What each cell's text means, worked out once for each distinct text."""
+    found = {text: meaning(text) for text in cells.drop_nulls().unique().to_list()}
+    return cells.replace_strict(found, default=None, return_dtype=kind) if found else cells.cast(kind)
+
+
+def id_faults(cells: pl.Series, settings: InputSettings) -> Iterator[BadCells]:
+    yield BadCells(cells.str.len_bytes() > limits.ID_BYTES, f"is longer than {limits.ID_BYTES} bytes")
     if cells.str.contains("+", literal=True).any():
-        yield cells.str.contains(ROUNDED_ID), "has lost digits in a spreadsheet: export the column as text"
+        yield BadCells(cells.str.contains(ROUNDED_ID), "has lost digits in a spreadsheet: export the column as text")
     yield undecoded(cells, settings)
 
 
-def undecoded(cells: pl.Series, settings: InputSettings) -> tuple[pl.Series, str]:
+def undecoded(cells: pl.Series, settings: InputSettings) -> BadCells:
     encoding = settings.encoding.removesuffix("-sig")
-    return cells.str.contains(UNDECODED, literal=True), f"is not {encoding} text: give --encoding, such as cp1252"
-
-
-def categories(columns: list[pl.Series]) -> list[tuple[str, ...]]:
-    """From columns, broad to narrow."""
-    paths = pl.select(pl.concat_str([pl.lit(text(column)).fill_null("") for column in columns], separator="\0"))
-    return list(map(_levels, paths.to_series().to_list()))
-
-
-@lru_cache(1 << 16)
-def _levels(path: str) -> tuple[str, ...]:
-    """A cell may hold several: "Food > Pasta", "food.pasta" or a JSON list."""
-    levels: list[str] = []
-    for cell in unicodedata.normalize("NFC", path).split("\0"):
-        if re.fullmatch(r"[a-z_]+(\.[a-z_]+)+", cell):
-            levels += cell.split(".")
-        elif listed := re.fullmatch(r"""\[["'](.*)["']\]""", cell):
-            levels += re.split(r"""["'], ?["']""", listed[1])
-        else:
-            levels += re.split("[>|]", cell)
-    return tuple(level[: limits.TEXT_CHARACTERS] for level in map(str.strip, levels) if level)[: limits.CATEGORY_LEVELS]
+    reason = f"is not {encoding} text: give --encoding, such as cp1252"
+    return BadCells(cells.str.contains(UNDECODED, literal=True), reason, {"encoding": "cp1252"})
 
 
 class Numbers:
@@ -77,7 +81,7 @@ class Numbers:
     def __init__(self, settings: InputSettings, scan: Scan, journal: Journal) -> None:
         self._given, self._scan, self._journal = settings.decimal, scan, journal
 
-    def read(self, cells: pl.Series, least: float = -limits.MAGNITUDE) -> tuple[pl.Series, list[tuple[pl.Series, str]]]:
+    def read(self, cells: pl.Series, least: float = -limits.MAGNITUDE) -> tuple[pl.Series, list[BadCells]]:
         """The numbers, and for each fault the rows that have it."""
         if cells.dtype.is_numeric():
             values = cells.cast(pl.Float64).fill_nan(None)
@@ -87,11 +91,15 @@ class Numbers:
             marked = cells.str.contains(GROUPED).any()
             values = _parse(cells, self._mark if marked else None)
             unread = values.is_null() & cells.is_not_null()
-            faults = [(unread, "is not a number")]
+            if unread.any():
+                unread &= ~cells.is_in(placeholders.WORDS)
+            faults = [BadCells(unread, "is not a number")]
             if marked and not self._mark:
                 unclear = unread & _bare(cells).str.contains(DIGITS["."])
-                faults.insert(0, (unclear, "could have a decimal comma or a thousands comma: give --decimal"))
-        faults.append((~values.is_between(least, limits.MAGNITUDE), f"is not from {least:g} to {limits.MAGNITUDE:g}"))
+                reason = "could have a decimal comma or a thousands comma: give --decimal"
+                faults.insert(0, BadCells(unclear, reason, {"decimal": "."}))
+        reason = f"is not from {least:g} to {limits.MAGNITUDE:g}"
+        faults.append(BadCells(~values.is_between(least, limits.MAGNITUDE), reason))
         return values, faults
 
     @cached_property

@@ -7,38 +7,58 @@ in it, a stray quote, too few cells), since it can say where a bad row is and go
 import csv
 import io
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import count, islice
 from pathlib import Path
+from typing import NamedTuple
 
 import polars as pl
 
-from sidecart.streams.errors import SidecartError
 from sidecart.streams.events import limits
-from sidecart.streams.events.journal import Journal, Reject
+from sidecart.streams.events.journal import Reject
 from sidecart.streams.events.opening import open_bytes
 from sidecart.streams.events.settings import InputSettings
-from sidecart.streams.events.tables.columns import headerless, recognise
+from sidecart.streams.events.tables.columns import HEADER_WITHIN_LINES, HeaderRow, best_header
 from sidecart.streams.events.tables.source import cell
 
 SEPARATORS = ",;\t|"
-HEADER_WITHIN_LINES = 30
 CHUNK_CHARACTERS = 2 << 20
+csv.field_size_limit(CHUNK_CHARACTERS)  # A product's description may have a picture in it.
+
+
+class TextFile(NamedTuple):
+    path: Path
+    encoding: str
+
+    @contextmanager
+    def open(self) -> Iterator[io.TextIOWrapper]:
+        with open_bytes(self.path) as file:
+            yield io.TextIOWrapper(file, self.encoding, errors="replace")
+
+    def top(self, lines: int) -> list[str]:
+        with self.open() as file:
+            return list(islice(iter(partial(file.readline, limits.RECORD_BYTES), ""), lines))
+
+
+def find_header(top: Sequence[str], settings: InputSettings) -> HeaderRow | None:
+    def rows() -> Iterator[HeaderRow]:
+        for number, line in enumerate(top[:HEADER_WITHIN_LINES], 1):
+            for separator in settings.delimiter or SEPARATORS:
+                with suppress(csv.Error):
+                    yield number, separator, next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+
+    return best_header(rows(), settings)
 
 
 class Delimited:
-    def __init__(self, path: Path, settings: InputSettings, journal: Journal) -> None:
-        self._path, self._encoding = path, settings.encoding
-        with self._open() as file:
-            top = list(islice(iter(partial(file.readline, limits.RECORD_BYTES), ""), HEADER_WITHIN_LINES))
-        self._above, self._separator, self.header = _find_header(top, settings)
+    def __init__(self, file: TextFile, header: HeaderRow) -> None:
+        self._file = file
+        self._above, self._separator, self.header = header
         self._named = max(place for place, name in enumerate(self.header, 1) if name)
-        where = f"header on line {self._above}" if self._above else "no header"
-        journal.understood["format"] = f"cells separated by {self._separator!r}, {where}"
 
     def chunks(self, places: Sequence[int], reject: Reject) -> Iterator[pl.DataFrame]:
-        with self._open() as file:
+        with self._file.open() as file:
             first = len(list(islice(file, self._above))) + 1
             ahead: list[str] = []
             while lines := ahead + file.readlines(CHUNK_CHARACTERS):
@@ -55,11 +75,6 @@ class Delimited:
                 yield plain.merge_sorted(others, "line") if rows else plain
                 first, ahead = first + end, lines[end:]
 
-    @contextmanager
-    def _open(self) -> Iterator[io.TextIOWrapper]:
-        with open_bytes(self._path) as file:
-            yield io.TextIOWrapper(file, self._encoding, errors="replace")
-
     def _whole_row(self) -> str:
         separator = f"\\x{ord(self._separator):02x}"
         one = f'(?:[^"{separator}\\n]*|"(?:[^"\\n]|"")*")'
@@ -67,6 +82,8 @@ class Delimited:
 
     def _split_whole(self, lines: pl.Series, places: Sequence[int]) -> pl.DataFrame:
         schema = dict.fromkeys(map(cell, range(len(self.header))), pl.String)
+        if lines.is_empty():
+            return pl.DataFrame(schema=dict.fromkeys(map(cell, places), pl.String))
         data = lines.str.join("").cast(pl.Binary).item()
         table = pl.scan_csv(data, has_header=False, separator=self._separator, schema=schema)
         return table.select(map(cell, places)).collect()
@@ -110,27 +127,3 @@ class Delimited:
         if any(row) and (len(row) < self._named or any(row[len(self.header) :])):
             raise csv.Error(f"{len(row)} cells where the table has {len(self.header)} columns")
         return row, reader.line_num
-
-
-def _find_header(top: list[str], settings: InputSettings) -> tuple[int, str, list[str]]:
-    """The line and the separator that give the most known names. The line's number is 0 where there is no header."""
-    best, found = (0, 0), None
-    for number, line in enumerate(top, 1):
-        for separator in settings.separator.replace("tab", "\t") if settings.separator else SEPARATORS:
-            try:
-                names = [name.strip() for name in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
-            except csv.Error:
-                continue
-            if headerless(settings):
-                names = [str(place) for place in range(1, len(names) + 1)]
-            known = len(recognise(names, settings).used) if len(names) > 1 and any(names) else 0
-            # With no known name anywhere, the first line of several cells is what the error should show.
-            score = (known, len(names) > 1 and any(names))
-            if score > best:
-                best, found = score, (0 if headerless(settings) else number, separator, names)
-    if not found or "\0" in "".join(found[2]):
-        raise SidecartError(
-            f"it is not JSON Lines, Parquet, or a table in {settings.encoding.removesuffix('-sig')} with separators "
-            f"(see --encoding and --separator): it starts with {''.join(top)[:60]!r}"
-        )
-    return found

@@ -1,4 +1,4 @@
-"""JSON Lines whose objects are the rows of a table."""
+"""JSON Lines whose objects are the rows of a table, or each hold a list of its rows."""
 
 from collections.abc import Iterator, Sequence
 from operator import attrgetter
@@ -10,19 +10,36 @@ import polars as pl
 
 from sidecart.streams.events.journal import Reject
 from sidecart.streams.events.opening import line_blocks, numbered, open_bytes
-from sidecart.streams.events.parse import decode_all, decode_checked
+from sidecart.streams.events.parse import decode_all, decode_checked, decode_object
 from sidecart.streams.events.schema import BadEvent
 from sidecart.streams.events.tables.source import CHUNK_ROWS, cell
 
+NESTED_ROWS = ("events", "items", "line_items", "lineItems", "lines", "products")
+
 
 class FlatJson:
-    def __init__(self, path: Path, header: list[str]) -> None:
-        self._path, self.header = path, header
+    """Where an object holds a list of events or of order lines, each of those is a row, with the outer fields too."""
+
+    def __init__(self, path: Path, first_objects: list[dict[str, Any]]) -> None:
+        self._path = path
+        names = {name: None for fields in first_objects for name in fields}
+        inner = {
+            name: [row for fields in first_objects if isinstance(fields.get(name), list) for row in fields[name]]
+            for name in NESTED_ROWS
+        }
+        self._nested = next(
+            (name for name, rows in inner.items() if rows and all(type(row) is dict for row in rows)), None
+        )
+        if self._nested:
+            del names[self._nested]
+            names |= {name: None for row in inner[self._nested] for name in row}
+        self.header = list(names)
 
     def chunks(self, places: Sequence[int], reject: Reject) -> Iterator[pl.DataFrame]:
         names = {cell(place): self.header[place] for place in places}
         fields = [(field, Any, None) for field in names]
-        decode_row = msgspec.json.Decoder(msgspec.defstruct("Row", fields, rename=names, gc=False)).decode
+        row_type = msgspec.defstruct("Row", fields, rename=names, gc=False)
+        decode_row = msgspec.json.Decoder(row_type).decode
         numbers: list[int] = []
         rows: list[Any] = []
 
@@ -35,18 +52,26 @@ class FlatJson:
 
         with open_bytes(self._path) as file:
             for first, lines in line_blocks(file):
-                if decoded := decode_all(lines, decode_row):
+                if decoded := not self._nested and decode_all(lines, decode_row):
                     numbers += range(first, first + len(lines))
                     rows += decoded
                 for number, line in () if decoded else numbered(first, lines):
                     try:
-                        rows.append(decode_checked(line, decode_row))
-                        numbers.append(number)
+                        found = self._unnested(line, row_type) if self._nested else [decode_checked(line, decode_row)]
+                        rows += found
+                        numbers += [number] * len(found)
                     except BadEvent as error:
                         reject(number, str(error))
                 if len(rows) >= CHUNK_ROWS:
                     yield take()
         yield take()
+
+    def _unnested(self, line: bytes, row_type: type) -> list[Any]:
+        outer = decode_checked(line, decode_object)
+        inner = outer.pop(self._nested, None) or []
+        if not isinstance(inner, list) or not all(isinstance(row, dict) for row in inner):
+            raise BadEvent(f"`{self._nested}` is not a list of objects")
+        return [msgspec.convert(row | outer, row_type) for row in inner]
 
 
 def _column(values: list[Any]) -> pl.Series:
@@ -61,6 +86,4 @@ def _column(values: list[Any]) -> pl.Series:
 
 
 def _text(value: Any) -> str:
-    if type(value) is list and all(isinstance(part, str) for part in value):
-        return " > ".join(value)
     return msgspec.json.encode(value).decode()

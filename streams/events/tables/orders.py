@@ -22,6 +22,10 @@ def keyed(lines: pl.DataFrame) -> pl.DataFrame:
 def assemble(lines: pl.DataFrame, journal: Journal) -> pl.DataFrame:
     """`lines` holds every line of its orders, in the file's order within each."""
     lines = _complete(lines, journal)
+    if (never_placed := lines["outcome"] == "never placed").any():
+        journal.skip("of orders that failed or were never placed", int(never_placed.sum()))
+        lines = lines.filter(~never_placed)
+    lines = lines.with_columns(undone=col("outcome") == "undone")
     bought = (col("kind") == "purchase") & (col("quantity") > 0)
     orders = _gather(lines.filter(bought), ["order", "user_id"], journal)
     events = [orders.with_columns(kind=pl.lit("purchase", Kind))]
@@ -48,15 +52,16 @@ def assemble(lines: pl.DataFrame, journal: Journal) -> pl.DataFrame:
 def _complete(lines: pl.DataFrame, journal: Journal) -> pl.DataFrame:
     """Give every line the shopper, time and status that an export may write just once an order."""
     lines = lines.with_columns(
-        col(name).fill_null((col(name) if name == "undone" else col(name).drop_nulls()).first().over("order"))
-        for name in ("user_id", "ts", "undone")
+        col(name).fill_null((col(name) if name == "outcome" else col(name).drop_nulls()).first().over("order"))
+        for name in ("user_id", "ts", "outcome")
         if 0 < lines[name].null_count() < lines.height
     ).filter("good")
     for line in lines.filter(col("ts").is_null())["line"].sort():
         journal.reject(line, "no line of this order has a time")
+        journal.rejected_purchase = True
     return lines.drop_nulls("ts").with_columns(
         col("user_id").fill_null(guest(col("order_id"))),
-        col("undone").fill_null(False),
+        col("outcome").fill_null("stands"),
         anonymous=col("user_id").is_null(),
     )
 
@@ -77,4 +82,5 @@ def _gather(lines: pl.DataFrame, keys: list[str], journal: Journal) -> pl.DataFr
     too_long = col("items").list.len() > limits.ORDER_LINES
     for line in events.filter(too_long)["line"].sort():
         journal.reject(line, f"this order has more than {limits.ORDER_LINES} lines")
+        journal.rejected_purchase = True
     return events.filter(~too_long).drop("ts", strict=False).rename({"time": "ts"})

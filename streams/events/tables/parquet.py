@@ -25,7 +25,8 @@ class Parquet:
     @property
     def holds_records(self) -> bool:
         """Whether a row is a whole event, as in GA4's export, and not flat."""
-        return any(name in RECORD_COLUMNS and kind.is_nested() for name, kind in self._schema.items())
+        kinds = (kind for name, kind in self._schema.items() if name in RECORD_COLUMNS)
+        return any((kind.inner if isinstance(kind, pl.List) else kind) == pl.Struct for kind in kinds)
 
     def records(self) -> Iterator[Block]:
         table = self._table.with_columns(pl.selectors.datetime().dt.epoch("ms"))
@@ -46,8 +47,6 @@ class Parquet:
         column, kind = pl.nth(place), self._schema[self.header[place]]
         if kind.is_numeric() or kind == pl.Datetime:
             return column
-        if isinstance(kind, pl.List) and not kind.inner.is_nested():
-            return column.cast(pl.List(pl.String)).list.join(" > ")
         if kind.is_nested():
             return pl.struct(column.alias("cell")).struct.json_encode().str.slice(len('{"cell":')).str.head(-1)
         return (column.dt.total_seconds() if kind == pl.Duration else column).cast(pl.String)

@@ -1,5 +1,6 @@
 """From a table to events, in bounded memory."""
 
+from collections import deque
 from collections.abc import Container, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import repeat
@@ -10,64 +11,103 @@ import polars as pl
 
 from sidecart.models.shop import Click, Engagement, Order, Product, Refund
 from sidecart.streams.events.facts import Event, Fact
-from sidecart.streams.events.journal import Journal
 from sidecart.streams.events.schema import once_each
-from sidecart.streams.events.settings import ROW_TYPES, InputSettings
-from sidecart.streams.events.tables import orders
-from sidecart.streams.events.tables.catalogue import describe, read_catalogue
-from sidecart.streams.events.tables.chunk import Table
-from sidecart.streams.events.tables.columns import SHOPPER_FIELDS, settle
+from sidecart.streams.events.settings import ROW_TYPES
+from sidecart.streams.events.tables import advice, baskets, headers, orders, shapes
+from sidecart.streams.events.tables.catalogue import CatalogueReader, describe
+from sidecart.streams.events.tables.chunk import chunks
+from sidecart.streams.events.tables.columns import SHOPPER_FIELDS
+from sidecart.streams.events.tables.export import CatalogueExport, OrderExport
 from sidecart.streams.events.tables.rows import read_rows
-from sidecart.streams.events.tables.source import Source, polars_errors
+from sidecart.streams.events.tables.source import polars_errors
 from sidecart.streams.events.tables.spill import Spill
+from sidecart.streams.events.tables.table import Table
 
 NOT_IN_ORDERS = ("dwell", "rec_id", "signal", "value")
-ONLY_IN_ORDERS = ("order_id", "session_id", "quantity", "price", "undone", "good")
+ONLY_IN_ORDERS = ("order_id", "session_id", "quantity", "price", "outcome", "good")
 EVENTS_AT_ONCE = 20_000
 
 
-def read_table(
-    source: Source, settings: InputSettings, journal: Journal, now: int, catalogued: Container[str]
-) -> Iterator[Sequence[Event | Product]]:
-    layout = settle(source.header, settings)
-    journal.understood["holds"] = "a catalogue" if layout.is_catalogue else f"{layout.row_type or 'event'} rows"
-    journal.understood["columns"] = str(layout)
-    for name in layout.missing:
-        journal.warn(f"there is no column {name}")
-    table = Table(source, layout, settings, journal)
+def read_table(table: Table, now: int, catalogued: Container[str]) -> Iterator[Sequence[Event | Product]]:
+    """`catalogued` are the items that a catalogue has described, and that a log's rows must not describe again."""
+    layout, journal = table.layout, table.journal
     with polars_errors():
-        if layout.is_catalogue:
-            yield from read_catalogue(table)
+        if lacking := advice.lacking(table):
+            raise advice.refusal(table, lacking)
+        for name in layout.missing:
+            journal.warn(f"there is no column {name}")
+        if isinstance(layout.export, CatalogueExport):
+            catalogue = CatalogueReader(table, layout.export, now)
+            _note(table, "stock and prices" if catalogue.only_stock else "a catalogue")
+            yield from catalogue.batches()
+        elif shapes.is_order_headers(layout):
+            _note(table, "a row for each order")
+            first, *others = headers.lines_for(table)
+            journal.understood["lines in"] = first.journal.name + f" and {len(others):,} more" * bool(others)
+            journal.only_order_headers = True
+            deque(headers.read_headers(table, now), 0)  # For its faults. The events come with the orders' lines.
         else:
+            assert isinstance(layout.export, OrderExport)
+            _note(table, "an order a row" if layout.item_lists else f"{layout.row_type or 'event'} rows")
             with TemporaryDirectory(prefix="sidecart-") as folder:
-                yield from _read_log(table, Path(folder), now, catalogued)
+                yield from _read_log(table, layout.export, Path(folder), now, catalogued)
 
 
-def _read_log(table: Table, folder: Path, now: int, catalogued: Container[str]) -> Iterator[Sequence[Event | Product]]:
+def _note(table: Table, holds: str) -> None:
+    layout, understood = table.layout, table.journal.understood
+    understood["holds"] = f"{holds}, from {layout.export.name}" if layout.export.name else holds
+    understood["columns"] = str(layout)
+    if table.assumption:
+        understood["assumed"] = f"{table.assumption}; --type says otherwise"
+
+
+def _read_log(
+    table: Table, export: OrderExport, folder: Path, now: int, catalogued: Container[str]
+) -> Iterator[Sequence[Event | Product]]:
     """A log keeps the file's order. Orders alone go by time, as exports often have the newest first."""
-    layout = table.layout
-    if [field for field in SHOPPER_FIELDS if field in layout.places] == ["order_id"]:
-        table.journal.warn("no column names the shopper, so every order is a guest's: see --column user_id=NAME")
-    place = "ts" if layout.row_type == "purchase" else "line"
+    layout, journal = table.layout, table.journal
     lines, events = Spill(folder, "lines"), Spill(folder, "events")
+    header_tables = headers.headers_for(table)
+    for header_table in header_tables:  # First, so that an order's status is that of its header.
+        for rows in headers.read_headers_for(table, header_table, now):
+            lines.add(orders.keyed(rows))
+    fields = {field for each in (table, *header_tables) for field in each.layout.places}
+    if fields.intersection(SHOPPER_FIELDS) == {"order_id"}:
+        journal.warn("no column names the shopper, so every order is a guest's: see --column user_id=NAME")
+
+    place = "ts" if layout.row_type == "purchase" else "line"
     described: dict[str, Product] = {}
     in_order = pl.col("kind").is_in(["purchase", "refund"])
-    describing = table.settings.describe_items and (layout.categories or {"title", "brand"} & layout.places.keys())
-    needed = {column for field, column in layout.places.items() if field not in ("title", "brand")}
-
-    for chunk in table.chunks(layout.used if describing else sorted(needed)):
-        rows = read_rows(chunk, now)
+    has_descriptions = bool(layout.categories or {"title", "brand"} & layout.places.keys()) and not layout.item_lists
+    describing = bool(table.settings.describe_items) and has_descriptions
+    for chunk in chunks(table, _needed_places(table, export, describing)):
+        chunk = baskets.lines_of(chunk) if layout.item_lists else chunk
+        rows = read_rows(chunk, export, now, bool(header_tables))
         if describing:
             describe(chunk, rows, described)
         lines.add(orders.keyed(rows.filter(in_order).drop(NOT_IN_ORDERS)))
         events.add(rows.filter(~in_order).drop(ONLY_IN_ORDERS).with_columns(place=place))
+    has_purchase = False
     for piece in lines.pieces():
-        events.add(orders.assemble(piece, table.journal).with_columns(place=place))
+        if "line" in piece:  # Otherwise it has only headers.
+            assembled = orders.assemble(piece, journal)
+            has_purchase |= bool((assembled["kind"] == "purchase").any())
+            events.add(assembled.with_columns(place=place))
+    if journal.rejected_purchase and not has_purchase:
+        raise journal.refusal("purchase")
 
     yield [product for item_id, product in described.items() if item_id not in catalogued]
     for piece in events.pieces():
-        for some in piece.sort("place", "line", "kind").iter_slices(EVENTS_AT_ONCE):
+        for some in piece.sort("place", "line", "kind", maintain_order=True).iter_slices(EVENTS_AT_ONCE):
             yield list(map(Event, _column(some, "user_id"), _facts_in_order(some), _column(some, "rec_id", "")))
+
+
+def _needed_places(table: Table, export: OrderExport, describing: bool) -> list[int]:
+    layout = table.layout
+    unneeded = () if describing else ("brand",) if layout.names_items else ("title", "brand")
+    places = {place for field, place in layout.places.items() if field not in unneeded}
+    places |= {*layout.item_lists, *layout.option_places, *layout.tested(*export.not_an_item)}
+    return sorted(places.union(layout.used if describing else ()))
 
 
 def _facts_in_order(rows: pl.DataFrame) -> Iterator[Fact]:

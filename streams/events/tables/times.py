@@ -5,8 +5,7 @@ from functools import cached_property
 
 import polars as pl
 
-from sidecart.streams.errors import SidecartError
-from sidecart.streams.events.journal import Journal
+from sidecart.streams.events.journal import Journal, Unreadable
 from sidecart.streams.events.schema import MICROSECONDS_BELOW, MILLISECONDS_BELOW, SECONDS_BELOW
 from sidecart.streams.events.settings import InputSettings
 from sidecart.streams.events.tables.cells import Scan, text
@@ -33,10 +32,12 @@ CLOCK = (
 class Times:
     def __init__(self, settings: InputSettings, scan: Scan, journal: Journal) -> None:
         self._format, self._zone, self._scan, self._journal = settings.time_format, settings.timezone, scan, journal
+        self._default_zone = settings.timezone
         self._numbers: str | None = None  # What bare numbers are, which the first chunk that has any decides.
 
-    def read(self, cells: pl.Series) -> pl.Series:
-        """Null where a cell is no time."""
+    def read(self, cells: pl.Series, zone: str | None = None) -> pl.Series:
+        """Null where a cell is no time. `zone`, if given, is that of the cells that name none."""
+        self._zone = zone or self._default_zone
         if cells.dtype == pl.Datetime:
             return self._epoch(cells)
         cells = text(cells)
@@ -124,7 +125,8 @@ class Times:
             if not example and len(unclear := cells.filter(first != second)):
                 example = f"{unclear[0]!r} could have the day or the month first"
         if example:
-            raise SidecartError(f"the date {example}: give --time-format day-first or month-first")
+            problem = f"the date {example}: give --time-format day-first or month-first"
+            raise Unreadable(problem, {"time_format": "day-first"})
         return True
 
 

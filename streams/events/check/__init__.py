@@ -1,0 +1,1 @@
+"""`sidecart check`: what files are read as, what is wrong with them, and whether there is enough to learn from."""
