@@ -10,9 +10,9 @@ from aiokafka.errors import KafkaError
 from cachetools import TTLCache
 from msgspec.structs import replace
 
-from sidecart.models.shop import Click, Query
 from sidecart.streams.engine.intake import Intake, Request
 from sidecart.streams.engine.lists import NO_MODEL
+from sidecart.streams.engine.queries import cart_query, view_query
 from sidecart.streams.engine.recommendation import Recommendation
 from sidecart.streams.engine.shopper import Shopper
 from sidecart.streams.events import limits
@@ -99,17 +99,12 @@ class Lists:
             if (ts := milliseconds(question.ts)) > now + limits.FUTURE_MS:
                 raise BadEvent("`ts` is more than a day in the future")
             now = ts
-        if latest := shopper.latest():
-            now = max(now, latest.ts)
         # What the model derived from a shopper's orders costs more than a list. It checks that before reusing it.
         shopper.memos = self._memos[user_id] = self._memos.get(user_id, {})
-        visit = shopper.visit(now, self._cart_days)
         if question.cart is None:
-            query = visit.after(Click(now, "view", text_id(question.item_id, "item_id")))
+            query = view_query(shopper, now, text_id(question.item_id, "item_id"), self._cart_days)
         else:
-            cart = tuple(dict.fromkeys(text_id(item_id, "cart") for item_id in question.cart))
-            added = (Click(now, "cart", item_id) for item_id in cart if item_id not in visit.cart)
-            query = Query(cart, replace(visit, moves=(*visit.moves, *added), cart=cart))
+            query = cart_query(shopper, now, (text_id(item_id, "cart") for item_id in question.cart), self._cart_days)
         (made,) = self.maker.answer([Request(user_id, query)])
         assert made, "only a request with no query has no list"
         return made

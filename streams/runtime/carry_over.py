@@ -21,7 +21,7 @@ BATCH = 20_000  # Events in one commit.
 async def older_events(
     settings: Settings, ask: Ask, control: Control, beginnings: Positions, on_progress: Callable[[], None]
 ) -> AsyncGenerator[list[Event], None]:
-    """In batches, the events that another run's state holds and the source topics do not."""
+    """In batches, the events that another run has stored, except those that reading from `beginnings` will bring."""
     if (source := await ask(live_run, settings, control, settings.run or "")) is None:
         return
     with scratch_db(Path(settings.state) / "carried-over") as db:
@@ -32,4 +32,4 @@ async def older_events(
             count += len(batch)
             yield batch
     if count:
-        log.info("carried over %d events that Kafka no longer holds from the run %s", count, source or "without a name")
+        log.info("carried over %d events from the run %s", count, source or "without a name")

@@ -2,8 +2,8 @@
 
 A version holds the positions that went into it, so the store alone decides what has been learned. The shopper state
 here only gives events their context. It is saved after the version, and where it is behind, the learner reads
-those events again without learning from them. Where it is lost, or has events that the model has not (after `train`
-or a rewind), it is built anew from the workers' state.
+those events again without learning from them. It is built anew from the workers' state where it is lost, where it has
+events that the model has not (after `train` or a rewind), and where Kafka has dropped records that it had yet to read.
 """
 
 import asyncio
@@ -106,17 +106,21 @@ class Learner(Session):
             if model_is_abreast and checkpoint.quarantines == self._quarantines:
                 read = await self._resume(checkpoint.read)
         shoppers = table.ShopperTable(db, self.settings.idle_days, await read_erasures(self.settings, self.layout))
-        if read:
+        with_events = event_partitions(self.settings, self.layout)
+        overtaken = {tp: read[tp] for tp in with_events if read.get(tp, beginnings[tp]) < beginnings[tp]}
+        if read and not overtaken:
             catch_up_on_erasures(shoppers, Intake(shoppers.find))
         else:
             rocks.clear(db)
             with scratch_db(scratch) as copy_db:
                 copy = StateCopy(self.settings, copy_db, self.watchdog.beat)
-                await self.ask(copy.fill, await self.ask(live_run, self.settings, control))
+                if not (self.span and self.span.starts):  # A replay of a range learns from that range alone.
+                    await self.ask(copy.fill, await self.ask(live_run, self.settings, control))
                 try:
                     read = await self._in_thread(self._rebuild, shoppers, copy, learned, beginnings)
                 except Superseded:
                     return await self.claim(beginnings)
+            read |= overtaken  # So that what retention took is reported.
             learned = await self._resume(self._releases.bookmark)
         self._shoppers = shoppers
         self._positions = {tp: read.get(tp, first) for tp, first in beginnings.items()}

@@ -57,9 +57,6 @@ class Worker(Session):
         self._commit_due = 0.0
         self._control = ControlFollower(settings, self.ask, lambda: self.layout)
         self._fewest_partitions = 0  # That the output has had.
-        # A replay of a range is meant to lack what came before it.
-        self._wants_history = not (span and span.starts)
-        self._carried_up_to: Positions | None = None
 
     def lane_count(self) -> int:
         lanes, moves = (self.layout[topic].partitions for topic in (self.names.changelog, self.names.moves))
@@ -95,14 +92,15 @@ class Worker(Session):
                 await asyncio.to_thread(rocks.clear, db)
         await self._each_lane(lambda lane: lane.open(self.watchdog.beat))
         control = await self._control.refresh()
+        unfinished = any(lane.carrying_over for lane in self._lanes.values())
         for lane in self._lanes.values():
             if not lane.committed:
-                lane.review, lane.carrying_over = Review(control.quarantines), self._wants_history
+                lane.review, lane.carrying_over = Review(control.quarantines), True
             lane.review = lane.review.under(control.quarantines)
         with_events = event_partitions(self.settings, self.layout)
         for tp, first in beginnings.items():
             lane = self._lanes[tp.partition % lanes]
-            lane.carrying_over |= self._wants_history and tp in with_events and lane.positions.get(tp, first) < first
+            lane.carrying_over |= tp in with_events and lane.positions.get(tp, first) < first
             lane.positions.setdefault(tp, first)
             lane.committed.setdefault(tp, first)
         await self._shopfront.sync()
@@ -113,8 +111,9 @@ class Worker(Session):
             starts = await self.ask(recent_output, self.layout, self.names.output)
             await self._shown.recall(self.settings, starts, lambda user_id: partition_of(user_id, lanes) in self._lanes)
         await self._change_shoppers(lambda lane, intake: catch_up_on_erasures(lane.shoppers, intake))
-        if any(lane.carrying_over for lane in self._lanes.values()):
-            await self._carry_over()
+        # A replay of a range is meant to lack all other events, and leaves them to the workers who take it over.
+        if any(lane.carrying_over for lane in self._lanes.values()) and not (self.span and self.span.starts):
+            await self._carry_over(everything=unfinished and not self.span)
         log.info("serving lanes %s of %d with model %s", sorted(self._lanes), lanes, self._lists.version)
         return {tp: self._lanes[tp.partition % lanes].positions[tp] for tp in beginnings}, self.span_ends(beginnings)
 
@@ -161,15 +160,6 @@ class Worker(Session):
     async def drained(self) -> bool:
         """The moves that the last events caused must have arrived too."""
         async with self.turn:
-            carried_up_to, self._carried_up_to = self._carried_up_to, None
-            if carried_up_to and carried_up_to != await self.ask(positions.beginnings, carried_up_to):
-                # Kafka has dropped more records since, perhaps before they were read.
-                for lane in self._lanes.values():
-                    lane.carrying_over = True
-                await self.commit()
-                await self._carry_over()
-                self._carried_up_to = None
-                return False
             if any(lane.review.under_way or lane.shoppers.changed for lane in self._lanes.values()):
                 return False
             committed = self.committed()
@@ -209,8 +199,8 @@ class Worker(Session):
         if any(lane.review.under_way for lane in self._lanes.values()):
             await self._change_shoppers(advance)
 
-    async def _carry_over(self) -> None:
-        """Take from the live run's state the events that the source topics no longer hold."""
+    async def _carry_over(self, everything: bool) -> None:
+        """Take events from the live run's state: `everything`, or those that the source topics no longer hold."""
 
         def take_in(lane: Lane, intake: Intake) -> None:
             for event in events if lane.carrying_over else ():
@@ -218,7 +208,9 @@ class Worker(Session):
                     with suppress(BadEvent):
                         intake.apply(event)
 
-        beginnings = await self.ask(positions.beginnings, event_partitions(self.settings, self.layout))
+        beginnings = await self.ask(
+            positions.beginnings, [] if everything else event_partitions(self.settings, self.layout)
+        )
         batches = older_events(self.settings, self.ask, self._control.latest, beginnings, self.watchdog.beat)
         async with aclosing(batches):
             async for events in batches:  # noqa: B007 - `take_in` reads it.
@@ -226,7 +218,6 @@ class Worker(Session):
                 await self.commit()
         for lane in self._lanes.values():
             lane.carrying_over = False
-        self._carried_up_to = beginnings
 
     def _save_items_and_rules(self) -> None:
         if 0 in self._lanes and not self.span:

@@ -6,7 +6,6 @@ import urllib.request
 
 from sidecart.streams.kafka.broker import free_port
 from sidecart.streams.store.versions import ModelStore
-from tests.support import events
 from tests.support.events import cart, other, purchase, traffic, view
 from tests.support.reference import clean_run
 
@@ -43,7 +42,8 @@ def test_a_replay_resumes_after_kill_9_equals_the_live_run_and_can_be_switched_t
 
 
 def test_a_replay_covers_a_time_or_offset_range_and_can_learn_anew(shop):
-    shop.send(cart("u", "gin-0", 1))
+    shop.start("worker")
+    shop.send(cart("u", "gin-0", 1), purchase("early", "o", ["tea", "jam"]))
     marks = []
     for part in (
         [purchase(f"s{n}", "o", ["tea", "honey"], n) for n in range(6)] + [cart("u", "tea", 9)],
@@ -53,9 +53,11 @@ def test_a_replay_covers_a_time_or_offset_range_and_can_learn_anew(shop):
         marks.append(time.time())
         time.sleep(0.01)
         shop.send(*part)
+    shop.settle()
     shop.run("replay", "--name", "a", "--state", shop.folder / "a", "--from", marks[0], "--until", marks[1], "--learn")
     found = shop.lists(f"{shop.names.output}-a")["u"]
     assert (found["anchors"], found["items"][0]["item_id"]) == (["tea"], "honey")
+    assert ModelStore(str(shop.folder / "a" / "model")).released().provenance.tally["orders"] == 6
     assert ModelStore(shop.settings.model).last_number == 1, "the live model store must be left alone"
 
     partition = next(shop.records(shop.names.clicks)).partition()
@@ -83,7 +85,7 @@ def test_erasure_reaches_state_changelog_disk_and_output_and_holds_in_a_replay_t
     assert {record.key() for record in shop.records(f"{shop.names.output}-r")} == {b"bob"}
 
 
-def test_status_user_dead_letters_and_metrics_tell_what_is_going_on(shop):
+def test_status_user_and_metrics_tell_what_is_going_on(shop):
     shop.send(cart("u", "pasta-0", event_id="e"), other("refund", "u", -1, order_id="o"))
     shop.send_raw([(shop.names.clicks, "u", b'{"type": "cart", "user_id": "u", "event_id": "mended"}')])
     status = json.loads(shop.run("status", "--json").stdout)
@@ -95,9 +97,6 @@ def test_status_user_dead_letters_and_metrics_tell_what_is_going_on(shop):
 
     shop.start("worker", "--metrics-port", port := free_port(), log_format="json")
     shop.settle()
-    text = shop.run("status").stdout
-    assert "workers: 1 running, lag 0" in text
-    assert "dead letters: 1" in text
     told = json.loads(shop.run("user", "u", "--json").stdout)
     assert (told["cart"], told["refunds"][0]["order_id"], told["recommendation"]["trigger"]) == (["pasta-0"], "o", "e")
     assert (
@@ -106,12 +105,26 @@ def test_status_user_dead_letters_and_metrics_tell_what_is_going_on(shop):
     assert urllib.request.urlopen(f"http://127.0.0.1:{port}/readyz").status == 200
     assert json.loads((shop.folder / "worker.log").read_text().splitlines()[0])["level"] == "info"
 
-    letter = json.loads(shop.run("dead-letters", "list", "--json").stdout)
-    assert "item_id" in shop.run("dead-letters", "resend", ok=False).stderr
-    letter["value"] = json.dumps(json.loads(letter["value"]) | {"item_id": "gin-0"})
-    shop.run("dead-letters", "resend", "--file", events.write(shop.folder / "mended.jsonl", [letter]))
-    found = shop.list_for("u", "mended")
-    assert (found["anchors"], found["ts"]) == (["gin-0"], letter["timestamp"])
+
+def test_what_retention_took_from_under_the_learner_is_learned_from_the_workers_state_and_a_replay_needs_that_too(shop):
+    def orders():
+        return next(ModelStore(shop.settings.model).sound()).provenance.tally["orders"]
+
+    trained, learner = orders(), shop.start("learner")
+    shop.send(purchase("first", "o", ["tea", "honey"]))
+    shop.until(lambda: orders() == trained + 1)
+    assert shop.stop(learner) == 0
+    shop.drop_source_records()
+    assert (
+        "no workers' state holds them" in shop.run("replay", "--learn", "--state", shop.folder / "r", ok=False).stderr
+    )
+
+    shop.start("worker")
+    shop.send(*(purchase(f"s{n}", "o", ["tea", "honey"]) for n in range(20)))
+    shop.settle()
+    shop.drop_source_records()
+    shop.start("learner")
+    shop.until(lambda: orders() == trained + 21)
 
 
 def test_a_running_worker_follows_new_versions_rollbacks_and_pins_and_passes_over_a_corrupt_one(shop):

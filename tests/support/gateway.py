@@ -26,10 +26,11 @@ def shown(listed):
 
 
 class Gateway:
-    def __init__(self, shop, state="gateway", key=KEY, **settings):
+    def __init__(self, shop, state="gateway", key=KEY, started=True, **settings):
         self.shop, self.state, self.key, self.port = shop, state, key, free_port()
         self.url, self._settings = f"http://127.0.0.1:{self.port}", {"gateway_key": key or "", **settings}
-        self.start()
+        if started:
+            self.start()
 
     def start(self):
         self.child = self.shop.start("gateway", "--port", self.port, state=self.state, **self._settings)

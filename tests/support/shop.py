@@ -11,11 +11,12 @@ import uuid
 from contextlib import closing
 
 import confluent_kafka
+import kafka
 from confluent_kafka import OFFSET_BEGINNING, KafkaError, TopicPartition
 
 from sidecart.streams.demo.processes import COMMAND, Child
 from sidecart.streams.engine import codec
-from sidecart.streams.kafka import topics
+from sidecart.streams.kafka import positions, topics
 from sidecart.streams.kafka.broker import free_port
 from sidecart.streams.kafka.client import administer
 from sidecart.streams.kafka.groups import group_status
@@ -84,6 +85,18 @@ class Shop:
             self.until(lambda: not topics.describe(admin, [topic]))
             topics.ensure(admin, self.settings, [topic])
         self.producer = self.new_producer(partitioner="murmur2_random")
+
+    def drop_source_records(self):
+        """What Kafka's retention does after a week."""
+        with self.admin() as admin:
+            names = [self.names.clicks, self.names.purchases]
+            ends = positions.ends(admin, topics.partitions_of(topics.describe(admin, names), names))
+            admin.delete_records({kafka.TopicPartition(*tp): end for tp, end in ends.items()})
+
+    def grow(self, topic, partitions):
+        with self.admin() as admin:
+            admin.create_partitions({topic: partitions})
+            self.until(lambda: topics.describe(admin, [topic])[topic].partitions == partitions)
 
     def start(self, command, *arguments, state=None, fault=None, **settings):
         state = state or command
