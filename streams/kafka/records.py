@@ -103,9 +103,7 @@ def _parse(record: Record, settings: Settings, on_fault: OnFault | None = None) 
     return parse(record.value, settings.input, time.time_ns() // 1_000_000, None, on_fault)
 
 
-def dead_letter(
-    record: Record, reason: str, max_bytes: int = 1 << 20
-) -> tuple[bytes | None, bytes, list[tuple[str, bytes]]]:
+def dead_letter(record: Record, reason: str, max_bytes: int) -> tuple[bytes | None, bytes, list[tuple[str, bytes]]]:
     """The key, value and headers. The record's own bytes stay as they are, so that it can be sent again."""
     value = record.value or b""
     headers = {

@@ -96,4 +96,5 @@ class Sorter:
 
     def _refuse(self, record: Record, reason: str) -> None:
         monitoring.DEAD_LETTERS.inc()
-        self._lane.outbox.put(self._names.dead_letters, 0, *dead_letter(record, reason))
+        outbox, topic = self._lane.outbox, self._names.dead_letters
+        outbox.put(topic, 0, *dead_letter(record, reason, outbox.layout[topic].max_bytes))
