@@ -17,12 +17,14 @@ from pathlib import Path
 from typing import get_args
 
 import numpy as np
+from msgspec.structs import replace
 
 from sidecart.models.metrics import ndcg
+from sidecart.models.ranking.weights import reset_weights
 from sidecart.models.recommender import Recommender
 from sidecart.models.settings import Signal
 from sidecart.models.shop import Click, Order
-from sidecart.models.trainer import Trainer
+from sidecart.models.trainer import _FIT, Trainer
 from sidecart.streams.evaluation.metrics import estimate
 from sidecart.streams.evaluation.probes import Probe
 from sidecart.streams.evaluation.replay import replay
@@ -82,6 +84,14 @@ class Board:
             print("   ", "; ".join(f"{titles.get(p.item_id, p.item_id)} ({p.reason})".lower() for p in picks))
 
 
+def leave_out(trainer, signal):
+    """Trains a fresh ranker on the samples held, to serve without the signal."""
+    trainer._model.settings = replace(trainer.settings, without=(signal,))
+    reset_weights(trainer._model)
+    trainer._sampler.samples.trained = 0
+    list(trainer._train_ranker(_FIT))
+
+
 def item2vec_seconds(lessons):
     from gensim.models import Word2Vec
 
@@ -112,7 +122,7 @@ def main():
     frozen = board.score("frozen", model)
     board.score("learning", model, Trainer.restore([deepcopy(model)]), frozen)
     for signal in get_args(Signal) if arguments.signals else ():
-        trainer.leave_out((signal,))
+        leave_out(trainer, signal)
         board.score(f"without {signal}", trainer.snapshot(), against=frozen)
     if arguments.item2vec:
         print(f"gensim item2vec: {item2vec_seconds(board.history):.0f} s of CPU")

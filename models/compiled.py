@@ -18,14 +18,10 @@ def cached(**options: Any) -> Callable[[Any], Any]:
 
 # Kernels allocate nothing, so numba's reference counting, which would cost more than they do, is left out.
 _OPTIONS: dict[str, Any] = {"fastmath": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-_INNER: dict[str, Any] = {"no_cpython_wrapper": True}
-kernel: Any = cached(**_OPTIONS)  # Called from Python.
-part: Any = njit(**_OPTIONS, **_INNER)  # Called from kernels only.
-inlined: Any = njit(forceinline=True, **_OPTIONS, **_INNER)
-intrinsic: Any = extending.intrinsic  # Callers pass no typing context, which numba's own annotations miss.
 
-
-@inlined
-def scatter(key: Any) -> Any:
-    """Spreads neighbouring keys over the low 17 bits, which come out the same in 32-bit arithmetic as in 64."""
-    return (key * 0x9E3779B1) >> 15
+# Three decorators. A `kernel` is called from Python. A `jitable` function stays plain Python when it is called from
+# Python, as a test does, and is compiled into any kernel that calls it. An `inlined` one is also copied into its
+# caller.
+kernel: Any = cached(**_OPTIONS)
+jitable: Any = extending.register_jitable(no_cpython_wrapper=True, **_OPTIONS)
+inlined: Any = extending.register_jitable(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)

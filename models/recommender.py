@@ -6,14 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from sidecart.models.counting.shortlists import by_demand
 from sidecart.models.patch import Patch
-from sidecart.models.ranking.lister import Lister
-from sidecart.models.ranking.workspace import REASONS
+from sidecart.models.ranking.explanation import ModelExplanation, explain
+from sidecart.models.ranking.ranker import Ranker
+from sidecart.models.ranking.selection import REASONS
 from sidecart.models.settings import ModelSettings
-from sidecart.models.shop import Pick, Product, Query, Repeats
-from sidecart.models.tables.layout import IDLE_DAYS, ON_SALE
-from sidecart.models.tables.model import Model
+from sidecart.models.shop import DAY_MS, Pick, Product, Query, Repeats
+from sidecart.models.tables.layout import ON_SALE
+from sidecart.models.tables.model import Model, in_current_layout
+from sidecart.models.tables.statistics import by_demand
 from sidecart.models.tables.stock import Stock
 
 MOST_PICKS = 200
@@ -26,24 +27,24 @@ class Recommender:
     def __init__(self) -> None:
         self._model = Model(ModelSettings())
         self._stock = Stock(self._model)
-        self._lister = Lister(self._model, self._stock.stranger)
+        self._ranker = Ranker(self._model, self._stock.stranger)
         # Nodes are this process's own, since the live catalogue is written over them.
         self._shared = [table for table in self._model.tables if table is not self._model.nodes]
-        self._outworn: list[np.ndarray] = []  # Giving their memory back is slow, so it is left to `prepare`.
+        self._replaced: list[np.ndarray] = []  # Giving their memory back is slow, so it is left to `prepare`.
         self._best_sellers: np.ndarray | None = None
 
     def prepare(self, patches: Sequence[Patch]) -> None:
         """Makes `apply` quicker. This alone may run in another thread, though not at the same time as `apply`."""
-        self._outworn.clear()
+        self._replaced.clear()
         for patch in takewhile(lambda patch: not patch.whole, patches):
             for table in self._shared:
                 table.prepare(patch.tensors)
 
     def apply(self, patch: Patch) -> None:
         """Moves to the next version, given as a whole patch or as the delta from the present one."""
-        model = self._model
+        model, patch = self._model, in_current_layout(patch)
         if patch.restates:
-            self._outworn = [table.rows for table in self._shared]
+            self._replaced = [table.rows for table in self._shared]
             for table in self._shared:
                 table.load(patch.tensors, whole=True)
         elif patch.whole:
@@ -51,11 +52,12 @@ class Recommender:
             model.nodes.detach()
             self._stock.rename(range(len(model.names.names)))
             self._stock.impose(np.arange(len(model.nodes)))
-            self._lister.forget_digests()
+            self._ranker.forget_users()
         else:
             self._apply_delta(patch)
         self._best_sellers = None
-        self._lister.configure()
+        self._ranker.load_weights()
+        self._ranker.follow()
 
     def _apply_delta(self, patch: Patch) -> None:
         model, tensors = self._model, patch.tensors
@@ -66,9 +68,9 @@ class Recommender:
         if (
             len(model.encoder.written(tensors))
             or (model.vectors.written(tensors) < size).any()
-            or any((before[field] != after[field]).any() for field in ("kind", "brand"))
+            or any((before[field] != after[field]).any() for field in ("category", "brand"))
         ):
-            self._lister.forget_digests()
+            self._ranker.forget_users()
         self._stock.rename(model.names.written(tensors))
         self._stock.impose(rows)
 
@@ -84,20 +86,29 @@ class Recommender:
         """A list for each query, best first. Scores are shares of their list, so they add up to about 1."""
         if not 1 <= count <= MOST_PICKS:
             raise ValueError(f"a list has from 1 to {MOST_PICKS} items, not {count}")
-        ranked, ends, items = self._lister.rank(queries, count, repeats == "never")
+        ranked, ends, items = self._ranker.rank(queries, count, repeats == "never")
         # In a loop of their own, the waits for these scattered strings overlap.
         names: list[Any] = [*map(self._model.names.names.__getitem__, ranked["row"].tolist())]
         anchors = map([*items, None].__getitem__, ranked["because"].tolist())
         picks = list(map(Pick, names, ranked["score"].tolist(), _REASONS[ranked["reason"]].tolist(), anchors))
         return [picks[start:end] for start, end in pairwise([0, *ends.tolist()])]
 
+    def explain(self, query: Query, item_id: str, count: int = 10, repeats: Repeats = "auto") -> ModelExplanation:
+        """Why the item is where it is in the list that `recommend` gives, or what kept it out."""
+        return explain(self._model, self._ranker, query, item_id, count, repeats == "never")
+
+    @property
+    def now(self) -> int:
+        """Where the learned log ends, in milliseconds since 1970."""
+        shop = self._model.shop.rows[0]
+        return round((shop["origin"] + (shop["now"] or shop["latest_days"].max())) * DAY_MS)
+
     def best_sellers(self) -> Iterator[str]:
         """Every item that may be recommended, those in most demand first."""
         model = self._model
         if self._best_sellers is None:
-            self._best_sellers = by_demand(
-                model.nodes.rows, np.flatnonzero(model.clock - model.nodes.rows["seen"] < IDLE_DAYS)
-            )
+            active = model.nodes.rows["last_seen"] >= model.shop.rows["idle_before"][0]
+            self._best_sellers = by_demand(model.nodes.rows, np.flatnonzero(active))
         rows = self._best_sellers
         for row in rows[model.nodes.rows["status"][rows] == ON_SALE]:
             yield model.names.names[row]
@@ -105,13 +116,13 @@ class Recommender:
     def admit(self, query: Query, item_ids: Sequence[str], repeats: Repeats, substitutes: bool = False) -> list[str]:
         """Those of these items that a list for this query may hold. `substitutes` lets the anchors' families in."""
         facts = self._stock.facts
-        groups = {facts(item).group for item in query.anchors + query.visit.cart}
+        products = {facts(item).product for item in query.anchors + query.visit.cart}
         families = set() if substitutes else {facts(item).family for item in query.anchors} - {0}
         bought = {item for order in query.visit.past.orders for item in order.items} if repeats == "never" else ()
         return [
             item
-            for item, (status, family, group) in zip(item_ids, map(facts, item_ids), strict=True)
-            if status == ON_SALE and group not in groups and family not in families and item not in bought
+            for item, (status, family, product) in zip(item_ids, map(facts, item_ids), strict=True)
+            if status == ON_SALE and product not in products and family not in families and item not in bought
         ]
 
     def product(self, item_id: str) -> Product | None:
@@ -122,7 +133,7 @@ class Recommender:
         node = self._model.nodes.rows[row]
         price = float(str(node["price"])) or None  # By way of text, so that 4.99 comes back as it went in.
         price = self._stock.prices.get(item_id, price)
-        category = tuple(names.names[node["kind"]] or ())
+        category = tuple(names.names[node["category"]] or ())
         return Product(item_id, category=category, price=price, in_stock=bool(node["status"] == ON_SALE))
 
     def poincare(self, item_ids: Sequence[str]) -> np.ndarray:

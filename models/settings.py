@@ -5,6 +5,7 @@ from typing import Literal, get_args
 from msgspec import Struct
 
 MOST_CANDIDATES = 256
+MOST_ATTRIBUTES = 4
 
 # A source of candidates, a family of the ranker's features, or both.
 Signal = Literal["pairs", "kinds", "history", "visit", "trend", "content", "poincare", "graph", "encoder", "ranker"]
@@ -18,11 +19,35 @@ Personal = Literal["none", "projection", "average", "transformer"]
 class ModelSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     candidates: int = 64  # Items that the ranker scores for one list.
     without: tuple[Signal, ...] = ()
-    variety: float = 0.15  # Taken off a score (a natural logarithm) for each item of its kind already in the list.
+    variety: float = 0.15  # Taken off a score (a natural logarithm) for each item of its category already in the list.
     satisfaction: float = 1.0  # How far returns and poor ratings sink an item; 0 ignores them.
     best_rating: float = 5.0  # The top of the scale of `rating` engagements.
     any_purchase: float = 0.05  # What the ranker earns for any item of the order, against 1 for a complement.
+    crowded_at: int = 3  # A category with this many items in a list is marked down six times as much.
 
+    # A complement shares orders with its anchor well above chance, and not only in a few households.
+    complement_lift: float = 2.0
+    complement_shopper_lift: float = 1.3
+    complement_shoppers: float = 10.0
+    # A substitute is viewed with its anchor by this many shoppers, and hardly ever bought with it.
+    substitute_viewers: float = 3.0
+    substitute_viewers_per_order: float = 50.0
+    # A durable good has had this many buyers, of whom no more than this share bought it again.
+    durable_shoppers: float = 20.0
+    durable_repeat_share: float = 0.02
+    # What was just bought is kept out until the wait is within this many standard deviations of the usual one.
+    rebuy_deviations: float = 3.0
+    # An item first sold in the last `rising_days` is sure of a place on an anchor's list once `rising_shoppers` have
+    # bought the two together, if they are at least `rising_share` of its buyers.
+    rising_days: float = 3.0
+    rising_shoppers: float = 3.0
+    rising_share: float = 0.6
+    # One shopper's first `habit_purchases` of an item all count. After that, one a week does.
+    habit_purchases: int = 24
+    # An item with no catalogue entry is no longer listed after so many trading days without a sale or a click.
+    item_idle_days: int = 400
+
+    item_attributes: tuple[str, ...] = ()  # Numeric attributes of items, such as margin, that the ranker may use.
     titles: str = ""  # A sentence-transformers model, by Hugging Face name or folder. Empty: title words only.
     item_features: tuple[ItemFeature, ...] = get_args(ItemFeature)
     user_features: tuple[UserFeature, ...] = get_args(UserFeature)
@@ -39,7 +64,12 @@ class ModelSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     def __post_init__(self) -> None:
         if not 16 <= self.candidates <= MOST_CANDIDATES:
             raise ValueError(f"candidates must be from 16 to {MOST_CANDIDATES}, not {self.candidates}")
-        for name in ("variety", "satisfaction", "any_purchase", "contrastive", "seed"):
+        if len(self.item_attributes) > MOST_ATTRIBUTES:
+            raise ValueError(f"item_attributes takes up to {MOST_ATTRIBUTES} names, not {len(self.item_attributes)}")
+        for name in ("complement_lift", "complement_shopper_lift", "complement_shoppers", "item_idle_days"):
+            if not getattr(self, name) > 0:
+                raise ValueError(f"{name} must be above zero, not {getattr(self, name)}")
+        for name in NUMERIC_SETTINGS:
             if not 0 <= getattr(self, name) < float("inf"):
                 raise ValueError(f"{name} must be zero or more, not {getattr(self, name)}")
         for name, chosen, known in (
@@ -55,3 +85,6 @@ class ModelSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
 
     def uses(self, signal: Signal) -> bool:
         return signal not in self.without
+
+
+NUMERIC_SETTINGS = tuple(name for name, kind in ModelSettings.__annotations__.items() if kind in (int, float))

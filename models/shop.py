@@ -92,6 +92,10 @@ class Visit(Struct, frozen=True, gc=False):
     def latest(self, count: int) -> list[Click]:
         return sorted(self.views[-count:] + self.moves[-count:], key=attrgetter("ts"))[-count:]
 
+    def is_until(self, ts: int) -> bool:
+        """Whether it holds no click or order that is later than this."""
+        return all(log[-1].ts <= ts for log in (self.views, self.moves, self.past.orders) if log)
+
     def after(self, click: Click) -> "Query":
         """The query that a view or a cart would bring, if it came next."""
         if click.kind == "view":

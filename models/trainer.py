@@ -11,22 +11,25 @@ import torch
 from msgspec.structs import replace
 
 from sidecart.models.counting.catalogue import Catalogue
-from sidecart.models.counting.intake import Intake
-from sidecart.models.counting.shortlists import relist
+from sidecart.models.counting.counter import EventCounter
+from sidecart.models.counting.graph import Graph
+from sidecart.models.counting.shortlists import update_shortlists
+from sidecart.models.counting.sweep import sweep
+from sidecart.models.guests import is_shared
 from sidecart.models.learning.baskets import Basket
 from sidecart.models.learning.ranker import Schedule, train_ranker
 from sidecart.models.learning.sampler import Sampler
 from sidecart.models.learning.samples import KEPT
+from sidecart.models.learning.satisfaction import SatisfactionUpdater
 from sidecart.models.learning.spaces import Spaces
-from sidecart.models.learning.verdicts import Verdicts
 from sidecart.models.patch import Patch
-from sidecart.models.ranking.history import pack
-from sidecart.models.ranking.lister import profile_buckets
-from sidecart.models.ranking.signals import prior
-from sidecart.models.settings import ModelSettings, Signal
-from sidecart.models.shop import Click, Lesson, Order, Product, Refund
+from sidecart.models.ranking.encoder import profile_buckets
+from sidecart.models.ranking.weights import reset_weights
+from sidecart.models.settings import ModelSettings
+from sidecart.models.shop import Click, Lesson, Order, Past, Product, Visit
+from sidecart.models.tables.history import NO_ORDERS, OrderRows, order_rows, pack
 from sidecart.models.tables.layout import TOKENS
-from sidecart.models.tables.model import Model, settings_of
+from sidecart.models.tables.model import Model, in_current_layout, settings_of
 
 _FIT, _RETRAIN = Schedule(passes=7, most_steps=5000, rate=6e-3), Schedule(passes=4, most_steps=400, rate=1e-3)
 _WARM_UP = 0.5  # The share of a log that `fit` trains the vectors on, before it begins to take the ranker's samples.
@@ -61,13 +64,14 @@ class Trainer:
         self._model = model = Model(settings or ModelSettings())
         self._device = _device(model.settings.device)
         self._rng = np.random.default_rng(model.settings.seed)
-        self._catalogue = Catalogue(model)
-        self._intake = Intake(model, self._catalogue)
+        self._graph = Graph(model)
+        self._catalogue = Catalogue(self._graph)
+        self._counter = EventCounter(self._graph, self._catalogue)
         self._spaces = Spaces(model, self._catalogue, self._device, self._rng)
-        self._verdicts = Verdicts(model)
+        self._satisfaction = SatisfactionUpdater(model)
+        reset_weights(model)
         self._sampler = Sampler(model, self._rng)
-        model.tables += [*self._catalogue.tables, self._intake.ledger.ring]
-        model.ranker.rows["direct"] = prior(model.settings.without)
+        self._cache_key = object()
         self._described: list[Product] = []
         self._sampler.allowance, self._sampler.per_order = _LIVE_SAMPLES, _LIVE_EACH
         self._published = False
@@ -80,7 +84,7 @@ class Trainer:
     def restore(cls, patches: Iterable[Patch], device: str = "cpu") -> Self:
         """From a whole patch and the deltas after it. The whole patch's tensors are kept, and written to."""
         trainer = None
-        for patch in patches:
+        for patch in map(in_current_layout, patches):
             if patch.whole:
                 trainer = cls(replace(settings_of(patch), device=device))
             if trainer is None:
@@ -89,11 +93,14 @@ class Trainer:
             trainer._model.load(patch)
             trainer._model.settings = settings
             trainer._spaces.load(patch.tensors, patch.whole)
-            trainer._verdicts.state.load(patch.tensors)
+            trainer._satisfaction.state.load(patch.tensors)
         if trainer is None:
             raise ValueError("a trainer can only be restored from a whole patch and its deltas")
         trainer._catalogue.reindex()
-        trainer._intake.ledger.reindex()
+        trainer._graph.clock.reload()
+        for ledger in trainer._counter.ledgers:
+            ledger.reindex()
+        trainer._sampler.load_weights()
         trainer._published = True
         return trainer
 
@@ -109,7 +116,7 @@ class Trainer:
         self._described += products
         self._sampler.allowance = 0
         self.learn(lessons[:warm_up])
-        self._relist()
+        self._update_shortlists()
         progress("training the Poincare vectors, the item graph and the user encoder")
         _finish(self._spaces.fit())
 
@@ -130,78 +137,107 @@ class Trainer:
         progress("training the ranker")
         _finish(self._train_ranker(_FIT))
         progress("finding neighbours")
-        # The catalogue is today's, however long the log.
-        listed = self._catalogue.rows([product.item_id for product in products])
-        model.nodes.rows["seen"][listed], self._catalogue.stale.rows[listed] = model.clock, True
-        self._relist()
+        self._graph.stale.rows[:] = True
+        self._update_shortlists()
         self._spaces.renew(np.arange(len(model.nodes)))
 
     def describe(self, product: Product) -> None:
         self._described.append(product)
 
+    def set_item_vectors(self, item_ids: Sequence[str], vectors: np.ndarray) -> None:
+        """The shop's own vectors, one row for each item and of any one width, such as embeddings of their pictures.
+
+        The item encoder reads them in place of a sentence encoder's, so they place an item that has never sold.
+        """
+        if vectors.ndim != 2 or len(vectors) != len(item_ids) or not np.isfinite(vectors).all():
+            raise ValueError(f"item vectors must be {len(item_ids)} rows of finite numbers, one for each item")
+        if self.settings.titles:
+            raise ValueError("item vectors take the place of the `titles` setting: give one or the other")
+        self._apply_descriptions()
+        self._spaces.vectors.set_own_vectors(np.array(self._catalogue.rows(item_ids), np.intp), vectors)
+
     def restock(self, item_id: str, in_stock: bool | None, price: float | None) -> None:
         """Changes an item's stock, price or both, and keeps the rest of what is known of it."""
-        self._shelve()
+        self._apply_descriptions()
         self._catalogue.restock(item_id, in_stock, price)
 
     def retire(self, item_id: str) -> None:
-        self._shelve()
+        self._apply_descriptions()
         self._catalogue.retire(item_id)
 
-    def _shelve(self) -> None:
+    def _apply_descriptions(self) -> None:
         if self._described:
             self._catalogue.describe(self._described)
-            if self._spaces.chosen:
-                self._spaces.chosen.describe(self._described)
+            if self._spaces.extra:
+                self._spaces.extra.describe(self._described)
             self._described = []
 
     def learn(self, lessons: Iterable[Lesson]) -> None:
-        """Counts events at once. Lists show them after the next `refresh`."""
-        self._shelve()
+        """Counts events at once, in any order.
+
+        One that has been learned is ignored. Lists change at the next `refresh`.
+        """
+        self._apply_descriptions()
         for lesson in lessons:
-            event, user_id, before = lesson.event, lesson.user_id, lesson.before
+            event = lesson.event
             if isinstance(event, Click):
-                if not self._intake.heeds(event, before):
+                if not self._learn_click(lesson.user_id, event, lesson.before):
                     continue
-                if self._sampler.wants(event):
-                    self._intake.flush()
-                    self._sampler.click(user_id, event, before, self._intake.history(before.past))
-                self._intake.click(event, before)
-            elif isinstance(event, Order):
-                if not self._intake.admit(user_id, event, before):
-                    continue
-                self._learn_order(lesson, event)
-            elif isinstance(event, Refund) and not self._intake.admit_refund(user_id, event):
+            elif not self._counter.admit(lesson.user_id, event):
                 continue
-            self._verdicts.add(lesson)
-            if self._spaces.chosen:
-                self._spaces.chosen.add(lesson)
-        self._intake.flush()
+            elif isinstance(event, Order) and event.items:
+                self._learn_order(lesson.user_id, event, lesson.before)
+            self._satisfaction.add(lesson)
+            if self._spaces.extra:
+                self._spaces.extra.add(lesson)
+        self._counter.flush()
 
-    def _learn_order(self, lesson: Lesson, order: Order) -> None:
-        user_id, before = lesson.user_id, lesson.before
-        self._intake.flush()
-        rows = self._catalogue.rows(order.items)
-        history = self._intake.history(before.past)
-        self._sampler.order(user_id, order, rows, before, history)
-        packed = pack(order.ts, rows)
-        self._intake.order(packed, rows, order.prices, history)
+    def has_learned(self, user_id: str, order: Order) -> bool:
+        return self._counter.has_admitted(user_id, order)
+
+    def _learn_click(self, user_id: str, click: Click, before: Visit) -> bool:
+        counted = self._counter.count_click(user_id, click, before)
+        if counted and self._sampler.wants(click) and before.is_until(click.ts):
+            self._sampler.click(user_id, click, before, self._order_rows(before.past))
+        return counted
+
+    def _learn_order(self, user_id: str, order: Order, before: Visit) -> None:
+        rows, others = self._catalogue.rows(order.items), before.past.orders
+        if shared := is_shared(user_id, [other.ts for other in others]):
+            before = Visit(order.ts, Past(memos={}))
+        history = self._order_rows(before.past)
+        # A late order is counted like any other, but makes no sample: its shopper's state already knows what came next.
+        if before.is_until(order.ts):
+            self._sampler.order(user_id, order, rows, before, history)
+        self._catalogue.note_sale(rows, order.prices)
+        if shared:
+            rows = self._counter.count_guest_order(user_id, order, rows, others)
+        else:
+            rows = self._counter.count_order(user_id, order, rows, history)
+        earlier = [packed for packed, other in zip(history.packed, history.orders, strict=True) if other.ts <= order.ts]
         profile = tuple(profile_buckets(before.past.profile)) if before.past.profile else ()
-        self._spaces.baskets.add(Basket(user_id, packed, tuple(history.packed[1 - TOKENS :]), profile))
+        if rows:
+            self._spaces.baskets.add(Basket(user_id, pack(order.ts, rows), tuple(earlier[1 - TOKENS :]), profile))
 
-    def _relist(self) -> np.ndarray:
-        self._shelve()
-        self._verdicts.refresh()
-        stale = self._catalogue.stale
+    def _order_rows(self, past: Past) -> OrderRows:
+        found = order_rows(past.orders, self._model.names, past.memos.get(self._cache_key, NO_ORDERS))
+        past.memos[self._cache_key] = found
+        return found
+
+    def _update_shortlists(self) -> np.ndarray:
+        """Returns the nodes that had changed."""
+        self._apply_descriptions()
+        self._satisfaction.refresh()
+        stale = self._graph.stale
         if len(rows := np.flatnonzero(stale.rows)):
-            relist(self._model, rows)
+            update_shortlists(self._model, rows)
             stale.put(rows, False)
         return rows
 
     @_one_thread()
     def refresh(self) -> None:
         """The fast step, which costs what is new: shortlists, Poincare vectors, and the vectors of new items."""
-        if len(rows := self._relist()):
+        if len(rows := self._update_shortlists()):
             self._spaces.refresh(rows)
         self._sampler.allowance = _LIVE_SAMPLES
 
@@ -221,32 +257,27 @@ class Trainer:
 
     def _retraining(self) -> Iterator[None]:
         yield from self._spaces.retrain()
-        untrained = not self._model.ranker.rows["last"].any()
+        untrained = not self._model.ranker_layers.rows["last"].any()
         yield from self._train_ranker(_FIT._replace(most_steps=_RETRAIN.most_steps) if untrained else _RETRAIN)
-        if len(freed := self._catalogue.sweep(self._intake.counts())):
-            self._sampler.drop(freed)
-            self._spaces.drop(freed)
-            self._verdicts.drop(freed)
+        self._satisfaction.refresh()
+        if len(freed := sweep(self._graph)):
+            self._catalogue.reindex()
+            for holder in (self._sampler, self._spaces, self._satisfaction):
+                holder.drop(freed)
 
     def _train_ranker(self, schedule: Schedule) -> Iterator[None]:
         if self.settings.uses("ranker"):
             yield from train_ranker(self._model, self._sampler.samples, schedule, self._device, self._rng)
-
-    def leave_out(self, signals: tuple[Signal, ...]) -> None:
-        """Trains a fresh ranker on the samples held, to serve without these signals: an ablation for a few seconds."""
-        model = self._model
-        model.settings = replace(model.settings, without=signals)
-        model.ranker.put(0, 0)
-        model.ranker.rows["direct"], self._sampler.samples.trained = prior(signals), 0
-        _finish(self._train_ranker(_FIT))
+            self._sampler.load_weights()
 
     def forget(self, user_id: str) -> None:
-        """Drops a shopper's samples. What they added to shared counts and weights stays."""
+        """Drops a shopper's samples and ledger entries. What they added to shared counts and weights stays."""
+        self._counter.forget(user_id)
         self._sampler.forget(user_id)
         self._spaces.baskets.forget(user_id)
-        self._verdicts.forget(user_id)
-        if self._spaces.chosen:
-            self._spaces.chosen.forget(user_id)
+        self._satisfaction.forget(user_id)
+        if self._spaces.extra:
+            self._spaces.extra.forget(user_id)
 
     def tally(self) -> dict[str, float]:
         """What has been taken in. It does not depend on the order of the events."""
@@ -266,14 +297,14 @@ class Trainer:
         return self._dump(whole=True)
 
     def _dump(self, whole: bool) -> Patch:
-        self._shelve()
-        self._verdicts.refresh()
+        self._apply_descriptions()
+        self._satisfaction.refresh()
         self._spaces.vectors.read_titles()
-        stale = self._catalogue.stale
+        stale = self._graph.stale
         stale.changed |= stale.rows
         self._model.nodes.changed |= stale.rows
         self._published = True
-        tensors = self._spaces.dump(whole) | self._verdicts.state.dump(whole)
+        tensors = self._spaces.dump(whole) | self._satisfaction.state.dump(whole)
         patch = self._model.dump(whole)
         return patch._replace(tensors=patch.tensors | tensors)
 

@@ -1,27 +1,80 @@
-"""The shop's clock, by which counts decay. It follows event time, but stray timestamps can neither race nor stop it."""
+"""The shop's "now", by which counts decay and items fall idle.
 
-from typing import Any
+It is the latest time that CLOCK_QUORUM different shoppers have reached. That follows from the set of events alone, so
+neither their order nor one shopper's wrong dates can move it. Until there are that many shoppers it stands at day 0.
+"""
 
-from sidecart.models.compiled import inlined
+import numpy as np
 
-DAY = 86_400_000
-_QUORUM = 5  # Events in a row, all over a day from the clock, that show that time itself has moved.
-_LONGEST_STEP = 7.0  # Days. A longer silence is a gap in the log, which says nothing against what was learned.
+from sidecart.models.patch import LEARNER_ONLY
+from sidecart.models.shop import DAY_MS
+from sidecart.models.tables.layout import CLOCK_QUORUM
+from sidecart.models.tables.model import Model
+from sidecart.models.tables.records import Records
+
+_LANDMARK_DAYS = 2400  # The landmark moves on in steps of 40 half-lives, long before a float32 would overflow.
 
 
-@inlined
-def tick(shop: Any, ts: int) -> None:
-    ahead = (ts - shop.mark) / DAY
-    if not shop.mark:
-        shop.mark = ts
-    elif abs(ahead) <= 1:
-        shop.dissent = 0
-        shop.clock += max(ahead, 0.0)
-        shop.mark = max(shop.mark, ts)
-    elif shop.dissent + 1 < _QUORUM:
-        shop.dissent += 1
-    else:
-        # Only a jump to new ground counts, so that partitions far apart can't wind the clock on by taking turns.
-        shop.peak = max(shop.peak, shop.mark)
-        shop.clock += min(max((ts - shop.peak) / DAY, 0.0), _LONGEST_STEP)
-        shop.mark, shop.dissent = ts, 0
+class Clock:
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        # By day since 1970: whether it had an order. Idleness is counted in such days, so a gap in the log ages
+        # nothing.
+        self.trading_days = Records(LEARNER_ONLY + "trading_days", np.bool_)
+        self.reload()
+
+    def reload(self) -> None:
+        """To be called once the model has been loaded."""
+        shop = self._model.shop.rows[0]
+        latest = zip(shop["latest_shoppers"].tolist(), shop["latest_days"].tolist(), strict=True)
+        self._latest = {shopper: day for shopper, day in latest if shopper}
+        self._origin, self._moved, self._new_trading_day = float(shop["origin"]), False, False
+        self.seconds = self._in_seconds(shop["now"])  # "Now", since 1970.
+
+    def _in_seconds(self, day: float) -> int:
+        return int((day + self._origin) * DAY_MS / 1000)
+
+    def day_of(self, ts: int) -> float:
+        return ts / DAY_MS - self._origin
+
+    def observe(self, shopper: int, ts: int) -> None:
+        """`shopper` is a hash other than 0. The tables show the change after the next `store`."""
+        latest, day = self._latest, self.day_of(ts)
+        if shopper not in latest and len(latest) == CLOCK_QUORUM:
+            earliest = min(latest, key=latest.__getitem__)
+            if latest[earliest] >= day:
+                return
+            del latest[earliest]
+        if shopper not in latest or latest[shopper] < day:
+            latest[shopper], self._moved = day, True
+
+    def observe_order(self, shopper: int, ts: int) -> None:
+        self.observe(shopper, ts)
+        self.trading_days.grow((date := ts // DAY_MS) + 1)
+        if not self.trading_days.rows[date]:
+            self.trading_days.put(date, True)
+            self._moved = self._new_trading_day = True
+
+    def store(self) -> None:
+        if not self._moved:
+            return
+        shop, count = self._model.shop.rows[0], len(self._latest)
+        shop["latest_shoppers"][:count], shop["latest_days"][:count] = [*self._latest], [*self._latest.values()]
+        before = float(shop["now"])
+        now = shop["now"] = max(before, min(self._latest.values())) if count == CLOCK_QUORUM else before
+        self.seconds = self._in_seconds(now)
+        if (step := (now - shop["landmark"]) // _LANDMARK_DAYS * _LANDMARK_DAYS) > 0:
+            self._move_landmark(step)
+        shop["landmark_decay"] = 2 ** ((shop["landmark"] - now) / 60)
+        if self._new_trading_day or int(now + self._origin) != int(before + self._origin):
+            traded = np.flatnonzero(self.trading_days.rows[: int(now + self._origin) + 1])
+            if len(traded) > (idle_days := self._model.settings.item_idle_days):
+                shop["idle_before"] = traded[-idle_days - 1] - self._origin
+        self._model.shop.changed[0], self._moved, self._new_trading_day = True, False, False
+
+    def _move_landmark(self, days: float) -> None:
+        shop, links, factor = self._model.shop.rows[0], self._model.links, 2 ** (-days / 60)
+        shop["landmark"] += days
+        shop["recent"] *= factor
+        links.changed |= links.rows["recent"] != 0
+        links.rows["recent"] *= factor

@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sidecart.models.compiled import kernel
+from sidecart.models.compiled import inlined, kernel
 from sidecart.models.ranking.encoder import add_orders
-from sidecart.models.ranking.history import HEADER, LENGTH
+from sidecart.models.tables.history import HEADER, LENGTH
 from sidecart.models.tables.layout import TOKENS, WIDTH, Arrays
-from sidecart.models.tables.links import find, fit, is_substitute, kinship
+from sidecart.models.tables.links import link_between
+from sidecart.models.tables.statistics import affinity_of, complement_fit, is_same_family, is_substitute
 
 _KEPT = 200_000
 _WEIGHED = 24  # Lines considered as an anchor's partner.
@@ -52,33 +53,39 @@ def _stream(parts: Sequence[bytes]) -> np.ndarray:
 
 @kernel
 def _draw(model: Arrays, stream: np.ndarray, luck: np.ndarray, pairs: np.ndarray) -> None:
+    """`stream` has two orders for each basket: the one before it, and its own.
+
+    `luck` has three numbers for each draw.
+    """
     at = 0
     for basket in range(len(pairs)):
-        before, order = at, at + HEADER + stream[at + LENGTH]
-        size, at = stream[order + LENGTH], order + HEADER + stream[order + LENGTH]
-        anchors = order if size > 1 else before
-        for draw in range(min(pairs.shape[1], size) * (stream[anchors + LENGTH] > 0)):
-            row = stream[anchors + HEADER + int(luck[basket, draw, 0] * stream[anchors + LENGTH])]
-            anchor, first, chance, total = (
-                model.nodes[row],
-                int(luck[basket, draw, 1] * size),
-                luck[basket, draw, 2],
-                0.0,
-            )
-            for line in range(first, first + min(size, _WEIGHED)):
-                other = stream[order + HEADER + line % size]
-                broad, lift, shopper_lift = kinship(model, row, other, model.nodes[other].kind)
-                alike = model.nodes[other].group == anchor.group or (
-                    anchor.family and model.nodes[other].family == anchor.family
-                )
-                if row and not alike and not is_substitute(model.links[find(model.partners, anchor, other)]):
-                    # A reservoir of one. What is left of the random number serves for the next line.
-                    weight = fit(model.links[broad], lift, shopper_lift) + 0.05
-                    total += weight
-                    if chance * total < weight:
-                        pairs[basket, draw, 0], pairs[basket, draw, 1], chance = row, other, chance * total / weight
-                    else:
-                        chance = (chance * total - weight) / max(total - weight, 1e-9)
+        order = at + HEADER + stream[at + LENGTH]
+        before, at = stream[at + HEADER : order], order + HEADER + stream[order + LENGTH]
+        rows = stream[order + HEADER : at]
+        anchors = rows if len(rows) > 1 else before
+        for draw in range(min(pairs.shape[1], len(rows)) * (len(anchors) > 0)):
+            anchor = anchors[int(luck[basket, draw, 0] * len(anchors))]
+            partner = _draw_partner(model, anchor, rows, int(luck[basket, draw, 1] * len(rows)), luck[basket, draw, 2])
+            pairs[basket, draw, 0], pairs[basket, draw, 1] = anchor * (partner != 0), partner
+
+
+@inlined
+def _draw_partner(model: Arrays, anchor: int, rows: np.ndarray, first: int, chance: float) -> int:
+    """Weighted reservoir sampling of one row. What is left of the random number `chance` serves for the next line."""
+    settings, node, drawn, total = model.settings[0], model.nodes[anchor], 0, 0.0
+    for line in range(first, first + min(len(rows), _WEIGHED)):
+        row = rows[line % len(rows)]
+        item = model.nodes[row]
+        if item.product == node.product or is_same_family(node, item):
+            continue
+        if not is_substitute(settings, link_between(model, anchor, row)):
+            weight = complement_fit(settings, affinity_of(model, anchor, row, item.category)) + 0.05
+            total += weight
+            if chance * total < weight:
+                drawn, chance = row, chance * total / weight
+            else:
+                chance = (chance * total - weight) / max(total - weight, 1e-9)
+    return drawn
 
 
 def draw_pairs(model: Arrays, baskets: Sequence[Basket], each: int, rng: np.random.Generator) -> np.ndarray:

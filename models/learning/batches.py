@@ -7,9 +7,9 @@ import torch
 
 from sidecart.models.counting.catalogue import Catalogue
 from sidecart.models.learning.baskets import Basket, draw_pairs, order_tokens
-from sidecart.models.learning.chosen import Chosen
-from sidecart.models.network.items import ID_BUCKETS, TEXT_WIDTH, TOKEN_BUCKETS, Items
-from sidecart.models.network.joint import Batch, Nodes
+from sidecart.models.learning.extra_embedding import ExtraEmbedding
+from sidecart.models.network.items import ID_BUCKETS, TEXT_WIDTH, TOKEN_BUCKETS, ItemInputs
+from sidecart.models.network.joint import NetworkBatch, Nodes
 from sidecart.models.network.users import Users
 from sidecart.models.tables.layout import PROFILE_BUCKETS
 from sidecart.models.tables.model import Model
@@ -24,9 +24,9 @@ _COLD_SHARE = 0.15  # Of items in training, shown with no id and no neighbours, 
 
 class Batches:
     def __init__(
-        self, model: Model, catalogue: Catalogue, text: Records | None, chosen: Chosen | None, device: torch.device
+        self, model: Model, catalogue: Catalogue, text: Records, extra: ExtraEmbedding | None, device: torch.device
     ) -> None:
-        self.chosen = chosen
+        self.extra = extra
         self.model, self.catalogue, self.text, self.device = model, catalogue, text, device
 
     def tensor(self, array: np.ndarray) -> torch.Tensor:
@@ -34,20 +34,21 @@ class Batches:
             self.device
         )
 
-    def items(self, rows: np.ndarray, cold: np.ndarray | bool = False) -> Items:
+    def items(self, rows: np.ndarray, cold: np.ndarray | bool = False) -> ItemInputs:
         nodes, described = self.model.nodes.rows.take(rows), self.catalogue.descriptions.rows.take(rows)
         uses = self.model.settings.item_features
 
         def buckets(hashes: np.ndarray, count: int, used: bool) -> torch.Tensor:
             return self.tensor(np.where(hashes, 1 + hashes % (count - 1), 0).reshape(len(rows), -1) * used)
 
-        nameless = (described["title"] == 0) & (nodes["kind"] == 0)
+        nameless = (nodes["has_content"] == 0) & (nodes["category"] == 0)
         ids = described["id"] * (nameless | ((nodes["orders"] >= _ID_ORDERS) & np.logical_not(cold)))
         price, rating = nodes["price"] * ("price" in uses), nodes["rating"] * ("rating" in uses)
         numbers = np.column_stack([np.log1p(price) / 2, price > 0, np.log1p(rating), rating > 0])
-        text = self.text.rows[rows] if self.text and "title" in uses else np.zeros((len(rows), TEXT_WIDTH))
-        pretrained = self.chosen.inputs(rows) if self.chosen else np.zeros((len(rows), 0))
-        return Items(
+        text, given = np.zeros((len(rows), TEXT_WIDTH)), (rows < len(self.text)) & ("title" in uses)
+        text[given] = self.text.rows[rows[given]]
+        pretrained = self.extra.inputs(rows) if self.extra else np.zeros((len(rows), 0))
+        return ItemInputs(
             buckets(ids, ID_BUCKETS, "id" in uses),
             buckets(described["category"], TOKEN_BUCKETS, "category" in uses),
             buckets(described["words"], TOKEN_BUCKETS, "title" in uses),
@@ -70,7 +71,7 @@ class Batches:
                 counts[bucket] += 1
         return Users(*map(self.tensor, (*order_tokens(self.model.arrays(), baskets), profile)))
 
-    def batch(self, baskets: Sequence[Basket], rng: np.random.Generator) -> Batch | None:
+    def batch(self, baskets: Sequence[Basket], rng: np.random.Generator) -> NetworkBatch | None:
         """None if the baskets hold no complements."""
         user, anchor, complement = draw_pairs(self.model.arrays(), baskets, _PAIRS_EACH, rng).T
         if not len(user):
@@ -80,7 +81,7 @@ class Batches:
         orders, lines = self.model.nodes.rows["orders"][rows], max(int(self.model.shop.rows["lines"][0]), 1)
         draws = 2 * len(user) * orders / lines + _RANDOM_ITEMS / len(self.model.nodes)
         cold = rng.random(len(rows)) < _COLD_SHARE
-        return Batch(
+        return NetworkBatch(
             self.users(baskets),
             Nodes(self.items(rows, cold), *self.neighbours(np.where(cold, 0, rows))),
             self.tensor(user),

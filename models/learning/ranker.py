@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from sidecart.models.learning.samples import Samples
-from sidecart.models.ranking.signals import feature_mask
-from sidecart.models.tables.layout import FEATURES, HIDDEN, NARROW, RANKER
+from sidecart.models.ranking.weights import feature_weights, store_weights, trained_features
+from sidecart.models.tables.layout import HIDDEN, NARROW, RANKER_LAYERS
 from sidecart.models.tables.model import Model
 
 _BATCH = 128
@@ -26,39 +26,50 @@ class Schedule(NamedTuple):
     rate: float
 
 
-class Ranker(nn.Module):
-    """Trains on standardised features, and stores weights for raw ones, so that serving need not standardise."""
+class TrainableRanker(nn.Module):
+    """The network of ranking/scoring.py. A test holds the two equal.
 
-    def __init__(self, stored: np.ndarray, features: Tensor) -> None:
+    It trains on standardised features, and stores weights for raw ones, so that serving need not standardise.
+    """
+
+    def __init__(self, model: Model, features: Tensor) -> None:
+        """`features` is a sample of what it will see, a row for each candidate."""
         super().__init__()
+        self._weights, layers = feature_weights(model), model.ranker_layers.rows[0]
         self.mean, self.spread = features.mean(0), features.std(0).clamp(min=0.5)
-        first, second, direct, last = (
-            features.new_tensor(stored[name]) for name in ("first", "second", "direct", "last")
+        first, direct, self.low, self.high = (
+            features.new_tensor(self._weights[name].copy()) for name in ("hidden", "direct", "low", "high")
         )
-        self.first, self.second = nn.Linear(FEATURES, HIDDEN), nn.Linear(HIDDEN, NARROW)
+        bias, second, last = (features.new_tensor(layers[name]) for name in ("bias", "second", "last"))
+        self.first, self.second = nn.Linear(len(first), HIDDEN), nn.Linear(HIDDEN, NARROW)
         self.direct, self.last = nn.Parameter(direct * self.spread), nn.Parameter(last)
         self.to(features.device)
         with torch.no_grad():
             if first.any():
-                self.first.weight.copy_(first[:-1].T * self.spread)
-                self.first.bias.copy_(first[-1] + self.mean @ first[:-1])
+                self.first.weight.copy_(first.T * self.spread)
+                self.first.bias.copy_(bias + self.mean @ first)
                 self.second.weight.copy_(second[:-1].T)
                 self.second.bias.copy_(second[-1])
             else:
                 # Nothing is known of a feature that has never varied, so it must not matter when it does.
                 self.first.weight.mul_(features.std(0) > 1e-3)
 
+    def set_range(self, features: Tensor) -> None:
+        self.low, self.high = features.amin(0), features.amax(0)
+
     def forward(self, features: Tensor) -> Tensor:
-        standard = (features - self.mean) / self.spread
-        return standard @ self.direct + self.second(self.first(standard).relu_()).relu_() @ self.last
+        hidden = self.first((features.clamp(self.low, self.high) - self.mean) / self.spread).relu_()
+        return features @ (self.direct / self.spread) + self.second(hidden).relu_() @ self.last
 
     @torch.no_grad()
-    def export(self) -> np.ndarray:
-        stored, first = np.zeros((), RANKER), (self.first.weight / self.spread).T
-        stored["first"] = torch.cat([first, (self.first.bias - self.mean @ first)[None]]).cpu()
-        stored["second"] = torch.cat([self.second.weight.T, self.second.bias[None]]).cpu()
-        stored["direct"], stored["last"] = (self.direct / self.spread).cpu(), self.last.cpu()
-        return stored
+    def export(self) -> tuple[np.ndarray, np.ndarray]:
+        """The features' weights, and the layers."""
+        weights, layers, first = self._weights.copy(), np.zeros((), RANKER_LAYERS), (self.first.weight / self.spread).T
+        weights["hidden"], weights["direct"] = first.cpu(), (self.direct / self.spread).cpu()
+        weights["low"], weights["high"] = self.low.cpu(), self.high.cpu()
+        layers["bias"], layers["last"] = (self.first.bias - self.mean @ first).cpu(), self.last.cpu()
+        layers["second"] = torch.cat([self.second.weight.T, self.second.bias[None]]).cpu()
+        return weights, layers
 
 
 def train_ranker(
@@ -75,7 +86,7 @@ def train_ranker(
     if len(places) < _LEAST_SAMPLES or new <= held:
         return
     samples.trained = int(records["serial"][places[-held - 1]])
-    gains, mask = samples.gains(model, places), torch.tensor(feature_mask(model.settings.without), device=device)
+    gains, mask = samples.gains(model, places), torch.tensor(trained_features(model.settings.without), device=device)
 
     def tensors(numbers: np.ndarray) -> list[Tensor]:
         fields = samples.features[places[numbers]], records["log_weights"][places[numbers]], gains[numbers]
@@ -89,9 +100,10 @@ def train_ranker(
     usable = len(places) - held
     test = tensors(np.arange(usable, len(places)))
     features, log_weights, _ = tensors(rng.integers(usable, size=4 * _BATCH))
+    seen = features[log_weights.isfinite()]
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(int(rng.integers(1 << 31)))
-        ranker = Ranker(model.ranker.rows[0], features[log_weights.isfinite()])
+        ranker = TrainableRanker(model, seen)
     batches = (new - held) / _BATCH
     steps = max(schedule.passes * batches, min(_FEW_PASSES * batches, _FEW_STEPS), 2 * _CHECKS)
     steps = min(math.ceil(steps), schedule.most_steps)
@@ -102,6 +114,7 @@ def train_ranker(
     optimiser = torch.optim.AdamW(groups, weight_decay=_DECAY, fused=True)
     with torch.no_grad():
         best = float(loss(*test))
+    ranker.set_range(seen)
     for step in range(1, steps + 1):
         for group in optimiser.param_groups:
             group["lr"] = schedule.rate * min(10 * step / steps, 1.05 - step / steps)
@@ -116,5 +129,5 @@ def train_ranker(
                 reached = float(loss(*test))
             if reached < best:  # Never true of NaN.
                 best = reached
-                model.ranker.put(0, ranker.export())
+                store_weights(model, *ranker.export())
         yield

@@ -1,15 +1,15 @@
 """The ranker's training samples: a list's candidates with their features as they stood, and what was then bought."""
 
-from typing import NamedTuple
-
 import numpy as np
 
-from sidecart.models.compiled import kernel, part
+from sidecart.models.compiled import inlined, kernel
 from sidecart.models.metrics import ideal_dcg
-from sidecart.models.ranking.workspace import LEADS
-from sidecart.models.tables.layout import FEATURES, Arrays, floats, ints, record
-from sidecart.models.tables.links import COMPLEMENT_LIFT, is_complement, kinship
+from sidecart.models.ranking.ranker import Scored
+from sidecart.models.ranking.scoring import FEATURES
+from sidecart.models.ranking.workspace import ANCHORS
+from sidecart.models.tables.layout import Arrays, floats, ints, record
 from sidecart.models.tables.model import Model
+from sidecart.models.tables.statistics import affinity_of, is_complement, is_same_family
 
 KEPT = 100_000
 _CANDIDATES, _HARD, _LEAST_RANDOM = 40, 14, 8
@@ -20,23 +20,12 @@ _IDEAL = np.array([ideal_dcg(max(hits, 1), 10) for hits in range(11)])  # The be
 SAMPLE = record(
     log_weights=floats(_CANDIDATES),  # Of how many candidates each stands for; -inf for padding.
     rows=ints(_CANDIDATES),
-    leads=ints(LEADS),
+    anchors=ints(ANCHORS),
     bought=ints(_BOUGHT_LINES),  # Candidates or not.
     weight="f4",  # How many lists it stands for.
     user="i8",  # A hash, for erasure.
     serial="i8",  # 0 for an empty place.
 )
-
-
-class Shown(NamedTuple):
-    """A query's candidates."""
-
-    features: np.ndarray
-    scores: np.ndarray
-    rows: np.ndarray
-    leads: np.ndarray
-    user: int
-    weight: float
 
 
 class Samples:
@@ -45,18 +34,18 @@ class Samples:
     def __init__(self, rng: np.random.Generator) -> None:
         self._rng = rng
         self.records = np.zeros(KEPT, SAMPLE)
-        self.features = np.zeros((KEPT, _CANDIDATES, FEATURES), np.float16)
+        self.features = np.zeros((KEPT, _CANDIDATES, len(FEATURES)), np.float16)
         self.count = self.trained = 0  # Serial numbers: the latest, and the latest that the ranker has seen.
 
-    def keep(self, shown: Shown, bought: np.ndarray, serial: int = 0) -> int:
+    def keep(self, scored: Scored, bought: np.ndarray, user: int, weight: float, serial: int = 0) -> int:
         """Keeps what was bought, the candidates that scored best, and a random few to stand for the rest.
 
         Returns the sample's serial number, by which it can be written again when more is bought.
         """
-        hits = (shown.rows[:, None] == bought).any(axis=1)
+        hits = (scored.rows[:, None] == bought).any(axis=1)
         if not (found := int(np.count_nonzero(hits))):
             return serial
-        order = np.argsort(-shown.scores - 1000 * hits, kind="stable")
+        order = np.argsort(-scored.scores - 1000 * hits, kind="stable")
         certain = min(found + _HARD, _CANDIDATES - _LEAST_RANDOM, len(order))
         self._rng.shuffle(order[certain:])
         kept = order[:_CANDIDATES]
@@ -64,14 +53,14 @@ class Samples:
             serial = self.count = self.count + 1
         place = (serial - 1) % KEPT
         self.records[place] = 0
-        self.features[place, : len(kept)] = shown.features[kept]
+        self.features[place, : len(kept)] = scored.features[kept]
         sample = self.records[place]
-        sample["rows"][: len(kept)] = shown.rows[kept]
-        sample["leads"][: len(shown.leads)] = shown.leads
+        sample["rows"][: len(kept)] = scored.rows[kept]
+        sample["anchors"][: len(scored.anchors)] = scored.anchors
         sample["log_weights"][certain:] = np.log(max((len(order) - certain) / (_CANDIDATES - certain), 1))
         sample["log_weights"][len(kept) :] = -np.inf
         sample["bought"][: len(bought)] = bought[:_BOUGHT_LINES]
-        sample["weight"], sample["user"], sample["serial"] = shown.weight, shown.user, serial
+        sample["weight"], sample["user"], sample["serial"] = weight, user, serial
         return serial
 
     def forget(self, user: int) -> None:
@@ -80,7 +69,7 @@ class Samples:
 
     def drop(self, rows: np.ndarray) -> None:
         """Strikes out rows that are about to mean other items."""
-        for field in ("rows", "leads", "bought"):
+        for field in ("rows", "anchors", "bought"):
             values = self.records[: self.count][field]
             values[np.isin(values, rows)] = 0
 
@@ -96,13 +85,12 @@ class Samples:
         return gains
 
 
-@part
-def judge(model: Arrays, lead: int, row: int) -> tuple[bool, bool]:
+@inlined
+def relation(model: Arrays, anchor: int, row: int) -> tuple[bool, bool]:
     """Whether an item is a complement of an anchor; and whether it is at least bought with it well above chance."""
-    anchor = model.nodes[lead]
-    broad, lift, shopper_lift = kinship(model, lead, row, model.nodes[row].kind)
-    apart = not anchor.family or anchor.family != model.nodes[row].family
-    return apart and is_complement(model.links[broad], lift, shopper_lift), apart and lift >= COMPLEMENT_LIFT
+    settings, item = model.settings[0], model.nodes[row]
+    affinity, apart = affinity_of(model, anchor, row, item.category), not is_same_family(model.nodes[anchor], item)
+    return apart and is_complement(settings, affinity), apart and affinity.lift >= settings.complement_lift
 
 
 @kernel
@@ -114,10 +102,10 @@ def _gains(model: Arrays, samples: np.ndarray, places: np.ndarray, any_purchase:
             if not row:
                 continue
             fits = related = False
-            for lead in sample.leads:
-                if lead:
-                    verdicts = judge(model, lead, row)
-                    fits, related = fits or verdicts[0], related or verdicts[1]
+            for anchor in sample.anchors:
+                if anchor:
+                    fits_anchor, above_chance = relation(model, anchor, row)
+                    fits, related = fits or fits_anchor, related or above_chance
             lines, complements = lines + 1, complements + fits
             for at in range(_CANDIDATES):
                 if sample.rows[at] == row:

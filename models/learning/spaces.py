@@ -7,17 +7,17 @@ import numpy as np
 import torch
 
 from sidecart.models.counting.catalogue import Catalogue
-from sidecart.models.counting.shortlists import by_demand
 from sidecart.models.embeddings.poincare import PoincareSettings, PoincareTrainer
 from sidecart.models.embeddings.spaces import BALL, FLAT
 from sidecart.models.learning.baskets import Basket, Baskets, draw_pairs
-from sidecart.models.learning.chosen import Chosen
-from sidecart.models.learning.nearby import Nearby
+from sidecart.models.learning.extra_embedding import ExtraEmbedding
+from sidecart.models.learning.neighbour_lists import NeighbourLists
 from sidecart.models.learning.vectors import BATCH, VectorLearner
 from sidecart.models.tables.groups import Namespace
 from sidecart.models.tables.layout import ON_SALE, POINCARE_WIDTH, SOLD_OUT
 from sidecart.models.tables.model import Model
 from sidecart.models.tables.records import Tensors
+from sidecart.models.tables.statistics import by_demand
 
 # A refresh and a retraining do at most this much, however large the catalogue or the backlog.
 _REFRESH_BASKETS, _REFRESH_SEARCHES = 1000, 128
@@ -35,13 +35,16 @@ class Spaces:
         self.model, self.catalogue, self._rng = model, catalogue, rng
         settings = model.settings
         self.baskets = Baskets()
-        self.chosen = Chosen(model, catalogue) if settings.embedding else None
-        self.vectors = VectorLearner(model, catalogue, self.chosen, device)
+        self.extra = ExtraEmbedding(model, catalogue) if settings.embedding else None
+        self.vectors = VectorLearner(model, catalogue, self.extra, device)
         self._poincare = PoincareTrainer(
             PoincareSettings(dimensions=POINCARE_WIDTH, epochs=8, burn_in=1, update_epochs=2, seed=settings.seed)
         )
         self._poincare_state = Namespace("poincare", self._poincare)
-        self._by_poincare, self._by_graph = Nearby(model, "poincare", BALL), Nearby(model, "graph", FLAT)
+        self._by_poincare, self._by_graph = (
+            NeighbourLists(model, "poincare", BALL),
+            NeighbourLists(model, "graph", FLAT),
+        )
         self._uses_network = settings.uses("graph") or settings.uses("encoder")
 
     @property
@@ -56,7 +59,7 @@ class Spaces:
 
         There is one Poincare model. If the extra embedding is one, it supplies the table and no other is trained.
         """
-        table, extra, settings = self.model.poincare, self.chosen, self.model.settings
+        table, extra, settings = self.model.poincare, self.extra, self.model.settings
         moved = (extra.fit() if fitting else extra.refresh()) if extra else np.zeros(0, np.int32)
         if not settings.uses("poincare"):
             return moved[:0]
@@ -73,8 +76,8 @@ class Spaces:
         self._by_poincare.search(poincare, poincare, rows)
         if self.model.settings.uses("graph"):
             self._by_graph.search(vectors["target"], vectors["source"], rows)
-        if self.chosen:
-            self.chosen.search(rows)
+        if self.extra:
+            self.extra.search(rows)
 
     def _encode(self, rows: np.ndarray) -> None:
         self.vectors.encode(rows)
@@ -152,8 +155,9 @@ class Spaces:
     def drop(self, rows: np.ndarray) -> None:
         """These rows are about to mean other items."""
         self.baskets.drop(rows)
-        if self.chosen:
-            self.chosen.drop(rows)
+        self.vectors.text.put(rows[rows < len(self.vectors.text)], 0)
+        if self.extra:
+            self.extra.drop(rows)
         self.reindex()
 
     def reindex(self) -> None:
@@ -161,11 +165,11 @@ class Spaces:
         self._by_graph.reset()
 
     def dump(self, whole: bool) -> Tensors:
-        chosen = self.chosen.state.dump(whole) if self.chosen else {}
-        return chosen | self.vectors.dump(whole) | self._poincare_state.dump(whole)
+        extra = self.extra.state.dump(whole) if self.extra else {}
+        return extra | self.vectors.dump(whole) | self._poincare_state.dump(whole)
 
     def load(self, tensors: Tensors, whole: bool) -> None:
         self.vectors.load(tensors, whole)
-        if self.chosen:
-            self.chosen.state.load(tensors)
+        if self.extra:
+            self.extra.state.load(tensors)
         self._poincare_state.load(tensors)

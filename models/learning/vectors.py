@@ -9,10 +9,10 @@ import torch
 from sidecart.models.counting.catalogue import Catalogue
 from sidecart.models.learning.baskets import Basket
 from sidecart.models.learning.batches import Batches
-from sidecart.models.learning.chosen import Chosen
+from sidecart.models.learning.extra_embedding import ExtraEmbedding
 from sidecart.models.network.items import TEXT_WIDTH
-from sidecart.models.network.joint import Batch, Network
-from sidecart.models.network.titles import TitleReader
+from sidecart.models.network.joint import Network, NetworkBatch
+from sidecart.models.network.titles import TitleReader, project
 from sidecart.models.patch import LEARNER_ONLY
 from sidecart.models.tables.model import Model
 from sidecart.models.tables.records import Records, Tensors
@@ -25,26 +25,31 @@ _PREFIX = LEARNER_ONLY + "network/"
 
 
 class VectorLearner:
-    def __init__(self, model: Model, catalogue: Catalogue, chosen: Chosen | None, device: torch.device) -> None:
+    def __init__(self, model: Model, catalogue: Catalogue, extra: ExtraEmbedding | None, device: torch.device) -> None:
         self.model, self.catalogue, self.device = model, catalogue, device
-        self._text = Records(LEARNER_ONLY + "text", np.float16, (TEXT_WIDTH,)) if model.settings.titles else None
-        if self._text:
-            model.by_node.append(self._text)
-            model.tables.append(self._text)
+        # What the sentence encoder read in each title, or the shop's own vector. It grows only as far as it is written.
+        self.text = Records(LEARNER_ONLY + "text", np.float16, (TEXT_WIDTH,))
+        model.tables.append(self.text)
         self._titles = TitleReader(model.settings.titles, str(device)) if model.settings.titles else None
-        self.batches = Batches(model, catalogue, self._text, chosen, device)
+        self.batches = Batches(model, catalogue, self.text, extra, device)
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(model.settings.seed)
-            self.network = Network(model.settings, chosen.input_width if chosen else 0).to(device)
+            self.network = Network(model.settings, extra.input_width if extra else 0).to(device)
         self._draft = copy.deepcopy(self.network)  # Versions go out during training, and must not see it half done.
         self._optimisers: list[torch.optim.Optimizer] = []
         self._published: Tensors = {}  # The weights as they last left in a patch,
         self._moved = True  # and whether they may differ now.
 
     def read_titles(self) -> None:
-        if self._titles and self._text and (titles := self.catalogue.titles):
-            self._text.put(np.array(list(titles)), self._titles.read(list(titles.values())))
+        if self._titles and (titles := self.catalogue.titles):
+            self.text.upsert(np.array(list(titles)), self._titles.read(list(titles.values())))
             titles.clear()
+
+    def set_own_vectors(self, rows: np.ndarray, vectors: np.ndarray) -> None:
+        self.text.upsert(rows, project(vectors))
+        self.model.nodes.put(rows, 1, "has_content")
+        self.catalogue.descriptions.put(rows, 0, "encoded")
+        self.catalogue.stale.rows[rows] = True
 
     @torch.no_grad()
     def encode(self, rows: np.ndarray) -> None:
@@ -100,7 +105,7 @@ class VectorLearner:
         return False
 
     @torch.no_grad()
-    def _loss(self, test: Batch | None) -> float:
+    def _loss(self, test: NetworkBatch | None) -> float:
         return float(self._draft.rank_loss(test)[0]) if test else 0.0
 
     def dump(self, whole: bool) -> Tensors:

@@ -12,7 +12,7 @@ ID_BUCKETS, TOKEN_BUCKETS = 1 << 16, 1 << 15
 NUMBERS, TEXT_WIDTH = 4, 64
 
 
-class Items(NamedTuple):
+class ItemInputs(NamedTuple):
     """A batch of descriptions. Hashes are bucket numbers, and 0 is absent."""
 
     id: Tensor  # (n, 1)
@@ -21,7 +21,7 @@ class Items(NamedTuple):
     brand: Tensor  # (n, 1)
     numbers: Tensor  # (n, NUMBERS): price and rating, each with whether it is known.
     text: Tensor  # (n, TEXT_WIDTH): the sentence encoder's reading of the title, or zeros.
-    pretrained: Tensor  # (n, any width): the chosen embedding's vector, if there is one.
+    pretrained: Tensor  # (n, any width): the extra embedding's vector, if there is one.
 
 
 class ItemEncoder(nn.Module):
@@ -34,7 +34,7 @@ class ItemEncoder(nn.Module):
         self.hidden = nn.Linear(4 * WIDTH + NUMBERS + TEXT_WIDTH + pretrained, 3 * WIDTH)
         self.out = nn.Linear(3 * WIDTH, WIDTH)
 
-    def forward(self, items: Items) -> Tensor:
+    def forward(self, items: ItemInputs) -> Tensor:
         bags = [
             functional.embedding_bag(buckets, table, mode="mean", padding_idx=0, sparse=True)
             for buckets, table in (

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from sidecart.models.network.items import GraphAttention, ItemEncoder, Items
+from sidecart.models.network.items import GraphAttention, ItemEncoder, ItemInputs
 from sidecart.models.network.users import UserEncoder, Users, augment
 from sidecart.models.settings import ModelSettings
 
@@ -24,12 +24,12 @@ _CONTRASTED = 48  # Histories in a batch.
 
 
 class Nodes(NamedTuple):
-    items: Items
+    items: ItemInputs
     neighbours: Tensor  # (n, k, WIDTH): their encodings as last stored, so that a step costs only its own items.
     linked: Tensor  # (n, k)
 
 
-class Batch(NamedTuple):
+class NetworkBatch(NamedTuple):
     users: Users
     nodes: Nodes  # Distinct. The rest are places in it.
     user: Tensor  # (pairs,)
@@ -45,7 +45,7 @@ class Network(nn.Module):
         self.items, self.graph, self.users = ItemEncoder(pretrained), GraphAttention(), UserEncoder(settings)
         self.contrastive = settings.contrastive if settings.personal == "transformer" else 0.0
 
-    def rank_loss(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
+    def rank_loss(self, batch: NetworkBatch) -> tuple[Tensor, Tensor, Tensor]:
         """With the source and target vectors that it came from."""
         source, target = self.graph(self.items(batch.nodes.items), batch.nodes.neighbours, batch.nodes.linked)
         emphasis, taste = (vector[batch.user] for vector in self.users(batch.users))
@@ -55,7 +55,7 @@ class Network(nn.Module):
         scores = torch.addmm(-batch.log_odds, query, torch.cat([target, target**2], dim=1).T)
         return functional.cross_entropy(scores, batch.complement), source, target
 
-    def loss(self, batch: Batch, rng: np.random.Generator) -> Tensor:
+    def loss(self, batch: NetworkBatch, rng: np.random.Generator) -> Tensor:
         loss, source, target = self.rank_loss(batch)
         for others, sign in ((batch.complement, 1), (batch.random, -1)):
             distance = ((source[batch.anchor] - target[others]) ** 2).sum(1)

@@ -14,10 +14,13 @@ class TitleReader:
         self._encoder = SentenceTransformer(name, device=device)
 
     def read(self, titles: list[str]) -> np.ndarray:
-        """(n, TEXT_WIDTH). A fixed random projection keeps distances, and keeps a large catalogue small."""
+        """(n, TEXT_WIDTH)"""
         distinct, places = np.unique(np.array(titles, object), return_inverse=True)
-        vectors = self._encoder.encode(
-            distinct.tolist(), batch_size=128, normalize_embeddings=True, show_progress_bar=False
-        )
-        projection = np.random.RandomState(0).standard_normal((vectors.shape[1], TEXT_WIDTH))
-        return (vectors @ projection * (distinct != "")[:, None] / 2)[places]
+        vectors = self._encoder.encode(distinct.tolist(), batch_size=128, show_progress_bar=False)
+        return project(vectors * (distinct != "")[:, None])[places]
+
+
+def project(vectors: np.ndarray) -> np.ndarray:
+    """Directions in TEXT_WIDTH dimensions. A fixed random projection keeps distances, and keeps a catalogue small."""
+    directions = vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12)
+    return directions @ np.random.RandomState(0).standard_normal((vectors.shape[1], TEXT_WIDTH)) / 2

@@ -1,100 +1,125 @@
 """The user encoder's forward pass, for serving. network/users.py trains it, and a test holds the two equal."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from sidecart.models.compiled import part
-from sidecart.models.ranking.history import HEADER, LENGTH
-from sidecart.models.simd.dense import dense_rows
-from sidecart.models.simd.lanes import LANES, exp, highest, ranks, spread, total, where
-from sidecart.models.simd.memory import dot, load, mix, prefetch, store, take
-from sidecart.models.tables.layout import HEADS, TOKENS, VECTORS, WIDTH
+from sidecart.models.arithmetic import dot
+from sidecart.models.compiled import inlined, jitable
+from sidecart.models.intrinsics import dense, prefetch
+from sidecart.models.shop import Scalar
+from sidecart.models.tables.facts import key
+from sidecart.models.tables.history import HEADER, LENGTH
+from sidecart.models.tables.layout import HEADS, PROFILE_BUCKETS, TOKENS, WIDTH, floats, record
 
 ORDER_LINES = 24  # An order's token is the mean of this many of its items.
-_CONTENT = VECTORS.fields["content"][1]  # type: ignore[index]
+PROFILE_FIELDS = 8
 _SPAN = WIDTH // HEADS
-assert TOKENS == _SPAN == LANES
+_LINEAR, _RELU = -1e30, 0.0  # The floor of a layer's output.
+
+ACTIVATIONS = record(
+    tokens=floats(TOKENS, WIDTH),
+    normed=floats(TOKENS, WIDTH),
+    projected=floats(TOKENS, 3 * WIDTH),  # Queries, keys and values.
+    mixed=floats(TOKENS, WIDTH),
+    wide=floats(TOKENS, 2 * WIDTH),
+    attention=floats(TOKENS),
+)
 
 
-@part
-def _norm(work: Any, length: int) -> None:
-    for token in range(length):
-        scale = 1 / math.sqrt(dot(work.tokens, token, work.tokens, token) / WIDTH + 1e-5)
-        for k in range(0, WIDTH, LANES):
-            store(work.normed, token, k, scale * load(work.tokens, token, k))
+def profile_buckets(profile: Mapping[str, Scalar]) -> list[int]:
+    """Numbers are put in bands about 40% wide, so that near values share a vector."""
+
+    def band(value: Scalar) -> Scalar:
+        if isinstance(value, int | float) and 16 < abs(value) < math.inf:
+            return f"{value > 0}{round(2 * math.log2(abs(value)))}"
+        return round(value, 1) if isinstance(value, float) else value
+
+    fields = sorted(name for name, value in profile.items() if value is not None)[:PROFILE_FIELDS]
+    return [key(name, str(band(profile[name]))) % PROFILE_BUCKETS for name in fields]
 
 
-@part
-def _attend(work: Any, length: int) -> None:
-    for token in range(TOKENS):
-        for k in range(WIDTH):
-            work.keys[k, token] = work.projected[token, WIDTH + k] if token < length else 0
-    for head in range(0, WIDTH, _SPAN):
-        for token in range(length):
-            matches = spread(0)
-            for k in range(head, head + _SPAN):
-                matches += work.projected[token, k] * load(work.keys, k, 0)
-            matches = where(ranks() < length, matches * _SPAN**-0.5, -1e30)
-            odds = exp(matches - highest(matches))
-            work.attention[token] = odds / total(odds)
-        for token in range(length):
-            mixed = spread(0)
-            for other in range(length):
-                mixed += work.attention[token, other] * load(work.projected, other, 2 * WIDTH + head)
-            store(work.mixed, token, head, mixed)
-
-
-@part
-def _add(work: Any, length: int) -> None:
-    for token in range(length):
-        mix(work.tokens, token, work.normed, token, 1, 1)
-
-
-@part
+@jitable
 def add_orders(vectors: np.ndarray, past: np.ndarray, orders: int, tokens: np.ndarray) -> int:
     """Adds the nth latest of the stream's first `orders` orders to token n. Returns where they end."""
     at = 0
     for back in range(orders, 0, -1):
-        lines = min(past[at + LENGTH], ORDER_LINES)
-        for position in range(at + HEADER, at + HEADER + lines * (back < TOKENS)):
-            prefetch(vectors, past[position], _CONTENT, 4 * WIDTH)
-        for position in range(at + HEADER, at + HEADER + lines * (back < TOKENS)):
-            for k in range(0, WIDTH, LANES):
-                store(tokens, back, k, load(tokens, back, k) + take(vectors[past[position]].content, k) * (1 / lines))
+        if back < TOKENS:
+            rows = past[at + HEADER : at + HEADER + min(past[at + LENGTH], ORDER_LINES)]
+            for row in rows:
+                prefetch(vectors, row)
+            for row in rows:
+                _add(tokens[back], vectors[row].content, 1 / len(rows))
         at += HEADER + past[at + LENGTH]
     return at
 
 
-@part
-def encode(weights: Any, vectors: np.ndarray, work: Any, past: np.ndarray, profile: np.ndarray, shopper: Any) -> None:
-    """Fills in the shopper's `emphasis` and `taste`."""
-    orders = int(shopper.orders)
-    length = min(orders + 1, TOKENS) if weights.reads_orders else 1
+@jitable
+def encode_user(weights: Any, vectors: np.ndarray, x: Any, past: np.ndarray, profile: np.ndarray, shopper: Any) -> None:
+    """Fills in the shopper's `emphasis` and `taste`. `x` is an ACTIVATIONS record."""
+    length = min(int(shopper.orders) + 1, TOKENS) if weights.reads_orders else 1
     for token in range(TOKENS):
         for k in range(WIDTH):
-            work.tokens[token, k] = weights.positions[token, k]
+            x.tokens[token, k] = weights.positions[token, k]
     for bucket in profile:
-        for k in range(WIDTH):
-            work.tokens[0, k] += weights.profile[bucket, k]
+        _add(x.tokens[0], weights.profile[bucket], 1.0)
     if weights.reads_orders:
-        add_orders(vectors, past, orders, work.tokens[:])
-
+        add_orders(vectors, past, int(shopper.orders), x.tokens[:])
     if weights.attends:
-        _norm(work, length)
-        dense_rows(work.normed, weights.attention, work.projected, length, False)
-        _attend(work, length)
-        dense_rows(work.mixed, weights.merge, work.normed, length, False)
-        _add(work, length)
-        _norm(work, length)
-        dense_rows(work.normed, weights.widen, work.wide, length, True)
-        dense_rows(work.wide, weights.narrow, work.normed, length, False)
-        _add(work, length)
+        _normalise(x, length)
+        dense(x.normed, weights.attention, x.projected, length, _LINEAR)
+        _attend(x, length)
+        dense(x.mixed, weights.merge, x.normed, length, _LINEAR)
+        _add_residual(x, length)
+        _normalise(x, length)
+        dense(x.normed, weights.widen, x.wide, length, _RELU)
+        dense(x.wide, weights.narrow, x.normed, length, _LINEAR)
+        _add_residual(x, length)
     for token in range(1, length):
-        for k in range(WIDTH):
-            work.tokens[0, k] += work.tokens[token, k]
-    _norm(work, np.int64(1))
-    dense_rows(work.normed, weights.head, work.wide, 1, False)
+        _add(x.tokens[0], x.tokens[token], 1.0)
+    _normalise(x, np.int64(1))
+    dense(x.normed, weights.head, x.wide, 1, _LINEAR)
     for k in range(WIDTH):
-        shopper.emphasis[k], shopper.taste[k] = (1 + work.wide[0, k]) ** 2, work.wide[0, WIDTH + k]
+        shopper.emphasis[k], shopper.taste[k] = (1 + x.wide[0, k]) ** 2, x.wide[0, WIDTH + k]
+
+
+@inlined
+def _add(total: np.ndarray, vector: np.ndarray, scale: float) -> None:
+    for k in range(len(total)):
+        total[k] += np.float32(scale) * vector[k]
+
+
+@jitable
+def _add_residual(x: Any, length: int) -> None:
+    for token in range(length):
+        _add(x.tokens[token], x.normed[token], 1.0)
+
+
+@jitable
+def _normalise(x: Any, length: int) -> None:
+    """RMS normalisation."""
+    for token in range(length):
+        scale = np.float32(1 / math.sqrt(dot(x.tokens[token], x.tokens[token]) / WIDTH + 1e-5))
+        for k in range(WIDTH):
+            x.normed[token, k] = scale * x.tokens[token, k]
+
+
+@jitable
+def _attend(x: Any, length: int) -> None:
+    """Scaled dot-product attention, one head and one query at a time."""
+    for head in range(0, WIDTH, _SPAN):
+        for token in range(length):
+            query, mixed = x.projected[token, head : head + _SPAN], x.mixed[token, head : head + _SPAN]
+            highest, total = np.float32(-1e30), np.float32(0)
+            for other in range(length):
+                x.attention[other] = dot(query, x.projected[other, WIDTH + head :]) * np.float32(_SPAN**-0.5)
+                highest = max(highest, x.attention[other])
+            for other in range(length):
+                x.attention[other] = np.exp(x.attention[other] - highest)
+                total += x.attention[other]
+            for k in range(_SPAN):
+                mixed[k] = 0
+            for other in range(length):
+                _add(mixed, x.projected[other, 2 * WIDTH + head :], x.attention[other] / total)

@@ -1,4 +1,4 @@
-"""Scores the candidates, and makes a list of the best."""
+"""Makes a list of the best candidates, with some variety, and says why each is there."""
 
 import math
 from typing import Any
@@ -6,75 +6,100 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from sidecart.models.compiled import inlined, part
-from sidecart.models.ranking import workspace as source
-from sidecart.models.ranking.features import F
-from sidecart.models.simd.dense import dense_columns
-from sidecart.models.simd.lanes import LANES, flags, highest, lowest_bit, ranks, spread, where
-from sidecart.models.simd.memory import load, put, take
-from sidecart.models.tables.layout import FEATURES, NARROW, Arrays
-from sidecart.models.tables.links import find
+from sidecart.models.compiled import inlined, jitable
+from sidecart.models.ranking.declare import SOURCES
+from sidecart.models.ranking.sources import rising_items
+from sidecart.models.tables.layout import Arrays, record
+from sidecart.models.tables.links import link_between
 
-# For anchors that have only a title. The ranker's samples hold too few of them to teach it to trust the graph there.
-_COLD_GRAPH = np.float32(6)
+# A link has three kinds of evidence, so an item that was listed for its link says which one it has, best first.
+_LINK_REASONS = ("bought_together", "bought_next", "viewed_together")
+_BOUGHT_TOGETHER, _BOUGHT_NEXT, _VIEWED_TOGETHER = range(3)
+REASONS = tuple(dict.fromkeys((*_LINK_REASONS, *(source.reason for source in SOURCES))))
+
+PICK = record(row="i4", reason="i4", because="i4", score="f8")  # `because` is a place among the batch's items, or -1.
+
+_REASON = np.array([REASONS.index(source.reason) for source in SOURCES])
+_KEEPS_REASON = np.array([source.keeps_reason for source in SOURCES])
+_NAMES_ANCHOR = np.array([source.because == "anchor" for source in SOURCES])
+_NAMES_RELATED_ANCHOR = np.array([source.because == "if_related" for source in SOURCES])
+_RISING = [source.function for source in SOURCES].index(rising_items)
+
 _TAKEN = np.float32(-1e30)
-_KIND_PLACES, _CROWDED, _VARIANT = 3, 6.0, np.float32(4)  # The last two are multiples of `variety`.
+_CROWDED, _VARIANT = 6.0, 4.0  # Multiples of the `variety` setting.
 _RISING_PLACES = 2  # At the end of a list.
+_RELATED_LIFT, _RELATED_SHOPPERS = 1.5, 2  # Enough to name an anchor as the cause.
 
 
-@part
-def score(model: Arrays, work: Any) -> None:
-    ranker = model.ranker[0]
-    cold = work.leads > 0
-    for lead in work.lead_rows[: work.leads]:
-        anchor = model.nodes[lead]
-        cold &= not anchor.orders and not anchor.kind and (anchor.even_words | anchor.odd_words) != 0
-    for first in range(0, work.size, LANES):
-        x, node = work.features[first // LANES], model.nodes[take(work.rows, first)]
-        dense_columns(x, ranker.first, work.hidden)
-        dense_columns(work.hidden, ranker.second, work.narrow)
-        total = work.satisfaction * node.satisfaction - _COLD_GRAPH * cold * load(x, F.graph_distance, 0)
-        for k in range(FEATURES):
-            total += ranker.direct[k] * load(x, k, 0)
-        for k in range(NARROW):
-            total += ranker.last[k] * load(work.narrow, k, 0)
-        # An item that has never sold is not marked down for its kind, or it would never get its chance.
-        kind, group = node.kind, node.group
-        put(work.kinds, first, where((kind != 0) & (node.orders != 0), kind, 0 - group))
-        put(work.groups, first, group)
-        put(work.scores, first, where(ranks() < work.size - first, min(max(total, -80), 80), _TAKEN))
+@jitable
+def select(model: Arrays, work: Any, picks: np.ndarray) -> int:
+    """Greedily, marking a category down each time that it is listed. Returns the list's length."""
+    settings, length = model.settings[0], min(work.length, work.size)
+    for number in range(work.size):
+        item = model.nodes[work.candidates[number].row]
+        # An item that has never sold is not marked down for its category, or it would never get its chance.
+        work.categories[number] = item.category if item.category and item.orders else -item.product
+        work.products[number], work.adjusted[number] = item.product, work.scores[number]
+    rising = 0  # They are the first candidates.
+    while rising < min(work.size, _RISING_PLACES, length // 5) and work.candidates[rising].source == _RISING:
+        rising += 1
+    # The more there is in the cart, the more categories deserve a place.
+    owed, variety, ceiling = rising, settings.variety * min(max(work.anchor_count, 1), 4), np.inf
+    for place in range(length):
+        best = _highest(work.adjusted[: rising if length - place <= owed else work.size])
+        owed -= best < rising
+        _give_reason(model, work, work.candidates[best], work.matches[best], picks[place])
+        picks[place].score = ceiling = min(ceiling, work.adjusted[best])
+        category, product, listed = work.categories[best], work.products[best], 0
+        for earlier in picks[: place + 1]:
+            listed += model.nodes[earlier.row].category == category
+        for_category = np.float32(variety * (_CROWDED if listed == settings.crowded_at else 1))
+        for_product = np.float32(variety * _VARIANT)
+        for number in range(work.size):
+            work.adjusted[number] -= for_category * np.float32(work.categories[number] == category)
+            work.adjusted[number] -= for_product * np.float32(work.products[number] == product)
+        work.adjusted[best] = _TAKEN
+    _as_shares(picks[:length])
+    return length
 
 
 @inlined
-def _best(work: Any, contenders: int) -> int:
-    """Of the first so many."""
-    tops = spread(_TAKEN)
-    for first in range(0, contenders, LANES):
-        tops = max(tops, where(ranks() < contenders - first, take(work.scores, first), _TAKEN))
-    best, top = 0, highest(tops)
-    for first in range((contenders - 1) // LANES * LANES, -1, -LANES):
-        found = flags(take(work.scores, first) == top)
-        best = where(found != 0, first + lowest_bit(found), best)
+def _highest(scores: np.ndarray) -> int:
+    best, top = 0, scores[0]
+    for number in range(1, len(scores)):
+        best, top = (number, scores[number]) if scores[number] > top else (best, top)
     return best
 
 
 @inlined
-def _explain(model: Arrays, work: Any, number: int, pick: Any) -> None:
-    """A shortlist mixes three kinds of link, so the reason is whichever this one has."""
-    pick.row, pick.reason = work.rows[number], work.reasons[number]
-    pick.because = work.lead_places[work.because[number]]
-    if pick.reason == source.POPULAR or pick.reason == source.TRAILED:
-        pick.because = -1
-    elif pick.reason == source.HABITS or pick.reason == source.VIEWED:
-        pick.because = pick.because if work.related[number] else -1
-    elif pick.reason == source.PAIRS:
-        pick.reason, preferred = source.BROWSED, pick.because
-        for lead in range(work.leads):
-            link = model.links[find(model.partners, model.nodes[work.lead_rows[lead]], pick.row)]
-            reason = source.PAIRS if link.orders else source.NEXT if link.after else source.BROWSED
-            linked = link.orders or link.after or link.viewed
-            if linked and (reason < pick.reason or (reason == pick.reason and work.lead_places[lead] == preferred)):
-                pick.reason, pick.because = reason, work.lead_places[lead]
+def _give_reason(model: Arrays, work: Any, candidate: Any, match: Any, pick: Any) -> None:
+    anchor, row, source = work.anchors[match.number], candidate.row, candidate.source
+    related = match.lift >= _RELATED_LIFT and match.shoppers >= _RELATED_SHOPPERS
+    pick.row, pick.reason = row, _REASON[source]
+    pick.because = anchor.place if _NAMES_ANCHOR[source] or (_NAMES_RELATED_ANCHOR[source] and related) else -1
+    if _KEEPS_REASON[source]:
+        return
+    if model.links[match.pair_slot].shoppers >= _RELATED_SHOPPERS:
+        pick.reason, pick.because = _BOUGHT_TOGETHER, anchor.place
+    elif pick.reason == _BOUGHT_TOGETHER:
+        pick.reason = _VIEWED_TOGETHER
+        for other in work.anchors[: work.anchor_count]:
+            link = link_between(model, other.row, row)
+            reason = _BOUGHT_TOGETHER if link.orders else _BOUGHT_NEXT if link.after else _VIEWED_TOGETHER
+            better = reason < pick.reason or (reason == pick.reason and other.place == anchor.place)
+            if better and (link.orders or link.after or link.viewed):
+                pick.reason, pick.because = reason, other.place
+
+
+@inlined
+def _as_shares(picks: np.ndarray) -> None:
+    """A softmax of the scores."""
+    total = 0.0
+    for place in range(len(picks) - 1, -1, -1):
+        picks[place].score = math.exp(picks[place].score - picks[0].score)
+        total += picks[place].score
+    for pick in picks:
+        pick.score = _rounded(pick.score / total)
 
 
 @njit(error_model="numpy", fastmath={"nnan"})  # An exact division, or the result would not print short.
@@ -84,34 +109,3 @@ def _rounded(share: float) -> float:
     while share * scale < 10 and scale < 1e20:
         scale *= 10
     return math.floor(share * scale + 0.5) / scale
-
-
-@part
-def select(model: Arrays, work: Any, picks: np.ndarray) -> int:
-    """Greedily, marking a kind down each time that it is listed, most at its third. Returns the list's length."""
-    length, rising, ceiling = min(work.length, work.size), 0, np.float32(80)
-    while rising < min(work.size, _RISING_PLACES, length // 5) and work.reasons[rising] == source.RISING:
-        rising += 1
-    # The more there is in the cart, the more kinds deserve a place.
-    owed, variety = rising, np.float32(work.variety * min(max(work.leads, 1), 4))
-    for place in range(length):
-        best = _best(work, rising if length - place <= owed else work.size)
-        owed -= best < rising
-        _explain(model, work, best, picks[place])
-        ceiling = min(ceiling, work.scores[best])
-        picks[place].score = ceiling
-        kind, group, listed = work.kinds[best], work.groups[best], 0
-        for earlier in range(place + 1):
-            listed += model.nodes[picks[earlier].row].kind == kind
-        crowding = variety * np.float32(_CROWDED if listed == _KIND_PLACES else 1)
-        for first in range(0, work.size, LANES):
-            scores = take(work.scores, first) - crowding * (take(work.kinds, first) == kind)
-            scores -= _VARIANT * variety * (take(work.groups, first) == group)
-            put(work.scores, first, where(ranks() == best - first, _TAKEN, scores))
-    total = 0.0
-    for place in range(length - 1, -1, -1):
-        picks[place].score = math.exp(picks[place].score - picks[0].score)
-        total += picks[place].score
-    for place in range(length):
-        picks[place].score = _rounded(picks[place].score / total)
-    return length

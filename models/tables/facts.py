@@ -18,7 +18,7 @@ def key(field: str, text: str) -> int:
 class Facts(NamedTuple):
     status: int
     family: int
-    group: int
+    product: int
 
 
 def facts(item_id: str, product: Product | None) -> Facts:

@@ -1,24 +1,32 @@
-"""The records of a model version. Raise LAYOUT with any change to them, or to the ranker's features.
+"""The record types that a model version is made of. A change to a released one needs a new LAYOUT and a migration.
 
-Items and kinds (leaf categories) are both nodes, with one numbering, so one piece of code counts either.
-Row 0 is nobody: it stands for an unknown item and ends a list, and all its counts are zero.
-Times are days on the shop's clock (see counting/clock.py).
+Items and categories are both *nodes* of one co-purchase graph, with one numbering, so the same code counts either.
+Row 0 stands for an unknown item and ends a list; all its counts are zero. Times are days on the shop's clock.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-LAYOUT = 2
+from sidecart.models.patch import LEARNER_ONLY
+from sidecart.models.settings import MOST_ATTRIBUTES, NUMERIC_SETTINGS
+
+LAYOUT = 3
 
 WIDTH = 32  # Of the network's vectors.
 POINCARE_WIDTH = 16
-FAST_DAYS, MEDIUM_DAYS, SLOW_DAYS = 2.0, 12.0, 60.0  # Half-lives.
-IDLE_DAYS = 400.0  # Without a sale, a view or a catalogue record, an item expires; a yearly season does not.
-BUCKET, SIZE_CLASSES = 8, 10  # A node has BUCKET << n link slots, for n below SIZE_CLASSES.
-POPULAR = 1024
+SIZE_CLASSES = 10  # A node has BUCKET << n link slots, for n below SIZE_CLASSES.
+BEST_SELLERS = 1024
+CLOCK_QUORUM = 3  # Shoppers who must have reached a time before it is the shop's "now".
+NEVER_IDLE = 1e9  # The `last_seen` of an item that the catalogue lists.
 
-FREE, ON_SALE, SOLD_OUT, RETIRED, KIND = range(5)
+# A node's status. Only ON_SALE may be listed. CLICKED_ONLY is an id that no order or catalogue entry has confirmed.
+FREE, ON_SALE, SOLD_OUT, RETIRED, NOT_AN_ITEM, CLICKED_ONLY = range(6)
+# A node's level. Links join nodes of one level.
+ITEM, CATEGORY = LEVELS = range(2)
+
+
+ATTRIBUTES = tuple(f"attribute_{n + 1}" for n in range(MOST_ATTRIBUTES))  # Those that `item_attributes` names.
 
 
 def record(**fields: Any) -> np.dtype:
@@ -35,79 +43,94 @@ def ints(*shape: int) -> tuple[str, tuple[int, ...]]:
 
 NODE = record(
     status="i4",
-    kind="i4",  # 0 without a category. A kind is of its own kind.
-    family="i4",  # This and the next two are hashes, 0 for none.
-    group="i4",  # Shared by variants.
-    brand="i4",
-    price="f4",  # The catalogue's, or else the last paid.
-    even_words="i8",  # With the next, one bit for each word of the title, by its hash.
-    odd_words="i8",
-    rating="f4",
-    satisfaction="f4",  # Around 0; below it, buyers are unhappy.
-    start="i4",  # Its link slots.
-    slots="i4",
-    shelf="i4",  # A kind's row in `members`.
-    seen="f4",  # The last sign of life.
-    first_sold="f4",
-    last_sold="f4",
+    level="i4",
+    category="i4",  # The row of its leaf category, or 0. A category is its own.
+    family="i4",  # A hash of the first two category levels, or 0.
+    product="i4",  # A hash that the variants of one product share.
+    brand="i4",  # A hash, or 0.
+    last_seen="f4",  # The last sale or click.
+    link_start="i4",  # Its slots in the `partners` and `links` tables.
+    link_slots="i4",
+    pair_orders="f4",  # Its links' orders and shoppers, summed: the margins that say what chance would give.
+    pair_shoppers="f4",
     orders="f4",
     shoppers="f4",
-    pair_orders="f4",  # The margins of the pair tables, which give what chance would bring.
-    pair_shoppers="f4",
-    views="f4",
-    repeats="f4",  # Purchases by a shopper who had it already,
-    log_gaps="f4",  # and the sums of log2(days since) over them, and of its square.
+    repeats="f4",  # Purchases by a shopper who had bought it before,
+    log_gaps="f4",  # and the sums over them of log2(days between), and of its square.
     squared_log_gaps="f4",
-    stamp="f4",  # The time to which the next five have decayed.
-    fast="f4",
-    medium="f4",
-    slow="f4",
-    looks="f4",  # Views and carts, at the medium half-life.
-    glances="f4",  # The same, at the fast one.
-    size="f4",  # Its orders' lengths, summed.
+    # The next five decay with a half-life of 2, 12 or 60 days. They are stored as they stood on the day `decayed_to`.
+    decayed_to="f4",
+    sales_2d="f4",
+    sales_12d="f4",
+    sales_60d="f4",
+    clicks_2d="f4",
+    clicks_12d="f4",
+    clicks="f4",  # Shoppers who viewed it, and those who put it in a cart.
+    order_lines="f4",  # The lengths of its orders, summed.
+    first_sold="f4",
+    last_sold="f4",
+    price="f4",  # The catalogue's, or else the first paid.
+    rating="f4",
+    satisfaction="f4",  # Around 0; below it, buyers are unhappy.
+    members_row="i4",  # A category's row in `members`.
+    even_words="i8",  # With the next, one bit for each word of the title, by its hash.
+    odd_words="i8",
+    has_content="i4",  # Whether a title or the shop's own vector describes it.
+    **dict.fromkeys(ATTRIBUTES, "f4"),
 )
 
-# From a node to a partner of its own level.
+# From a node to a partner.
 LINK = record(
     orders="f4",
     shoppers="f4",
-    recent="f4",  # Orders at the slow half-life, in units of the shop's `landmark`.
-    close="f4",  # Orders, counting for less the further apart the two lines were.
-    viewed="f4",  # Visits that viewed both.
-    after="f4",  # Times that the partner was chosen later: directed, unlike the rest.
+    recent="f4",  # Orders at a half-life of 60 days, as they would stand on the shop's `landmark` day.
+    close="f4",  # Orders, each divided by the number of lines between the two.
+    viewed="f4",  # Shoppers who viewed both in one visit.
+    after="f4",  # Shoppers who chose the partner soon afterwards: directed, unlike the rest.
 )
 
 SHORTLIST = record(rows=ints(80), weights=floats(80), rising=ints(2))  # A node's best partners, best first.
-MEMBERS = record(rows=ints(24), weights=floats(24))  # A kind's best sellers, and their shares of it.
+MEMBERS = record(rows=ints(24), weights=floats(24))  # A category's best sellers, and their shares of it.
 NEIGHBOURS = record(poincare=ints(8), graph=ints(8), embedding=ints(8))
 VECTORS = record(source=floats(WIDTH), target=floats(WIDTH), content=floats(WIDTH))
 
 SHOP = record(
-    clock="f8",
-    mark="i8",  # The event time that the clock stands at.
-    peak="i8",  # The latest that it has stood at.
-    dissent="i8",
-    landmark="f8",
-    orders="i8",
+    now="f8",
+    origin="f8",  # The clock's day 0, in days since 1970.
+    idle_before="f8",  # An item last seen before this day is idle.
+    latest_shoppers=("i8", (CLOCK_QUORUM,)),  # Hashes of the shoppers with the latest events, and those events' days.
+    latest_days=("f8", (CLOCK_QUORUM,)),
+    landmark="f8",  # Forward decay (Cormode et al., 2009): an order adds 2 ** ((its day - landmark) / 60) to a count,
+    landmark_decay="f8",  # and this factor brings such a count to today.
+    recent="f8",  # All orders, decayed as a link's are.
+    orders="i8",  # With the next three, the tally: it tells whether two models have learned the same events.
     lines="i8",
     checksum="i8",
     refunds="i8",
     trainings="i8",  # Of the network.
-    slow="f8",  # Orders at the slow half-life, in units of `landmark`.
-    pair_orders=("f8", (2,)),  # Over all items, and over all kinds.
-    pair_shoppers=("f8", (2,)),
-    used="i8",  # Link slots handed out.
-    spare=ints(SIZE_CLASSES),  # Heads of the lists of blocks handed back.
-    popular=ints(POPULAR),
+    pair_orders=("f8", (len(LEVELS),)),  # The nodes' margins, summed over each level.
+    pair_shoppers=("f8", (len(LEVELS),)),
+    deferred="i8",  # Rows in use in the table of that name.
+    used_slots="i8",  # Link slots handed out.
+    spare=ints(SIZE_CLASSES),  # For each size, the first of the blocks of slots that were handed back.
+    best_sellers=ints(BEST_SELLERS),
 )
 
-# Each layer's last row is its bias.
-FEATURES, HIDDEN, NARROW = 68, 48, 16
-RANKER = record(
-    direct=floats(FEATURES), first=floats(FEATURES + 1, HIDDEN), second=floats(HIDDEN + 1, NARROW), last=floats(NARROW)
-)
+SETTINGS = record(**dict.fromkeys(NUMERIC_SETTINGS, "f4"))  # As kernels read them. Not stored.
 
-TOKENS, HEADS, PROFILE_BUCKETS = 16, 2, 256  # The first token is the profile; the rest are orders, newest first.
+# The ranker's weights are stored by feature name, so that a model outlives changes to the set of features.
+HIDDEN, NARROW = 48, 16
+FEATURE_WEIGHTS = record(
+    name="S48",  # Empty in a row that is not in use.
+    direct="f4",  # Straight to the score.
+    low="f4",  # The range that training saw. The hidden layers' input is clipped to it.
+    high="f4",
+    hidden=floats(HIDDEN),
+)
+RANKER_LAYERS = record(bias=floats(HIDDEN), second=floats(HIDDEN + 1, NARROW), last=floats(NARROW))
+
+# The first token is the profile; the rest are orders, newest first. Each layer's last row is its bias.
+TOKENS, HEADS, PROFILE_BUCKETS = 16, 2, 256
 ENCODER = record(
     attends="f4",  # 0 leaves the Transformer block out, so that tokens are only averaged.
     reads_orders="f4",
@@ -120,6 +143,13 @@ ENCODER = record(
     head=floats(WIDTH + 1, 2 * WIDTH),
 )
 
+# The rest are for the learner alone. See counting/ledger.py, counting/decay.py and counting/catalogue.py.
+LEDGER = record(key="i8", latest="u4", times="u4")
+DEFERRED = record(day="f4", row="i4", partner="i4", sales="f4", clicks="f4")
+CATEGORY_LEVELS, TITLE_WORDS = 4, 12
+# The item encoder's input, as hashes. `title` tells whether a title has changed; `encoded`, whether it has been read.
+DESCRIPTION = record(id="i4", category=ints(CATEGORY_LEVELS), words=ints(TITLE_WORDS), title="i4", encoded="i4")
+
 RECORD_TABLES = {
     "shop": SHOP,
     "nodes": NODE,
@@ -128,8 +158,10 @@ RECORD_TABLES = {
     "members": MEMBERS,
     "neighbours": NEIGHBOURS,
     "vectors": VECTORS,
-    "ranker": RANKER,
+    "feature_weights": FEATURE_WEIGHTS,
+    "ranker_layers": RANKER_LAYERS,
     "encoder": ENCODER,
+    LEARNER_ONLY + "deferred": DEFERRED,
 }
 
 
@@ -140,6 +172,7 @@ class Counts(NamedTuple):
     nodes: np.ndarray
     partners: np.ndarray
     links: np.ndarray
+    deferred: np.ndarray
     stale: np.ndarray  # By node: changed since the last refresh.
     changed: np.ndarray  # By link slot: changed since the last patch,
     reassigned: np.ndarray  # and given to another partner.
@@ -148,6 +181,7 @@ class Counts(NamedTuple):
 class Arrays(NamedTuple):
     """The arrays that the ranking kernels read."""
 
+    settings: np.ndarray
     shop: np.ndarray
     nodes: np.ndarray
     partners: np.ndarray
@@ -157,4 +191,3 @@ class Arrays(NamedTuple):
     neighbours: np.ndarray
     vectors: np.ndarray
     poincare: np.ndarray
-    ranker: np.ndarray

@@ -3,9 +3,10 @@
 import msgspec
 import numpy as np
 
+from sidecart.models.intrinsics import BUCKET
 from sidecart.models.patch import Patch
-from sidecart.models.settings import ModelSettings
-from sidecart.models.tables import layout
+from sidecart.models.settings import NUMERIC_SETTINGS, ModelSettings
+from sidecart.models.tables import layout, layout2
 from sidecart.models.tables.ids import IdMap
 from sidecart.models.tables.records import Records
 
@@ -16,33 +17,41 @@ class Model:
         self.names = IdMap()
         self.shop = Records("shop", layout.SHOP)
         self.nodes = Records("nodes", layout.NODE)
-        self.partners = Records("partners", np.int32, size=layout.BUCKET)
-        self.links = Records("links", layout.LINK, size=layout.BUCKET)
+        self.partners = Records("partners", np.int32, size=BUCKET)
+        self.links = Records("links", layout.LINK, size=BUCKET)
         self.shortlists = Records("shortlists", layout.SHORTLIST)
         self.members = Records("members", layout.MEMBERS)
         self.neighbours = Records("neighbours", layout.NEIGHBOURS)
         self.vectors = Records("vectors", layout.VECTORS)
         self.poincare = Records("poincare", np.float32, (layout.POINCARE_WIDTH,))
-        self.ranker = Records("ranker", layout.RANKER)
+        self.feature_weights = Records("feature_weights", layout.FEATURE_WEIGHTS)
+        self.ranker_layers = Records("ranker_layers", layout.RANKER_LAYERS)
         self.encoder = Records("encoder", layout.ENCODER)
         self.by_node = [self.nodes, self.shortlists, self.neighbours, self.vectors, self.poincare]
-        self.tables = [*self.by_node, self.shop, self.partners, self.links, self.members, self.ranker, self.encoder]
-        self.shop.rows["used"] = layout.BUCKET  # The first bucket stays empty, for nodes that have no slots.
+        self.tables = [*self.by_node, self.shop, self.partners, self.links, self.members]
+        self.tables += [self.feature_weights, self.ranker_layers, self.encoder]
+        self.shop.rows["used_slots"] = BUCKET  # The first bucket stays empty, for nodes that have no slots.
+        self.shop.rows["landmark_decay"] = 1
 
     @property
-    def clock(self) -> float:
-        return float(self.shop.rows["clock"][0])
+    def settings(self) -> ModelSettings:
+        return self._settings
+
+    @settings.setter
+    def settings(self, settings: ModelSettings) -> None:
+        self._settings = settings
+        self._numeric_settings = np.array([tuple(getattr(settings, n) for n in NUMERIC_SETTINGS)], layout.SETTINGS)
 
     def grow(self) -> None:
         """Gives every name, and every link slot handed out, its rows."""
         for table in self.by_node:
             table.grow(len(self.names.names))
         for table in (self.partners, self.links):
-            table.grow(int(self.shop.rows["used"][0]))
+            table.grow(int(self.shop.rows["used_slots"][0]))
 
     def arrays(self) -> layout.Arrays:
-        """Good until a table grows."""
-        return layout.Arrays(*(getattr(self, name).rows for name in layout.Arrays._fields))
+        """Good until a table grows or the settings change."""
+        return layout.Arrays(self._numeric_settings, *(getattr(self, name).rows for name in layout.Arrays._fields[1:]))
 
     def dump(self, whole: bool) -> Patch:
         tensors = self.names.dump(whole)
@@ -52,17 +61,23 @@ class Model:
         return Patch(tensors, meta, whole)
 
     def load(self, patch: Patch) -> None:
+        """The patch must be in today's layout. A table that it lacks is newer than it, and is left as it is."""
         self.settings = settings_of(patch)
         self.names.load(patch.tensors, patch.whole)
         for table in self.tables:
-            table.load(patch.tensors, patch.whole)
+            if f"{table.name}/values" in patch.tensors:
+                table.load(patch.tensors, patch.whole)
         self.grow()
 
 
-def settings_of(patch: Patch) -> ModelSettings:
-    if patch.meta.get("layout") != layout.LAYOUT:
+def in_current_layout(patch: Patch) -> Patch:
+    found = patch.meta.get("layout")
+    if found not in (2, layout.LAYOUT):
         raise ValueError(
-            f"the model has layout {patch.meta.get('layout')}, and this Sidecart reads layout {layout.LAYOUT}: "
-            "train it again"
+            f"the model has layout {found}, and this Sidecart reads 2 to {layout.LAYOUT}: upgrade Sidecart"
         )
+    return layout2.upgrade(patch) if found == 2 else patch
+
+
+def settings_of(patch: Patch) -> ModelSettings:
     return msgspec.convert(patch.meta["settings"], ModelSettings)

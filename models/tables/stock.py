@@ -35,10 +35,10 @@ class Stock:
             self.prices[item_id] = price
         if in_stock is not None:
             entry = self._entries.get(item_id)
-            _, family, group, path = (
+            _, family, product, path = (
                 _ENTRY.unpack(entry) if entry else (0, _AS_LEARNED, _AS_LEARNED, self._path_number(()))
             )
-            self._enter(item_id, Facts(ON_SALE if in_stock else SOLD_OUT, family, group), path)
+            self._enter(item_id, Facts(ON_SALE if in_stock else SOLD_OUT, family, product), path)
 
     def _path_number(self, path: tuple[str, ...]) -> int:
         if (number := self._path_numbers.setdefault(path, len(self._paths))) == len(self._paths):
@@ -75,11 +75,11 @@ class Stock:
         if row := self._model.names.rows.get(item_id):
             node = self._model.nodes.rows[row]
             return Facts(*(int(node[field]) for field in Facts._fields))
-        status, family, group, _ = _ENTRY.unpack(self._entries.get(item_id, _UNKNOWN))
-        return Facts(status, max(family, 0), group if group > 0 else key("group", item_id))
+        status, family, product, _ = _ENTRY.unpack(self._entries.get(item_id, _UNKNOWN))
+        return Facts(status, max(family, 0), product if product > 0 else key("group", item_id))
 
     def stranger(self, item_id: str) -> tuple[int, int, int]:
-        """For an item that the model lacks: its kind's row (or 0) to stand in for it, its group and its family."""
+        """For an item that the model lacks: its category's row (or 0) to stand in for it, its product and family."""
         known, entry = self.facts(item_id), self._entries.get(item_id)
         path = self._paths[_ENTRY.unpack(entry)[-1]] if entry else ()
-        return self._model.names.rows.get(path, 0), known.group, known.family
+        return self._model.names.rows.get(path, 0), known.product, known.family

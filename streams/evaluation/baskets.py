@@ -6,10 +6,12 @@ from functools import lru_cache
 import numpy as np
 from scipy import sparse
 
+from sidecart.models.settings import ModelSettings
 from sidecart.models.shop import DAY_MS, Lesson, Order, Product
 from sidecart.models.tables.facts import FAMILY_LEVELS
-from sidecart.models.tables.links import COMPLEMENT_LIFT, COMPLEMENT_SHOPPER_LIFT, COMPLEMENT_SHOPPERS
 from sidecart.streams.evaluation.probes import Probe
+
+_DEFAULTS = ModelSettings()  # Complements are judged by the default thresholds, so that any two models compare.
 
 _HALF_LIFE_MS = 60 * DAY_MS
 _RECOUNTS = 400  # Of the best sellers, over a whole log.
@@ -132,9 +134,9 @@ class Complements:
             return counts * margins.sum() >= lift * margins[kind] * margins[kinds]
 
         fitting = (
-            (shoppers >= COMPLEMENT_SHOPPERS)
-            & above_chance(together, self._order_margins, COMPLEMENT_LIFT)
-            & above_chance(shoppers, self._shopper_margins, COMPLEMENT_SHOPPER_LIFT)
+            (shoppers >= _DEFAULTS.complement_shoppers)
+            & above_chance(together, self._order_margins, _DEFAULTS.complement_lift)
+            & above_chance(shoppers, self._shopper_margins, _DEFAULTS.complement_shopper_lift)
         )
         return frozenset(kinds[fitting].tolist())
 

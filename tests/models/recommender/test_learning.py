@@ -8,9 +8,10 @@ import torch
 
 from sidecart.models.learning.baskets import Basket
 from sidecart.models.network.joint import Network
-from sidecart.models.ranking.habits import SHOPPER
-from sidecart.models.ranking.history import history
-from sidecart.models.ranking.lister import Lister, profile_buckets
+from sidecart.models.ranking.encoder import profile_buckets
+from sidecart.models.ranking.ranker import Ranker
+from sidecart.models.ranking.user_features import SHOPPER
+from sidecart.models.tables.history import order_rows
 from sidecart.models.shop import Past
 from sidecart.models.tables.layout import TOKENS
 
@@ -33,8 +34,8 @@ def test_the_served_user_encoder_equals_the_trained_one(make_shop, personal):
     model, vectors = shop.trainer._model, shop.trainer._spaces.vectors
     orders = tuple(lesson.event for lesson in shop.lessons)
     for past in (Past(), Past(orders[:3], profile={"age": 41, "region": "N"}), Past(orders)):
-        looked_up = history(past.orders, model.names)
-        served = np.frombuffer(Lister(model, None).digest(past, looked_up), SHOPPER, 1)[0]
+        looked_up = order_rows(past.orders, model.names)
+        served = np.frombuffer(Ranker(model, None).user_features(past, looked_up), SHOPPER, 1)[0]
         basket = Basket("", b"", tuple(looked_up.packed[1 - TOKENS :]), tuple(profile_buckets(past.profile)))
         with torch.no_grad():
             emphasis, taste = vectors.network.users(vectors.batches.users([basket]))
@@ -88,7 +89,8 @@ def test_neither_a_stray_timestamp_nor_a_gap_of_years_wipes_out_the_counts(count
     assert counted.shown("tea")[0] == "honey"
 
 
-def test_retired_and_idle_items_stop_being_shown_and_their_rows_are_used_again(empty):
+def test_retired_and_idle_items_stop_being_shown_and_their_rows_are_used_again(empty, monkeypatch):
+    monkeypatch.setattr("sidecart.models.counting.sweep.LEAST_ROWS", 64)
     for n in range(100):
         empty.buy(f"u{n}", "tea", f"old{n}")
     empty.refresh().trainer.retire("old0")

@@ -4,19 +4,18 @@ import struct
 from array import array
 from collections.abc import Callable
 
-from sidecart.models.ranking import workspace as source
-from sidecart.models.ranking.history import NO_HISTORY, History, history
-from sidecart.models.ranking.question import CLICK
-from sidecart.models.ranking.workspace import CLICKS
+from sidecart.models.ranking.queries import CLICK
+from sidecart.models.ranking.workspace import CART, CLICKS, UNCART, VIEW
 from sidecart.models.shop import Click, Past
+from sidecart.models.tables.history import NO_ORDERS, OrderRows, order_rows
 from sidecart.models.tables.ids import IdMap
 
-_KINDS = {"view": source.VIEW, "cart": source.CART, "uncart": source.UNCART}
+_KINDS = {"view": VIEW, "cart": CART, "uncart": UNCART}
 _pack_click = struct.Struct("iiq").pack
 _CLICK_BYTES = CLICK.itemsize
 
 
-class Clicks:
+class PackedClicks:
     """The newest of one log, as CLICK records."""
 
     __slots__ = ("count", "log", "packed")
@@ -36,23 +35,23 @@ class Clicks:
         self.log, self.count = log, len(self.packed) // _CLICK_BYTES
 
 
-class Memo:
+class UserCache:
     """Holds for a `Past` with these very orders, refunds and profile, while `edition` and `epoch` are current."""
 
-    __slots__ = ("address", "edition", "epoch", "history", "moves", "orders", "profile", "refunds", "views", "who")
+    __slots__ = ("address", "edition", "epoch", "features", "moves", "orders", "profile", "refunds", "rows", "views")
 
-    def __init__(self, looked_up: History = NO_HISTORY) -> None:
+    def __init__(self, rows: OrderRows = NO_ORDERS) -> None:
         self.orders = self.refunds = self.profile = self.epoch = self.edition = object()
-        self.history, self.who, self.address = looked_up, array("b"), 0
-        self.views, self.moves = Clicks(), Clicks()
+        self.rows, self.features, self.address = rows, array("b"), 0
+        self.views, self.moves = PackedClicks(), PackedClicks()
 
-    def renew(self, past: Past, names: IdMap, epoch: object, digest: Callable[[Past, History], array]) -> None:
+    def renew(self, past: Past, names: IdMap, epoch: object, summarise: Callable[[Past, OrderRows], array]) -> None:
         """Remakes only what no longer holds."""
-        looked_up = history(past.orders, names, self.history)
+        rows = order_rows(past.orders, names, self.rows)
         same = self.epoch is epoch and self.refunds == past.refunds and self.profile == past.profile
-        if looked_up is not self.history or not same:
-            self.history, self.epoch, self.who = looked_up, epoch, digest(past, looked_up)
-            self.address = self.who.buffer_info()[0]
+        if rows is not self.rows or not same:
+            self.rows, self.epoch, self.features = rows, epoch, summarise(past, rows)
+            self.address = self.features.buffer_info()[0]
         if self.edition is not names.edition:
-            self.edition, self.views, self.moves = names.edition, Clicks(), Clicks()
+            self.edition, self.views, self.moves = names.edition, PackedClicks(), PackedClicks()
         self.orders, self.refunds, self.profile = past.orders, past.refunds, past.profile

@@ -11,7 +11,7 @@ from sidecart.models.tables.ids import IdMap
 TIME, LENGTH, HEADER = 0, 1, 2
 
 
-class History(NamedTuple):
+class OrderRows(NamedTuple):
     orders: tuple[Order, ...]
     packed: list[bytes]  # One for each order.
     unknown: tuple[str, ...]  # Items that had no row.
@@ -24,14 +24,14 @@ class History(NamedTuple):
         return np.frombuffer(b"".join(self.packed), np.int64)
 
 
-NO_HISTORY = History((), [], (), None)
+NO_ORDERS = OrderRows((), [], (), None)
 
 
 def pack(ts: int, rows: list[int]) -> bytes:
     return array("q", [ts, len(rows), *rows]).tobytes()
 
 
-def history(orders: tuple[Order, ...], names: IdMap, earlier: History = NO_HISTORY) -> History:
+def order_rows(orders: tuple[Order, ...], names: IdMap, earlier: OrderRows = NO_ORDERS) -> OrderRows:
     """Looks up only the newest order, if `earlier` has the rest."""
     packed: list[bytes] = []
     unknown: tuple[str, ...] = ()
@@ -51,7 +51,7 @@ def history(orders: tuple[Order, ...], names: IdMap, earlier: History = NO_HISTO
         if 0 in rows:
             unknown += tuple(item for item, row in zip(order.items, rows, strict=True) if not row)
         packed.append(pack(order.ts, rows))
-    return History(orders, packed, unknown, names.epoch)
+    return OrderRows(orders, packed, unknown, names.epoch)
 
 
 def returned(refund: Refund, past: Past) -> tuple[str, ...]:

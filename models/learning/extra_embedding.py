@@ -8,7 +8,7 @@ from sidecart.models.counting.catalogue import Catalogue
 from sidecart.models.embeddings import family
 from sidecart.models.embeddings.sequences import Sequences
 from sidecart.models.embeddings.spaces import SPHERE
-from sidecart.models.learning.nearby import Nearby
+from sidecart.models.learning.neighbour_lists import NeighbourLists
 from sidecart.models.shop import Lesson, Product
 from sidecart.models.tables.groups import Namespace
 from sidecart.models.tables.model import Model
@@ -17,13 +17,13 @@ from sidecart.models.tables.model import Model
 _REFRESH_LESSONS, _REFRESH_SEARCHES = 2000, 512
 
 
-class Chosen:
+class ExtraEmbedding:
     def __init__(self, model: Model, catalogue: Catalogue) -> None:
         self.model, self.catalogue, settings = model, catalogue, model.settings
         self._embedding = family.create(settings.embedding, **{"seed": settings.seed, **settings.embedding_settings})
         self.state = Namespace("embedding", self._embedding)
         self.input_width = self._embedding.settings.dimensions if "input" in settings.embedding_as else 0
-        self._nearby = Nearby(model, "embedding", self._embedding.space)
+        self._neighbours = NeighbourLists(model, "embedding", self._embedding.space)
         self._lessons: list[Lesson] = []
         self._rng = np.random.default_rng(settings.seed)
 
@@ -52,14 +52,14 @@ class Chosen:
 
     def search(self, rows: np.ndarray) -> None:
         if "candidates" in self.model.settings.embedding_as:
-            self._nearby.search(self._vectors(), self._vectors(), rows)
+            self._neighbours.search(self._vectors(), self._vectors(), rows)
 
     def forget(self, user_id: str) -> None:
         self._lessons = [lesson for lesson in self._lessons if lesson.user_id != user_id]
 
     def drop(self, rows: np.ndarray) -> None:
         self._embedding.forget(rows)
-        self._nearby.reset()
+        self._neighbours.reset()
 
     def _vectors(self) -> np.ndarray:
         return self._embedding.padded(len(self.model.nodes))
@@ -72,8 +72,8 @@ class Chosen:
         return moved
 
     def _follow(self, moved: np.ndarray) -> None:
-        """Items that have no neighbours yet are searched first."""
-        self._nearby.moved(self._vectors(), moved)
+        """ItemInputs that have no neighbours yet are searched first."""
+        self._neighbours.moved(self._vectors(), moved)
         moved = self._rng.permutation(moved)
         listed = self.model.neighbours.rows["embedding"][moved, 0] > 0
         self.search(moved[np.argsort(listed, kind="stable")[:_REFRESH_SEARCHES]])

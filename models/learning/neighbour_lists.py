@@ -4,14 +4,14 @@ import numpy as np
 
 from sidecart.models.embeddings.neighbours import NeighbourIndex
 from sidecart.models.embeddings.spaces import Space
-from sidecart.models.tables.layout import KIND, NEIGHBOURS, ON_SALE
+from sidecart.models.tables.layout import NEIGHBOURS, NOT_AN_ITEM, ON_SALE
 from sidecart.models.tables.model import Model
 
 _EXACT_UP_TO, _VISITS = 8192, 8
 _FETCHED = 20  # More than are kept, since the nearest are often the anchor's own family.
 
 
-class Nearby:
+class NeighbourLists:
     """Fills one field of the `neighbours` table. The index is not stored: it is built when first needed."""
 
     def __init__(self, model: Model, field: str, space: Space) -> None:
@@ -33,10 +33,10 @@ class Nearby:
             return
         if self._index is None:
             self._index = NeighbourIndex(vectors.shape[1], self.space, _EXACT_UP_TO, _VISITS)
-            self._index.update(vectors, np.flatnonzero(vectors.any(axis=1) & (nodes["status"] != KIND)))
+            self._index.update(vectors, np.flatnonzero(vectors.any(axis=1) & (nodes["status"] != NOT_AN_ITEM)))
         found = self._index.search(vectors, queries[rows], _FETCHED).rows.clip(0)
-        family, group = nodes["family"][rows, None], nodes["group"][rows, None]
-        fitting = (nodes["group"][found] != group) & ((nodes["family"][found] != family) | (family == 0))
+        family, product = nodes["family"][rows, None], nodes["product"][rows, None]
+        fitting = (nodes["product"][found] != product) & ((nodes["family"][found] != family) | (family == 0))
         found *= fitting & (nodes["status"][found] == ON_SALE)
         first = np.argsort(found == 0, axis=1, kind="stable")[:, : NEIGHBOURS[self.field].shape[0]]
         self.model.neighbours.put(rows, np.take_along_axis(found, first, axis=1), self.field)

@@ -1,4 +1,4 @@
-"""Feeds the satisfaction model, and keeps each item's standing where the ranking reads it."""
+"""Feeds the satisfaction model, and keeps each item's score where the ranking reads it."""
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from sidecart.models.tables.groups import Namespace
 from sidecart.models.tables.model import Model
 
 
-class Verdicts:
+class SatisfactionUpdater:
     def __init__(self, model: Model) -> None:
         self.model, settings = model, model.settings
         # Only scores are read here, and they need fewer negatives than a ranking would.

@@ -1,0 +1,166 @@
+"""Turns queries into arrays and runs the kernels on them. The recommender and the trainer's sampler both use it."""
+
+import struct
+from array import array
+from collections.abc import Callable, Sequence
+from itertools import repeat
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from sidecart.models.ranking.cache import UserCache
+from sidecart.models.ranking.declare import SOURCES
+from sidecart.models.ranking.encoder import ACTIVATIONS, profile_buckets
+from sidecart.models.ranking.kernels import find_exclusion, rank_queries, score_columns, summarise_user
+from sidecart.models.ranking.queries import CLICK, QUERY, CartRows
+from sidecart.models.ranking.scoring import NETWORK
+from sidecart.models.ranking.selection import PICK
+from sidecart.models.ranking.user_features import LARGEST, MOST_LINES, empty_block
+from sidecart.models.ranking.weights import load_network
+from sidecart.models.ranking.workspace import WORK, scratch
+from sidecart.models.shop import Past, Query
+from sidecart.models.tables.history import HEADER, OrderRows, returned
+from sidecart.models.tables.model import Model
+
+_pack_query = struct.Struct(f"{QUERY.itemsize // 8}q").pack
+_NOTHING, _ROW_ZERO = np.zeros(0, np.int64), repeat(0)
+
+# For an item that the model lacks: a row to stand in for it (or 0), and the hashes of its product and its family.
+StandIn = Callable[[str], tuple[int, int, int]]
+
+
+class Ranked(NamedTuple):
+    picks: np.ndarray  # Of all the lists, end to end. `because` is a place in `items`, or -1.
+    ends: np.ndarray
+    items: list[str | None]
+
+
+class Scored(NamedTuple):
+    """One query's candidates."""
+
+    rows: np.ndarray
+    sources: np.ndarray
+    features: np.ndarray  # (candidates, features), as the network sees them.
+    scores: np.ndarray
+    anchors: np.ndarray  # The rows of those that were weighed, newest first.
+
+
+class Ranker:
+    def __init__(self, model: Model, stand_in: StandIn) -> None:
+        self._model, self._stand_in = model, stand_in
+        self._work, self._network, self._activations = scratch(WORK), scratch(NETWORK), scratch(ACTIVATIONS)
+        self._features = self._network["table"]["features"][0]
+        self._block = scratch(LARGEST).view(np.uint8)
+        self._block_address, self._block_bytes = self._block.ctypes.data, self._block.data
+        self._cache_key = object()
+        self.forget_users()
+        self.load_weights()
+        self.follow()
+
+    def forget_users(self) -> None:
+        """To be called when the encoder, or an item's vector, category or brand, has changed."""
+        self._epoch = object()
+
+    def load_weights(self) -> None:
+        """To be called when the ranker's weights or the model's settings have changed."""
+        load_network(self._network[0], self._model)
+        self._work["enabled"][0, : len(SOURCES)] = [s.signal not in self._model.settings.without for s in SOURCES]
+
+    def follow(self) -> None:
+        """To be called when the model's tables may have grown."""
+        self.arrays = self._model.arrays()
+        self._user_tables = self.arrays.nodes, self.arrays.vectors, self._model.encoder.rows
+
+    def user_features(self, past: Past, orders: OrderRows) -> array:
+        """The bytes of the shopper's `UserFeatures`."""
+        packed, stream = orders.packed, orders.stream()
+        while len(stream) - HEADER * len(packed) > MOST_LINES:
+            stream, packed = stream[len(packed[0]) // stream.itemsize :], packed[1:]
+        start = empty_block(past.orders[-1].ts if packed else 0, len(packed), len(stream) - HEADER * len(packed))
+        self._block_bytes[: len(start)] = start
+        refunded = profile = _NOTHING
+        if past.refunds:
+            items = (item for refund in past.refunds for item in returned(refund, past))
+            refunded = np.fromiter(map(self._model.names.rows.get, items, _ROW_ZERO), np.int64)
+        if past.profile:
+            profile = np.array(profile_buckets(past.profile), np.int64)
+        size = summarise_user(
+            self._user_tables, self._work, self._activations, stream, refunded, profile, self._block_address
+        )
+        features = array("b")
+        features.frombytes(self._block_bytes[:size])
+        return features
+
+    def with_own_cache(self, past: Past, orders: OrderRows) -> Past:
+        """A copy for a few queries, which leaves nothing behind on the shopper.
+
+        `orders` spares looking them up again.
+        """
+        self.follow()
+        return replace(past, memos={self._cache_key: UserCache(orders)})
+
+    def rank(self, queries: Sequence[Query], count: int, only_new: bool) -> Ranked:
+        names, epoch, cache_key, row_of = self._model.names, self._epoch, self._cache_key, self._model.names.rows.get
+        packed, users = [], []
+        clicks: list[bytes] = []
+        rows: list[int] = []
+        items: list[str | None] = []
+        for query in queries:
+            anchors, visit, past = query.anchors, query.visit, query.visit.past
+            cache = past.memos.get(cache_key) or past.memos.setdefault(cache_key, UserCache())
+            same = cache.orders is past.orders and cache.refunds is past.refunds and cache.profile is past.profile
+            if not (same and cache.epoch is epoch and cache.edition is names.edition):
+                cache.renew(past, names, epoch, self.user_features)
+            views, moves = cache.views, cache.moves
+            if views.log is not visit.views:
+                views.follow(visit.views, names)
+            if moves.log is not visit.moves:
+                moves.follow(visit.moves, names)
+            clicks += views.packed, moves.packed
+            held = anchors if visit.cart is anchors else anchors + visit.cart
+            found, hashes = [*map(row_of, held, _ROW_ZERO)], 0
+            items += held
+            if 0 in found:
+                items += repeat(None, hashes := self._add_stand_ins(found, held, len(anchors)))
+            rows += found
+            users.append(cache.features)  # So that the address stays good, whatever becomes of the cache.
+            packed.append(
+                _pack_query(visit.now, cache.address, len(anchors), len(held), hashes, views.count, moves.count)
+            )
+        self._work["length"], self._work["only_new"] = count, only_new
+        picks, ends = np.empty(count * len(queries), PICK), np.empty(len(queries), np.int64)
+        self._queries, self._rows = np.frombuffer(b"".join(packed), QUERY), np.frombuffer(array("q", rows), np.int64)
+        clicked = np.frombuffer(b"".join(clicks), CLICK)
+        rank_queries(self.arrays, self._work, self._network, self._queries, self._rows, clicked, picks, ends)
+        return Ranked(picks[: ends[-1] if queries else 0], ends, items)
+
+    def last_scored(self) -> Scored:
+        """Copies of what the last query left in the scratch memory."""
+        work = self._work[0]
+        size = int(work["size"])
+        candidates, features = work["candidates"][:size], self._features[:, :size].T
+        anchors = work["anchors"]["row"][: work["anchor_count"]]
+        return Scored(
+            *map(np.copy, (candidates["row"], candidates["source"], features, work["scores"][:size], anchors))
+        )
+
+    def last_exclusion(self, row: int) -> int:
+        """What keeps an item out of the list just made, which must have been the only one of its batch."""
+        query, rows = self._queries[0], self._rows
+        cart = CartRows(rows[: query["anchors"]], rows[: query["held"]], rows[query["held"] :])
+        return find_exclusion(self.arrays, self._work, cart, query["user"], row)
+
+    def score(self, features: np.ndarray) -> np.ndarray:
+        """The scores of up to MOST_CANDIDATES rows of features."""
+        self._features[:, : len(features)] = features.T
+        score_columns(self._work, self._network, len(features))
+        return self._work["scores"][0, : len(features)].copy()
+
+    def _add_stand_ins(self, rows: list[int], held: tuple[str, ...], anchors: int) -> int:
+        """For the items that the model lacks. Their hashes are added to `rows`, and counted."""
+        for place, item in enumerate(held):
+            if not rows[place]:
+                rows[place], product, family = self._stand_in(item)
+                rows += (product, family) if family and place < anchors else (product,)
+        return len(rows) - len(held)

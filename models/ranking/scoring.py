@@ -1,0 +1,77 @@
+"""Works out each candidate's features, and from them its score. learning/ranker.py trains the same network in torch.
+
+score = direct . x + last . relu(second(relu(first(clip(x)))))
+
+The hidden layers see each feature clipped to the range that training saw. Left to extrapolate, they can put an item
+that is unlike any they know, such as a shop's first new product, at the top of every list.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from sidecart.models.arithmetic import dot, fast_log2
+from sidecart.models.compiled import jitable
+from sidecart.models.intrinsics import VECTOR, dense, dense_transposed, prefetch
+from sidecart.models.ranking import features, inputs  # noqa: F401 - Importing them declares them.
+from sidecart.models.ranking.declare import FEATURES
+from sidecart.models.ranking.generate import feature_loops
+from sidecart.models.ranking.matching import match_anchors, match_clicks
+from sidecart.models.ranking.user_features import UserFeatures
+from sidecart.models.ranking.workspace import whole_vectors
+from sidecart.models.settings import MOST_CANDIDATES
+from sidecart.models.tables.layout import HIDDEN, NARROW, Arrays, floats, record
+
+_CAPACITY = MOST_CANDIDATES + VECTOR  # With a power of two, all the columns would compete for the same cache lines.
+_HIGHEST_SCORE = np.float32(80)
+_look_up_inputs, _work_out_features, _TABLE = feature_loops(_CAPACITY)
+
+# The weights in the order of FEATURES, and each candidate's activations. Kernels call it `network`.
+NETWORK = record(
+    clipped=floats(len(FEATURES), _CAPACITY),
+    hidden=floats(_CAPACITY, HIDDEN),
+    narrow=floats(_CAPACITY, NARROW),
+    first=floats(len(FEATURES) + 1, HIDDEN),
+    second=floats(HIDDEN + 1, NARROW),
+    last=floats(NARROW),
+    table=_TABLE,
+    direct=floats(len(FEATURES)),
+    low=floats(len(FEATURES)),
+    high=floats(len(FEATURES)),
+    # A feature enters as log_scale * log2(value) + scale * value. Both are 0 for one that is turned off.
+    log_scale=floats(len(FEATURES)),
+    scale=floats(len(FEATURES)),
+)
+
+
+@jitable
+def describe_candidates(model: Arrays, work: Any, user: UserFeatures, network: Any) -> None:
+    for candidate in work.candidates[: work.size]:
+        prefetch(model.vectors, candidate.row)
+        prefetch(model.poincare, candidate.row)
+    match_anchors(model, work)
+    match_clicks(model, work)
+    _look_up_inputs(model, work, user, network.table)
+    _work_out_features(model, work, user, network.table)
+    for feature in range(len(network.scale)):
+        values, log_scale, scale = network.table.features[feature], network.log_scale[feature], network.scale[feature]
+        for number in range(whole_vectors(work.size)):
+            values[number] = log_scale * fast_log2(values[number]) + scale * values[number]
+
+
+@jitable
+def score_features(network: Any, count: int, scores: np.ndarray) -> None:
+    """Scores the first `count` columns of `network.table.features`. `scores` has room for MOST_CANDIDATES."""
+    for number in range(whole_vectors(count)):
+        scores[number] = 0
+    for feature in range(len(network.scale)):
+        values, clipped = network.table.features[feature], network.clipped[feature]
+        direct, low, high = network.direct[feature], network.low[feature], network.high[feature]
+        for number in range(whole_vectors(count)):
+            scores[number] += direct * values[number]
+            clipped[number] = min(max(values[number], low), high)
+    dense_transposed(network.clipped, network.first, network.hidden, count, 0.0)
+    dense(network.hidden, network.second, network.narrow, count, 0.0)
+    for number in range(count):
+        score = scores[number] + dot(network.last, network.narrow[number])
+        scores[number] = min(max(score, -_HIGHEST_SCORE), _HIGHEST_SCORE)
