@@ -119,6 +119,20 @@ def _dense(inputs: Any, weights: Any, outputs: Any, transposed: bool) -> Any:
 
 
 @intrinsic
+def last_argument_is_unaliased(_: Any) -> Any:
+    """Promises that the caller reaches the record that is its last argument in no other way, as C's `restrict` does.
+
+    Without that promise, LLVM won't vectorise a loop that reads and writes many columns.
+    """
+
+    def lower(context: Any, builder: Any, *_: Any) -> Any:
+        builder.function.args[-1].add_attribute("noalias")
+        return context.get_dummy_value()
+
+    return types.none(), lower
+
+
+@intrinsic
 def array_at(_: Any, address: Any, length: Any, dtype: Any) -> Any:
     """As `numba.carray`, which needs reference counting. The caller keeps the memory alive."""
     kind = types.Array(dtype.dtype, 1, "C")

@@ -86,7 +86,10 @@ def train_ranker(
     if len(places) < _LEAST_SAMPLES or new <= held:
         return
     samples.trained = int(records["serial"][places[-held - 1]])
-    gains, mask = samples.gains(model, places), torch.tensor(trained_features(model.settings.without), device=device)
+    gains, mask = (
+        samples.gains(model, places),
+        torch.tensor(trained_features(model.settings.without), dtype=torch.float32, device=device),
+    )
 
     def tensors(numbers: np.ndarray) -> list[Tensor]:
         fields = samples.features[places[numbers]], records["log_weights"][places[numbers]], gains[numbers]

@@ -12,11 +12,12 @@ from typing import Any
 import numpy as np
 
 from sidecart.models.compiled import jitable
+from sidecart.models.intrinsics import last_argument_is_unaliased
 from sidecart.models.ranking.declare import FEATURES, INPUTS, SOURCES
 from sidecart.models.ranking.workspace import whole_vectors
 from sidecart.models.tables.layout import record
 
-_GIVEN = ("model", "work", "user", "table")
+_GIVEN = ("model", "work", "user", "table", "out")
 
 
 def source_runner(arguments: Sequence[str], admit: Callable[..., None]) -> Any:
@@ -29,7 +30,7 @@ def source_runner(arguments: Sequence[str], admit: Callable[..., None]) -> Any:
 
 
 def feature_loops(capacity: int) -> tuple[Any, Any, np.dtype]:
-    """Two functions `(model, work, user, table)` that fill `table.features[feature, candidate]`; and the table's type.
+    """Two functions of _GIVEN that fill `out.features[feature, candidate]`; and the type of `table`, their scratch.
 
     Each is a loop over the candidates. The first looks up their records, and copies the fields that features read
     into columns. The second works the formulas out from the columns alone, which lets LLVM vectorise it. A feature
@@ -45,16 +46,17 @@ def feature_loops(capacity: int) -> tuple[Any, Any, np.dtype]:
         if each.record_type is not None
     }
     once, first, second = [], [], []
-    varying, opaque = {"number"}, set()
+    varying = {"number"}  # The names whose value depends on the candidate,
+    opaque: set[str] = set()  # and those of them that have no columns.
     for name in _in_dependency_order(functions):
         needs, line = set(_parameters(functions[name])), f"{name} = {_call(functions[name])}"
         if needs & varying:
             varying.add(name)
         if name in places and needs & opaque:
-            first += [line, f"table.features[{places[name]}, number] = {name}"]
-            second.append(f"{name} = table.features[{places[name]}, number]")
+            first += [line, f"out.features[{places[name]}, number] = {name}"]
+            second.append(f"{name} = out.features[{places[name]}, number]")
         elif name in places:
-            second += [line, f"table.features[{places[name]}, number] = {name}"]
+            second += [line, f"out.features[{places[name]}, number] = {name}"]
         elif name not in varying:
             once.append(line)
         elif name in fields:
@@ -64,11 +66,16 @@ def feature_loops(capacity: int) -> tuple[Any, Any, np.dtype]:
             first.append(line)
             opaque.add(name)
     columns = {f"{n}_{f}": (INPUTS[n].record_type[f], (capacity,)) for n in fields for f in fields[n]}  # type: ignore[index]
-    tuples = {f"tuple_{name}": namedtuple(f"tuple_{name}", fields[name]) for name in fields}  # type: ignore[misc]
+    tuples = {f"tuple_{name}": namedtuple(f"tuple_{name}", fields[name]) for name in fields}
     look_up = _compile(_GIVEN, [*once, "for number in range(work.size):", *_indented(first)], functions.values(), {})
     loop = ["for number in range(whole_vectors(work.size)):", *_indented(second)]
-    work_out = _compile(_GIVEN, [*once, *loop], functions.values(), tuples | {"whole_vectors": whole_vectors})
-    return look_up, work_out, record(features=("f4", (len(FEATURES), capacity)), **columns)
+    work_out = _compile(
+        _GIVEN,
+        ["unaliased()", *once, *loop],
+        functions.values(),
+        tuples | {"whole_vectors": whole_vectors, "unaliased": last_argument_is_unaliased},
+    )
+    return look_up, work_out, record(**columns)
 
 
 def _in_dependency_order(functions: dict[str, Callable[..., Any]]) -> Iterator[str]:

@@ -50,7 +50,7 @@ class Ranker:
     def __init__(self, model: Model, stand_in: StandIn) -> None:
         self._model, self._stand_in = model, stand_in
         self._work, self._network, self._activations = scratch(WORK), scratch(NETWORK), scratch(ACTIVATIONS)
-        self._features = self._network["table"]["features"][0]
+        self._features = self._network["out"]["features"][0]
         self._block = scratch(LARGEST).view(np.uint8)
         self._block_address, self._block_bytes = self._block.ctypes.data, self._block.data
         self._cache_key = object()

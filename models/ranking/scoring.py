@@ -34,6 +34,7 @@ NETWORK = record(
     first=floats(len(FEATURES) + 1, HIDDEN),
     second=floats(HIDDEN + 1, NARROW),
     last=floats(NARROW),
+    out=record(features=floats(len(FEATURES), _CAPACITY)),
     table=_TABLE,
     direct=floats(len(FEATURES)),
     low=floats(len(FEATURES)),
@@ -51,21 +52,21 @@ def describe_candidates(model: Arrays, work: Any, user: UserFeatures, network: A
         prefetch(model.poincare, candidate.row)
     match_anchors(model, work)
     match_clicks(model, work)
-    _look_up_inputs(model, work, user, network.table)
-    _work_out_features(model, work, user, network.table)
+    _look_up_inputs(model, work, user, network.table, network.out)
+    _work_out_features(model, work, user, network.table, network.out)
     for feature in range(len(network.scale)):
-        values, log_scale, scale = network.table.features[feature], network.log_scale[feature], network.scale[feature]
+        values, log_scale, scale = network.out.features[feature], network.log_scale[feature], network.scale[feature]
         for number in range(whole_vectors(work.size)):
             values[number] = log_scale * fast_log2(values[number]) + scale * values[number]
 
 
 @jitable
 def score_features(network: Any, count: int, scores: np.ndarray) -> None:
-    """Scores the first `count` columns of `network.table.features`. `scores` has room for MOST_CANDIDATES."""
+    """Scores the first `count` columns of `network.out.features`. `scores` has room for MOST_CANDIDATES."""
     for number in range(whole_vectors(count)):
         scores[number] = 0
     for feature in range(len(network.scale)):
-        values, clipped = network.table.features[feature], network.clipped[feature]
+        values, clipped = network.out.features[feature], network.clipped[feature]
         direct, low, high = network.direct[feature], network.low[feature], network.high[feature]
         for number in range(whole_vectors(count)):
             scores[number] += direct * values[number]

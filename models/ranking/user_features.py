@@ -78,7 +78,7 @@ def bytes_used(user: UserFeatures) -> int:
 @inlined
 def brand_key(item: Any) -> int:
     """Loyalty is to a brand within a category: a shop's own label is on everything."""
-    return -(item.brand ^ item.category) * (item.brand != 0)
+    return 0 - (item.brand ^ item.category) if item.brand else 0
 
 
 @inlined
@@ -111,7 +111,7 @@ def summarise_orders(nodes: np.ndarray, work: Any, past: np.ndarray, refunded: n
     while at < len(past):
         back, end = back - 1, at + HEADER + past[at + LENGTH]
         age = np.float32((shopper.latest - past[at + TIME]) / DAY_MS)
-        weight, bit = fast_exp2(-max(age, 0.0) / 60), 1 << back if back < 63 else 0
+        weight, bit = fast_exp2(-age / 60), 1 << back if back < 63 else 0
         shopper.weight += weight
         shopper.lines += past[at + LENGTH]
         for row in past[at + HEADER : end]:

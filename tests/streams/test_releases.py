@@ -160,7 +160,7 @@ def spoil(trainer, table):
     return snapshot
 
 
-@pytest.mark.parametrize("table", ["ranker", "encoder", "vectors", "nodes", "poincare"])
+@pytest.mark.parametrize("table", ["ranker_layers", "encoder", "vectors", "nodes", "poincare"])
 def test_a_nan_in_any_table_is_held_back_and_the_learner_recovers_with_all_its_orders(releases, model, table):
     trade(releases, 5)
     spoiled = spoil(releases.trainer, table)
@@ -175,13 +175,13 @@ def test_a_nan_in_any_table_is_held_back_and_the_learner_recovers_with_all_its_o
 
 
 def test_a_learner_that_starts_on_a_nan_mends_it_without_waiting_for_an_event(releases, model):
-    store, good = ModelStore(str(model)), releases.trainer.snapshot().tensors["ranker/values"]
-    store.write(spoil(releases.trainer, "ranker"), None, Provenance("learner", held_back=NOT_FINITE))
+    store, good = ModelStore(str(model)), releases.trainer.snapshot().tensors["ranker_layers/values"]
+    store.write(spoil(releases.trainer, "ranker_layers"), None, Provenance("learner", held_back=NOT_FINITE))
     releases = learner_on(model)
     assert releases.due
     releases.publish(releases.prepare(), {}, [])
     assert in_use(model) == "v3"
-    np.testing.assert_array_equal(releases.trainer.view().tensors["ranker/values"], good)
+    np.testing.assert_array_equal(releases.trainer.view().tensors["ranker_layers/values"], good)
 
 
 def test_when_the_store_is_swapped_the_worker_and_the_learner_move_to_the_new_model(releases, model, tmp_path):

@@ -11,8 +11,8 @@ from sidecart.models.network.joint import Network
 from sidecart.models.ranking.encoder import profile_buckets
 from sidecart.models.ranking.ranker import Ranker
 from sidecart.models.ranking.user_features import SHOPPER
-from sidecart.models.tables.history import order_rows
 from sidecart.models.shop import Past
+from sidecart.models.tables.history import order_rows
 from sidecart.models.tables.layout import TOKENS
 
 DAY = 86_400_000
