@@ -2,12 +2,15 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option, Typer, echo
 
 from sidecart.streams.cli import options, quarantine
 from sidecart.streams.errors import SidecartError
+
+if TYPE_CHECKING:
+    from sidecart.streams.settings import Settings
 
 commands = Typer()
 letters = Typer(help="List the records that could not be read, or send them again.", no_args_is_help=True)
@@ -91,7 +94,7 @@ def status(
     """Show lag, the model's age and the number of dead letters."""
     from sidecart.streams.operate import status as checking
 
-    found = checking.status(options.settings(config, broker=broker, model=model, run=run))
+    found = checking.status(_in_service(config, broker=broker, model=model, run=run))
     if json:
         options.print_json(found)
         return
@@ -118,7 +121,7 @@ def user(
     """Show what is stored about a shopper, and why their last list is as it is."""
     from sidecart.streams.operate.shoppers import explain, look_up, stored
 
-    settings = options.settings(config, broker=broker, run=run)
+    settings = _in_service(config, broker=broker, run=run)
     shopper, recommendation = look_up(settings, user_id)
     if json:
         options.print_json(stored(shopper, settings.cart_days) | {"recommendation": recommendation})
@@ -145,7 +148,7 @@ def list_letters(
     """Print each dead letter's number, origin, reason and value."""
     from sidecart.streams.operate.letters import dead_letters
 
-    for letter in dead_letters(options.settings(config, broker=broker, run=run)):
+    for letter in dead_letters(_in_service(config, broker=broker, run=run)):
         if json:
             options.print_json(letter)
         else:
@@ -164,7 +167,7 @@ def resend(
     """Send dead letters to their topics again, if they can now be read."""
     from sidecart.streams.operate import letters as post
 
-    settings = options.settings(config, broker=broker, run=run)
+    settings = _in_service(config, broker=broker, run=run)
     found = list(post.read_letters(file)) if file else post.dead_letters(settings)
     if unknown := set(numbers or ()) - {letter.number for letter in found}:
         raise SidecartError(f"there is no dead letter {min(unknown)}")
@@ -176,3 +179,9 @@ def resend(
     if problems:
         print(*problems, sep="\n", file=sys.stderr)
         raise SidecartError(f"{len(problems)} letters were not sent: mend them, and use --file")
+
+
+def _in_service(config: Path | None, **flags: str | None) -> "Settings":
+    from sidecart.streams.operate.status import in_service
+
+    return in_service(options.settings(config, **flags))

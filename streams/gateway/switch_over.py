@@ -14,8 +14,8 @@ from sidecart.streams.errors import SidecartError
 from sidecart.streams.kafka import topics
 from sidecart.streams.kafka.topics import Names
 from sidecart.streams.kafka.trouble import KAFKA_TROUBLE
-from sidecart.streams.runtime.control import Control, ControlFollower, read_control
-from sidecart.streams.runtime.runs import live_run, run_settings, workers_of
+from sidecart.streams.runtime.control import Control, ControlFollower, current_control
+from sidecart.streams.runtime.runs import live_run, run_settings, successor, workers_of
 from sidecart.streams.settings import Settings
 from sidecart.streams.store.versions import ModelStore
 
@@ -30,7 +30,7 @@ class SwitchOver:
     def __init__(self, settings: Settings, admin: KafkaAdminClient) -> None:
         self._given, self._admin = settings, admin
         self._layout = topics.ensure(admin, settings, [Names.of(settings).control])
-        control = asyncio.run(read_control(settings, self._layout))
+        control = current_control(admin, settings)
         self.current = self._with_model(self._choose(admin, control)[0], control)
 
     async def next(self) -> Settings:
@@ -54,13 +54,13 @@ class SwitchOver:
         given, own = self._given, control.runs.get(self._given.run or "")
         if (given.run and own is None) or not control.runs.keys() - {""}:  # A mere replay, or the only run.
             return given, True
-        output = given.output or (own.output if own else Names.of(given).output)
-        name = writer.name if (writer := control.writer_of(output)) else given.run or ""
+        writer = successor(given, control)
+        name = writer.run or ""
         if not workers_of(admin, given, name).members:
             live = live_run(admin, given, control)
             if live is not None and live != name:
                 return run_settings(given, live, control.runs[live].output if live in control.runs else None), False
-        return run_settings(given, name, output), True
+        return writer, True
 
     def _with_model(self, chosen: Settings, control: Control) -> Settings:
         """Another run's workers may use another model store. Its path need not exist on this host."""

@@ -1,19 +1,20 @@
 """The running experiment's results, from the source topics."""
 
-import asyncio
-from contextlib import suppress
+import logging
 from pathlib import Path
 
 from sidecart.streams.errors import SidecartError
-from sidecart.streams.events.schema import BadEvent
 from sidecart.streams.kafka import positions, topics
 from sidecart.streams.kafka.client import administer
-from sidecart.streams.kafka.reader import read
-from sidecart.streams.kafka.records import read_events
+from sidecart.streams.kafka.history import event_partitions, events_from
+from sidecart.streams.kafka.topics import Names
 from sidecart.streams.merchandising.results import ArmResult, Results
 from sidecart.streams.merchandising.rules import Experiment, read_rules
 from sidecart.streams.operate.rules import current_rules
+from sidecart.streams.runtime.control import current_control
 from sidecart.streams.settings import Settings
+
+log = logging.getLogger(__name__)
 
 
 def experiment_results(settings: Settings, since: int | None) -> tuple[Experiment, list[ArmResult]]:
@@ -26,18 +27,15 @@ def experiment_results(settings: Settings, since: int | None) -> tuple[Experimen
     experiment, began = found[0]
     if (start := began if since is None else since) is None:
         raise SidecartError("the experiment is in a file, so say when it began with --from")
-    sources = settings.clicks_topic, settings.purchases_topic
     with administer(settings) as admin:
-        starts = positions.at_time(admin, topics.partitions_of(topics.describe(admin, sources), sources), start)
+        partitions = event_partitions(settings, topics.describe(admin, Names.of(settings).sources))
+        starts, quarantines = positions.at_time(admin, partitions, start), current_control(admin, settings).quarantines
+        if any(0 < first == starts[tp] for tp, first in positions.beginnings(admin, partitions).items()):
+            log.warning(
+                "Kafka may have dropped the experiment's first events: these results are for those that it holds"
+            )
     results = Results(experiment)
-
-    async def gather() -> None:
-        async with read(settings, starts, starts) as reader:
-            async for records in reader.to_end():
-                for record in records:
-                    with suppress(BadEvent):
-                        for event in read_events(record, settings):
-                            results.count(event)
-
-    asyncio.run(gather())
+    for _, event in events_from(settings, starts, lambda: None):
+        if not any(quarantine.covers(event.fact, [event.user_id]) for quarantine in quarantines):
+            results.count(event)
     return experiment, results.by_arm()

@@ -1,6 +1,5 @@
 """Adding and lifting quarantines. Workers follow the control topic; the model is taken back here."""
 
-import asyncio
 from collections.abc import Collection
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,7 +12,7 @@ from sidecart.streams.errors import SidecartError
 from sidecart.streams.kafka import topics
 from sidecart.streams.kafka.client import administer
 from sidecart.streams.kafka.topics import Names
-from sidecart.streams.runtime.control import Control, read_control, write_control
+from sidecart.streams.runtime.control import current_control, write_control
 from sidecart.streams.runtime.rewind import Rewound, rewind
 from sidecart.streams.runtime.runs import live_run
 from sidecart.streams.runtime.state_copy import StateCopy, scratch_db
@@ -24,7 +23,7 @@ MOST_IDS = 1000  # Of shoppers, and of items: every model version and every comm
 
 def in_force(settings: Settings) -> tuple[Quarantine, ...]:
     with administer(settings) as admin:
-        return _control(admin, settings).quarantines
+        return current_control(admin, settings).quarantines
 
 
 def add(settings: Settings, quarantine: Quarantine, user_ids: Collection[str]) -> Quarantine:
@@ -51,18 +50,18 @@ def lift(settings: Settings, quarantine_id: str) -> None:
 def rewind_model(settings: Settings) -> Rewound | None:
     """A learner does the same when it notices the change. This is for when none is running."""
     with administer(settings) as admin, TemporaryDirectory(prefix="sidecart-") as folder:
-        return rewind(admin, settings, _control(admin, settings), Path(folder) / "state", lambda: None)
-
-
-def _control(admin: KafkaAdminClient, settings: Settings) -> Control:
-    return asyncio.run(read_control(settings, topics.describe(admin, [Names.of(settings).control])))
+        return rewind(admin, settings, current_control(admin, settings), Path(folder) / "state", lambda: None)
 
 
 def _with_merged_ids(admin: KafkaAdminClient, settings: Settings, user_ids: Collection[str]) -> set[str]:
     with TemporaryDirectory(prefix="sidecart-") as folder, scratch_db(Path(folder) / "state") as db:
         copy = StateCopy(settings, db, lambda: None)
-        copy.fill(admin, live_run(admin, settings, _control(admin, settings)))
-        found, waiting = set(user_ids), list({copy.holder(user_id) for user_id in user_ids})
-        for user_id in waiting:
-            waiting += {alias.user_id for alias in copy.shoppers.find(user_id).all_aliases()} - set(waiting)
-        return found | set(waiting)
+        copy.fill(admin, live_run(admin, settings, current_control(admin, settings)))
+        found: set[str] = set()
+        for user_id in user_ids:
+            shopper, chain = copy.shoppers.peek(user_id), {user_id}
+            while shopper.merged and shopper.merged.into not in chain:
+                chain.add(shopper.merged.into)
+                shopper = copy.shoppers.peek(shopper.merged.into)
+            found |= {*chain, *copy.ids_of(shopper)}
+        return found

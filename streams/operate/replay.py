@@ -1,6 +1,5 @@
 """Reprocessing the source topics into state and an output topic of their own."""
 
-import asyncio
 import gc
 import logging
 import time
@@ -20,7 +19,7 @@ from sidecart.streams.kafka.client import administer
 from sidecart.streams.kafka.history import event_partitions
 from sidecart.streams.kafka.positions import Bookmark, Positions
 from sidecart.streams.kafka.topics import Names
-from sidecart.streams.runtime.control import read_control
+from sidecart.streams.runtime.control import current_control
 from sidecart.streams.runtime.runs import live_run, run_settings
 from sidecart.streams.runtime.session import Span
 from sidecart.streams.runtime.worker import Worker
@@ -123,7 +122,7 @@ def _has_state(admin: KafkaAdminClient, settings: Settings, run: str) -> bool:
 
 def _check_history(admin: KafkaAdminClient, settings: Settings, request: ReplayRequest) -> None:
     """Kafka has dropped the oldest events. Say what stands in for them, or refuse if nothing does."""
-    control = asyncio.run(read_control(settings, topics.describe(admin, [Names.of(settings).control])))
+    control = current_control(admin, settings)
     if (run := live_run(admin, settings, control)) is None or not _has_state(admin, settings, run):
         raise SidecartError(
             "Kafka has dropped the oldest events, and no workers' state holds them: publish the history again, "

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
-from kafka import KafkaProducer
+from kafka import KafkaAdminClient, KafkaProducer
 from msgspec import Struct
 
 from sidecart.streams.engine.quarantine import Quarantine
@@ -20,7 +20,7 @@ from sidecart.streams.errors import SidecartError
 from sidecart.streams.kafka import positions
 from sidecart.streams.kafka.client import connection
 from sidecart.streams.kafka.reader import scan
-from sidecart.streams.kafka.topics import Layout, Names, partitions_of
+from sidecart.streams.kafka.topics import Layout, Names, describe, partitions_of
 from sidecart.streams.kafka.trouble import KAFKA_TROUBLE
 from sidecart.streams.settings import Settings
 
@@ -71,6 +71,11 @@ async def read_control(settings: Settings, layout: Layout) -> Control:
         )
     except (msgspec.DecodeError, KeyError, UnicodeDecodeError) as error:
         raise SidecartError(f"the topic {topic} has a record that Sidecart did not write ({error!r})") from None
+
+
+def current_control(admin: KafkaAdminClient, settings: Settings) -> Control:
+    """For a caller that has no event loop."""
+    return asyncio.run(read_control(settings, describe(admin, [Names.of(settings).control])))
 
 
 def write_control(settings: Settings, changes: Mapping[str, Quarantine | Run | str | None]) -> None:

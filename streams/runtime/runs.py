@@ -53,6 +53,14 @@ def live_run(admin: KafkaAdminClient, settings: Settings, control: Control, besi
     return min(candidates, key=staleness)
 
 
+def successor(settings: Settings, control: Control) -> Settings:
+    """The settings for whichever run now writes this one's output. That is this run, until a switch-over."""
+    own = control.runs.get(settings.run or "")
+    output = settings.output or (own.output if own else Names.of(settings).output)
+    writer = control.writer_of(output)
+    return run_settings(settings, writer.name if writer else settings.run or "", output)
+
+
 def announce(settings: Settings, control: Control) -> None:
     """Tell gateways that this run's workers now write their output, unless they know."""
     name, output = settings.run or "", Names.of(settings).output

@@ -8,7 +8,6 @@ import shutil
 from array import array
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from functools import lru_cache
 from math import inf
 from pathlib import Path
 
@@ -19,9 +18,8 @@ from rocksdict import Options, Rdict
 from xxhash import xxh3_64_intdigest
 
 from sidecart.models.shop import Click, Engagement, Order, Refund
-from sidecart.streams.engine import codec
 from sidecart.streams.engine.shopper import Shopper
-from sidecart.streams.events.facts import Alias, Event, Fact, Merge
+from sidecart.streams.events.facts import Alias, Fact, Merge
 from sidecart.streams.kafka import topics
 from sidecart.streams.kafka.history import events_from
 from sidecart.streams.kafka.positions import Positions, resume
@@ -52,7 +50,6 @@ class StateCopy:
         self._settings, self._db, self._on_progress = settings, db, on_progress
         self.shoppers = ShopperTable(db, inf, {})
         self.positions: Positions = {}  # How far the run had read.
-        self._merged_into = lru_cache(1 << 16)(self._read_merge)
 
     def fill(self, admin: KafkaAdminClient, run: str | None) -> None:
         """From this run's changelog. With None, the copy stays empty."""
@@ -72,13 +69,14 @@ class StateCopy:
 
         asyncio.run(copy())
 
-    def holder(self, user_id: str) -> str:
-        """The id that this one's events are stored under."""
-        passed = set()
-        while user_id not in passed and (into := self._merged_into(user_id)):
-            passed.add(user_id)
-            user_id = into
-        return user_id
+    def ids_of(self, shopper: Shopper) -> list[str]:
+        """Their own id, and all whose events may have been handed to it."""
+        ids, seen = [shopper.user_id], {shopper.user_id}
+        for user_id in ids:
+            holder = shopper if user_id == shopper.user_id else self.shoppers.peek(user_id)
+            ids += (found := {alias.user_id for alias in holder.all_aliases()} - seen)
+            seen |= found
+        return ids
 
     def events_before(self, starts: Positions) -> Iterator[tuple[Shopper, list[Fact]]]:
         """Each shopper with their events, archived ones too, except those that reading from `starts` will bring."""
@@ -86,8 +84,7 @@ class StateCopy:
             return
         digests = array("Q")
         for _, event in events_from(self._settings, starts, self._on_progress):
-            owner = event.user_id if isinstance(event.fact, Merge) else self.holder(event.user_id)
-            digests.append(_digest(Event(owner, event.fact)))
+            digests.append(_digest(event.user_id) ^ _digest(_name(event.fact)))
         digests.append(2**64 - 1)  # So that every search ends at an element.
         to_come = np.frombuffer(digests, np.uint64)
         to_come.sort()
@@ -96,19 +93,22 @@ class StateCopy:
                 fact for fact in (*shopper.archived(), *shopper.facts()) if not isinstance(fact, Alias)
             ]
             facts += filter(None, (shopper.merged, shopper.lent))  # Aliases follow from these.
-            own = np.array([_digest(Event(shopper.user_id, fact)) for fact in facts], np.uint64)
-            if earlier := [facts[n] for n in np.flatnonzero(to_come[to_come.searchsorted(own)] != own)]:
+            # The state does not say under which id an event came, so each is tried: facts by ids.
+            of_facts = np.array([_digest(_name(fact)) for fact in facts], np.uint64)
+            tried = np.bitwise_xor.outer(of_facts, np.array(list(map(_digest, self.ids_of(shopper))), np.uint64))
+            will_come = (to_come[to_come.searchsorted(tried)] == tried).any(axis=1)
+            if earlier := [facts[n] for n in np.flatnonzero(~will_come)]:
                 yield shopper, earlier
             self._on_progress()
 
-    def _read_merge(self, user_id: str) -> str | None:
-        head = codec.unpack_head(self._db.get(codec.shopper_key(user_id) + codec.HEAD))
-        return head.merged.into if head and head.merged else None
+
+def _digest(value: object) -> int:
+    return xxh3_64_intdigest(msgspec.msgpack.encode(value))
 
 
-def _digest(event: Event) -> int:
-    """Of what names the event and not of all its content, so that one that is now read differently is replaced."""
-    fact, name = event.fact, ""
+def _name(fact: Fact) -> tuple[str, int, str]:
+    """Only what tells an event from others, so that one that is now read differently is replaced."""
+    name = ""
     if isinstance(fact, Click):
         name = f"{fact.kind} {fact.event_id or fact.item_id}"
     elif isinstance(fact, Order):
@@ -117,4 +117,6 @@ def _digest(event: Event) -> int:
         name = fact.order_id
     elif isinstance(fact, Engagement):
         name = f"{fact.signal} {fact.item_id}"
-    return xxh3_64_intdigest(msgspec.msgpack.encode((event.user_id, type(fact).__name__, fact.ts, name)))
+    elif isinstance(fact, Merge):
+        name = fact.into
+    return type(fact).__name__, fact.ts, name

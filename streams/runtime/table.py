@@ -108,9 +108,12 @@ class ShopperTable:
         """The shoppers as last written, each with their key, from one on. Changing these copies has no effect."""
         for key, head in _heads(self._db.items(from_key=start)):
             if head.user_id is not None:
-                shopper = codec.unpack_shopper(head.user_id, head, self._db.get(key + codec.PAST))
-                shopper.read_archive = partial(self._read_archive, key)
-                yield key, shopper
+                yield key, self._read(head.user_id, key, head)
+
+    def peek(self, user_id: str) -> Shopper:
+        """One shopper as last written. Changing this copy has no effect."""
+        key = codec.shopper_key(user_id)
+        return self._read(user_id, key, codec.unpack_head(self._db.get(key + codec.HEAD)))
 
     def missed_erasures(self) -> Iterator[tuple[str, int]]:
         """The shoppers whom another run has erased and this state still holds, each with the erasure's time."""
@@ -155,6 +158,11 @@ class ShopperTable:
             cached.shopper.erased = self._erasures.get(key, -1)
         self._weight += cached.weight
         return cached
+
+    def _read(self, user_id: str, key: bytes, head: codec.Head | None) -> Shopper:
+        shopper = codec.unpack_shopper(user_id, head, self._db.get(key + codec.PAST))
+        shopper.read_archive = partial(self._read_archive, key)
+        return shopper
 
     def _archive(self, key: bytes) -> dict[bytes, bytes]:
         prefix = key + codec.ARCHIVE

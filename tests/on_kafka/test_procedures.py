@@ -230,6 +230,7 @@ class Operator:
         self.worker = step("worker --run fix1")
         shop.send(cart("cookie", "hotdog-0", BAD_HOUR + DAY_MS, event_id="switched"))
         assert self.gateway.list_for("u1", "switched")["anchors"] == ["hotdog-0"]
+        assert json.loads(shop.run("user", "u1", "--json").stdout)["cart"] == ["hotdog-0"]
         shop.send(purchase("u3", "after", ["tea"], BAD_HOUR + DAY_MS))
         shop.until(lambda: self.gateway.call("/console/shopper", {"user_id": "u3"}).body["latest"] > T0 + BAD_HOUR)
 

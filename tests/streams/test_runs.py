@@ -9,11 +9,13 @@ from rocksdict import Options, Rdict
 from sidecart.streams.engine.intake import Intake
 from sidecart.streams.engine.quarantine import Quarantine
 from sidecart.streams.errors import SidecartError
+from sidecart.streams.events.facts import Event, Merge
+from sidecart.streams.runtime import state_copy
 from sidecart.streams.runtime.review import Review
 from sidecart.streams.runtime.runs import existing_runs
 from sidecart.streams.runtime.table import ShopperTable
 from sidecart.streams.settings import Settings, load_settings
-from tests.support.events import T0, other, view
+from tests.support.events import T0, other, purchase, view
 from tests.support.reference import parsed
 
 
@@ -63,3 +65,20 @@ def test_merged_ids_that_the_first_release_lost_track_of_are_erased_too(table, e
     assert not Review(relinking=True).advanced(table, Intake(table.find), inf).under_way
     take_in(table, erasure)
     assert not list(table.stored())
+
+
+def test_a_copy_of_the_state_gives_only_what_the_topics_lack_under_whichever_id_an_event_came(tmp_path, monkeypatch):
+    dropped = [purchase("bob", "o", "a", 1), view("phone", "a", 1), other("merge", "phone", 2, into="cookie")]
+    dropped.append(other("merge", "cookie", 2, into="alice"))
+    kept = [
+        *parsed([purchase("phone", "o", "a", 1), view("kiosk", "b", 3)]),
+        Event("kiosk", Merge(T0 + 4, "bob", "past")),
+    ]
+    monkeypatch.setattr(state_copy, "events_from", lambda *_: ((None, event) for event in kept))
+    with state_copy.scratch_db(tmp_path / "copy") as db:
+        copy = state_copy.StateCopy(Settings(), db, lambda: None)
+        for event in (*parsed(dropped), *kept):
+            Intake(copy.shoppers.find).apply(event)
+        copy.shoppers.write(copy.shoppers.changes())
+        found = {shopper.user_id: [type(f).__name__ for f in facts] for shopper, facts in copy.events_before({})}
+    assert found == {"bob": ["Order"], "alice": ["Click"], "phone": ["Merge"], "cookie": ["Merge"]}
