@@ -14,9 +14,9 @@ MODELS = Path(kernel_cache.__file__).parent
 SOURCES = {
     "constants.py": "STEP = 1\n",
     "helper.py": """
-from sidecart.models.compiled import part
+from sidecart.models.compiled import jitable
 from sidecart.models.constants import STEP
-step = part(lambda values, at: values[at] + STEP)
+step = jitable(lambda values, at: values[at] + STEP)
 """,
     "outer.py": """
 from sidecart.models import helper
