@@ -11,7 +11,7 @@ from sidecart.models.ranking.explanation import ModelExplanation, explain
 from sidecart.models.ranking.ranker import Ranker
 from sidecart.models.ranking.selection import REASONS
 from sidecart.models.settings import ModelSettings
-from sidecart.models.shop import DAY_MS, Pick, Product, Query, Repeats
+from sidecart.models.shop import DAY_MS, Intent, Pick, Product, Query, Repeats
 from sidecart.models.tables.layout import ON_SALE
 from sidecart.models.tables.model import Model, in_current_layout
 from sidecart.models.tables.statistics import by_demand
@@ -82,7 +82,9 @@ class Recommender:
         """Changes the stock, price or both of an item that the live catalogue has no whole entry for."""
         self._stock.restock(item_id, in_stock, price)
 
-    def recommend(self, queries: Sequence[Query], count: int = 10, repeats: Repeats = "auto") -> list[list[Pick]]:
+    def recommend(
+        self, queries: Sequence[Query], count: int = 10, repeats: Repeats = "auto", intent: Intent = "complements"
+    ) -> list[list[Pick]]:
         """A list for each query, best first. Scores are shares of their list, so they add up to about 1."""
         if not 1 <= count <= MOST_PICKS:
             raise ValueError(f"a list has from 1 to {MOST_PICKS} items, not {count}")
@@ -93,7 +95,9 @@ class Recommender:
         picks = list(map(Pick, names, ranked["score"].tolist(), _REASONS[ranked["reason"]].tolist(), anchors))
         return [picks[start:end] for start, end in pairwise([0, *ends.tolist()])]
 
-    def explain(self, query: Query, item_id: str, count: int = 10, repeats: Repeats = "auto") -> ModelExplanation:
+    def explain(
+        self, query: Query, item_id: str, count: int = 10, repeats: Repeats = "auto", intent: Intent = "complements"
+    ) -> ModelExplanation:
         """Why the item is where it is in the list that `recommend` gives, or what kept it out."""
         return explain(self._model, self._ranker, query, item_id, count, repeats == "never")
 
@@ -113,11 +117,18 @@ class Recommender:
         for row in rows[model.nodes.rows["status"][rows] == ON_SALE]:
             yield model.names.names[row]
 
-    def admit(self, query: Query, item_ids: Sequence[str], repeats: Repeats, substitutes: bool = False) -> list[str]:
-        """Those of these items that a list for this query may hold. `substitutes` lets the anchors' families in."""
+    def admit(
+        self,
+        query: Query,
+        item_ids: Sequence[str],
+        repeats: Repeats,
+        intent: Intent = "complements",
+        pinned: bool = False,
+    ) -> list[str]:
+        """Those of these items that a list for this query may hold. `pinned` lets the anchors' families in."""
         facts = self._stock.facts
         products = {facts(item).product for item in query.anchors + query.visit.cart}
-        families = set() if substitutes else {facts(item).family for item in query.anchors} - {0}
+        families = set() if pinned or intent != "complements" else {facts(item).family for item in query.anchors} - {0}
         bought = {item for order in query.visit.past.orders for item in order.items} if repeats == "never" else ()
         return [
             item

@@ -5,13 +5,17 @@ Everything here is immutable, so a query or a lesson keeps describing its own mo
 """
 
 from operator import attrgetter
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from msgspec import Struct
 
 DAY_MS = 86_400_000
 
 Repeats = Literal["auto", "never"]
+# What a list is for: what goes with the anchors; what the shopper adds next; their next order; stand-ins for the
+# anchor.
+Intent = Literal["complements", "next", "for_you", "similar"]
+INTENTS: tuple[Intent, ...] = get_args(Intent)
 Scalar = str | int | float | bool | None
 
 
@@ -118,6 +122,7 @@ class Pick(Struct, gc=False):
     score: float
     reason: str
     because: str | None  # The anchor that it goes with; None for a filler.
+    chance: float = 0.0  # The probability that this shopper buys it, which compares across lists.
 
 
 class Lesson(Struct, frozen=True, gc=False):

@@ -64,9 +64,7 @@ class Arrangement:
         """A pin may be of the anchor's own family, but gives way to stock, the cart and the rules that forbid."""
         top_score = ranked[0].score if ranked else 1.0
         for pin in self._terms.pins:
-            named = self._shelf.recommender.admit(
-                self._query, list(map(str, pin.items)), self._repeats, substitutes=True
-            )
+            named = self._shelf.recommender.admit(self._query, list(map(str, pin.items)), self._repeats, pinned=True)
             choices: list[Iterable[Pick]] = [[Pick(item_id, 0.0, "pinned", None)] for item_id in named]
             for label in map(category_label, pin.categories):
                 own = [pick for pick in ranked if label in labels_of(self._shelf.product(pick.item_id))]

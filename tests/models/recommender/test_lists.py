@@ -141,7 +141,7 @@ def test_what_merchandising_asks(counted):
     recommender.stock("gin-0", None)
     asked = ["unlearned", "pasta-0", "pasta-1", "gin-0", "gin-1", "nowhere"]
     assert recommender.admit(query, asked, "auto") == ["unlearned", "gin-1"]
-    assert recommender.admit(query, asked, "auto", substitutes=True) == ["unlearned", "pasta-1", "gin-1"]
+    assert recommender.admit(query, asked, "auto", pinned=True) == ["unlearned", "pasta-1", "gin-1"]
     best = list(recommender.best_sellers())
     assert (best[0], len(best)) == ("bananas", 48)
     assert (recommender.product("gin-1").category, recommender.product("nowhere")) == (("food", "gin", "gin"), None)
