@@ -49,7 +49,7 @@ class Releases:
         self._retrained = False  # Since the last `prepare`.
         if route is None:
             log.warning("the model store at %s is empty: learning from nothing", self._store.files.location)
-        elif not is_finite(self.trainer.view()):
+        elif not all(map(is_finite, route.patches)):
             self._gate.advance(self._repair())
 
     @property
@@ -126,7 +126,7 @@ class Releases:
         new = []
         for candidate in probes:
             key = candidate.user_id, candidate.order.id
-            if key not in self._scored:
+            if key not in self._scored and not self.trainer.has_learned(candidate.user_id, candidate.order):
                 self._scored.add(key)
                 new.append(candidate)
         self._gate.score(new)

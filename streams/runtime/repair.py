@@ -8,8 +8,7 @@ from itertools import takewhile
 
 import numpy as np
 
-from sidecart.models.tables.finite import is_finite
-from sidecart.models.tables.layout import RECORD_TABLES
+from sidecart.models.tables.finite import float_arrays, is_finite
 from sidecart.models.trainer import Trainer
 from sidecart.streams.store.loading import route_to
 from sidecart.streams.store.versions import NOT_FINITE, ModelStore
@@ -27,15 +26,6 @@ def repaired(trainer: Trainer, store: ModelStore) -> Trainer:
         for values, earlier_values in zip(float_arrays(name, tensor), earlier, strict=True):
             _mend(np.atleast_1d(values), np.atleast_1d(earlier_values))
     return Trainer.restore([snapshot], trainer.settings.device)
-
-
-def float_arrays(name: str, tensor: np.ndarray) -> list[np.ndarray]:
-    table, _, content = name.rpartition("/")
-    arrays = [tensor]
-    if content == "values" and table in RECORD_TABLES:
-        records = tensor.view(RECORD_TABLES[table])
-        arrays = [records[field] for field in records.dtype.names or ()]
-    return [array for array in arrays if array.dtype.kind == "f"]
 
 
 def _mend(values: np.ndarray, earlier: np.ndarray) -> None:

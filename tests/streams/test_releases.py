@@ -11,7 +11,7 @@ import pytest
 from sidecart.models.recommender import Recommender
 from sidecart.models.settings import ModelSettings
 from sidecart.models.shop import Past, Query, Visit
-from sidecart.models.tables.finite import is_finite
+from sidecart.models.tables.finite import float_arrays, is_finite
 from sidecart.models.trainer import Trainer
 from sidecart.streams.engine.lists import ListMaker
 from sidecart.streams.errors import SidecartError
@@ -20,7 +20,6 @@ from sidecart.streams.runtime import gate
 from sidecart.streams.runtime import releases as module
 from sidecart.streams.runtime.model_follower import ModelFollower
 from sidecart.streams.runtime.releases import Releases
-from sidecart.streams.runtime.repair import float_arrays
 from sidecart.streams.settings import Settings
 from sidecart.streams.store import tensors, writer
 from sidecart.streams.store.loading import route_to_released
@@ -146,7 +145,19 @@ def test_versions_flow_when_many_items_sell_out_even_while_orders_for_them_still
     assert not [v.name for v in ModelStore(str(model)).sound() if v.provenance.held_back]
 
 
+def test_a_few_test_orders_of_a_new_item_do_not_put_it_on_other_lists_or_stop_versions(releases, model):
+    trade(releases, 50)
+    releases.learn(
+        lessons_of(events.purchase(f"tester{n}", "o", ["gin-0", "limes"], 50 * 3_600_000) for n in range(12))
+    )
+    releases.publish(releases.prepare(last=True), {}, [])
+    assert first_for(follower_of(model)[1], "pasta-1").startswith("sauce")
+    trade(releases, 50, versions=4)
+    assert not [v.name for v in ModelStore(str(model)).sound() if v.provenance.held_back]
+
+
 def test_orders_that_were_trained_on_or_are_sent_twice_are_no_test(releases):
+    releases.learn(lessons_of(events.history()))
     releases.learn(new_orders(1) * 50)
     releases.publish(releases.prepare(), {}, [])
     assert releases.head.provenance.score is None
@@ -160,7 +171,7 @@ def spoil(trainer, table):
     return snapshot
 
 
-@pytest.mark.parametrize("table", ["ranker_layers", "encoder", "vectors", "nodes", "poincare"])
+@pytest.mark.parametrize("table", ["feature_weights", "ranker_layers", "encoder", "vectors", "nodes", "poincare"])
 def test_a_nan_in_any_table_is_held_back_and_the_learner_recovers_with_all_its_orders(releases, model, table):
     trade(releases, 5)
     spoiled = spoil(releases.trainer, table)
