@@ -2,6 +2,7 @@
 
 from sidecart.streams.api.functions import evaluate, fit, load
 from sidecart.streams.api.trained_model import TrainedModel
+from sidecart.streams.engine.explanation import Explanation
 from sidecart.streams.errors import SidecartError
 
-__all__ = ["SidecartError", "TrainedModel", "evaluate", "fit", "load"]
+__all__ = ["Explanation", "SidecartError", "TrainedModel", "evaluate", "fit", "load"]

@@ -9,6 +9,7 @@ Whatever trains is imported inside the function that needs it, so that a model t
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any
 
+from sidecart.streams.api.item_vectors import read_item_vectors
 from sidecart.streams.api.tables import InputTables, Tables, log
 from sidecart.streams.api.trained_model import MOST_PROBES, TrainedModel
 from sidecart.streams.errors import SidecartError
@@ -25,19 +26,27 @@ if TYPE_CHECKING:
 UNSAVED = "unsaved"  # In place of a version's name.
 
 
-def fit(events: Tables, catalogue: Tables = None, *, config: str | Path | None = None, **settings: Any) -> TrainedModel:
+def fit(
+    events: Tables,
+    catalogue: Tables = None,
+    *,
+    item_vectors: Any = None,
+    config: str | Path | None = None,
+    **settings: Any,
+) -> TrainedModel:
     """Trains a model, as `sidecart train` does, and gives it the shoppers and the catalogue that it was trained on.
 
     `events` (orders, and any clicks, refunds and ratings) and `catalogue` are each a polars or pandas frame, a path, or
     a list of those. Their columns are recognised as `sidecart check` would recognise them in a file.
+    `item_vectors` are the shop's own: a mapping of id to vector, or a frame with the ids in its first column.
     """
     from sidecart.streams.offline.train import train
 
     chosen = _settings(config, settings)
     if chosen.rules:
         read_rules(Path(chosen.rules))  # A mistake in them should not cost a whole training to find.
-    tables = InputTables(events, catalogue, chosen.input)
-    trainer = train(tables.read(training=True), chosen.learning, log.info, chosen.cart_days)
+    tables, vectors = InputTables(events, catalogue, chosen.input), read_item_vectors(item_vectors, chosen.learning)
+    trainer = train(tables.read(training=True), chosen.learning, log.info, chosen.cart_days, item_vectors=vectors)
     engine = Simulation.from_patches(chosen, UNSAVED, [trainer.snapshot()], trainer)
     return TrainedModel(engine, chosen, tables.read(report=log.debug))  # Its bad rows have just been reported.
 

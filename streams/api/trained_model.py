@@ -5,12 +5,14 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from sidecart.models.patch import Patch
 from sidecart.models.shop import Order, Pick, Product, Repeats
 from sidecart.streams.api.arguments import Moment, ShopId, cart_of, check_list_options, id_of, listed, time_of
+from sidecart.streams.api.item_vectors import read_item_vectors
 from sidecart.streams.api.tables import InputTables, Tables, log
+from sidecart.streams.engine.explanation import Explanation, explain
 from sidecart.streams.engine.intake import Intake, Request
 from sidecart.streams.engine.queries import cart_query, view_query
 from sidecart.streams.engine.shopper import Shopper
@@ -86,19 +88,40 @@ class TrainedModel:
         requests = (self._request(cart, user, None, now) for cart, user in zip(carts, users, strict=True))
         return self._answer(requests, count, repeats)
 
-    def update(self, events: Tables = None, catalogue: Tables = None) -> Self:
+    def explain(
+        self,
+        item: ShopId,
+        cart: Iterable[ShopId] | None = None,
+        user_id: ShopId | None = None,
+        *,
+        item_id: ShopId | None = None,
+        count: int | None = None,
+        repeats: Repeats | None = None,
+        ts: Moment | None = None,
+    ) -> Explanation:
+        """Why `item` is where it is in the list that `recommend` gives for the other arguments, or what kept it out."""
+        check_list_options(count, repeats)
+        request = self._request(cart, user_id, item_id, time_of(ts))
+        return explain(self._engine.lists, request, id_of(item, "item"), count, repeats)
+
+    def update(self, events: Tables = None, catalogue: Tables = None, *, item_vectors: Any = None) -> Self:
         """Learns more events, and takes in new or changed items, as the learner and the workers would.
 
         Events that it has had before are skipped. If a table can't be read, nothing is changed.
         """
-        products, timeline = [], Timeline()
+        from sidecart.streams.offline.train import teach_vectors
+
+        trainer, products, timeline = self._trainer(), [], Timeline()
+        vectors = read_item_vectors(item_vectors, trainer.settings)
         for entry in InputTables(events, catalogue, self._settings.input).read():
             if isinstance(entry, Product):
                 products.append(entry)
             else:
                 timeline.add(entry)
-        self._engine.trainer = self._trainer()
         self._engine.learn(self._noted(chain(products, timeline)))
+        if vectors:  # Last, since only now does the model know every item.
+            teach_vectors(trainer, vectors, lambda item: bool(self._engine.lists.shelf.recommender.product(item)))
+            self._engine.learn(())
         return self
 
     def evaluate(self, events: Tables, *, count: int | None = None, probes: int = MOST_PROBES) -> "Evaluation":
@@ -136,7 +159,7 @@ class TrainedModel:
 
     @property
     def _now(self) -> int:
-        return self._latest_ts or 0
+        return self._engine.lists.shelf.recommender.now
 
     def _trainer(self) -> "Trainer":
         if self._engine.trainer is None:

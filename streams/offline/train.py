@@ -1,13 +1,14 @@
 """Training a model from past events."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
 
 import msgspec
+import numpy as np
 
 from sidecart.models.settings import ModelSettings
-from sidecart.models.shop import Lesson, Product
+from sidecart.models.shop import Lesson, Order, Product
 from sidecart.models.trainer import Trainer
 from sidecart.streams.engine.quarantine import Quarantine
 from sidecart.streams.engine.shopper import CART_DAYS
@@ -23,6 +24,7 @@ def train(
     progress: Callable[[str], None],
     cart_days: float = CART_DAYS,
     quarantines: Sequence[Quarantine] = (),
+    item_vectors: Mapping[str, np.ndarray] | None = None,
 ) -> Trainer:
     progress("reading events")
     trainer = Trainer(settings)
@@ -40,8 +42,18 @@ def train(
             del latest[:excess]
     if not products and not latest:
         raise SidecartError("there is nothing to learn from: the files hold no events")
+    if item_vectors:
+        sold = {item for lesson in latest if isinstance(lesson.event, Order) for item in lesson.event.items}
+        teach_vectors(trainer, item_vectors, sold.union(product.item_id for product in products).__contains__)
     trainer.fit(products, latest, progress)
     return trainer
+
+
+def teach_vectors(trainer: Trainer, vectors: Mapping[str, np.ndarray], exists: Callable[[str], bool]) -> None:
+    """Gives the trainer the shop's own vectors. One for an item that does not exist must not put it on sale."""
+    if not (item_ids := list(filter(exists, vectors))):
+        raise SidecartError(f"no item vector has the id of a known item: the first is {next(iter(vectors))!r}")
+    trainer.set_item_vectors(item_ids, np.array([vectors[item_id] for item_id in item_ids]))
 
 
 def save(trainer: Trainer, store: ModelStore, quarantines: Sequence[Quarantine] = ()) -> Version:

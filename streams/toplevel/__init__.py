@@ -12,10 +12,10 @@ docs/python.md is the manual.
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-__all__ = ["SidecartError", "TrainedModel", "evaluate", "fit", "load"]
+__all__ = ["Explanation", "SidecartError", "TrainedModel", "evaluate", "fit", "load"]
 
 if TYPE_CHECKING:
-    from sidecart.streams.api import SidecartError, TrainedModel, evaluate, fit, load
+    from sidecart.streams.api import Explanation, SidecartError, TrainedModel, evaluate, fit, load
 else:
 
     def __getattr__(name: str) -> object:

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import msgspec
+import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
@@ -80,9 +81,9 @@ def test_fitting_frames_gives_the_model_that_train_gives_and_saves_it_without_sh
     assert fitted.save(tmp_path / "model") == "v1"
     assert not any(b"regular" in file.read_bytes() for file in (tmp_path / "model").rglob("*") if file.is_file())
     loaded = sidecart.load(tmp_path / "model")
-    assert loaded.recommend_many(CARTS, ts=fitted._now) == fitted.recommend_many(CARTS)
+    assert loaded.recommend_many(CARTS) == fitted.recommend_many(CARTS)
     with pytest.warns(UserWarning, match="not personal"):
-        assert loaded.recommend(["pasta-0"], "regular1", ts=fitted._now) == fitted.recommend(["pasta-0"])
+        assert loaded.recommend(["pasta-0"], "regular1") == fitted.recommend(["pasta-0"])
 
 
 def test_with_no_cart_a_shopper_gets_the_list_for_their_latest_event_and_a_stranger_best_sellers(model):
@@ -104,7 +105,7 @@ def test_an_update_is_learned_once_and_saved(model, products, tmp_path):
     assert ids(lists[0])[0] == "coffee-0"
     assert "sauce-0" not in ids(lists[1])
     model.update(more).save(tmp_path)
-    assert sidecart.load(tmp_path).recommend_many([["biscuits"], ["pasta-0"]], ts=model._now) == lists
+    assert sidecart.load(tmp_path).recommend_many([["biscuits"], ["pasta-0"]]) == lists
 
 
 def test_an_update_that_cannot_be_read_changes_nothing(model):
@@ -128,6 +129,20 @@ def test_columns_can_be_named_and_ids_can_mix_numbers_and_text():
     model = sidecart.fit(orders, catalogue, input={"columns": columns}, count=1, learning={"without": ["ranker"]})
     assert [ids(picks) for picks in model.recommend_many([[1], ["2"]], [99, None])] == [["1A"], ["2A"]]
     assert ids(model.recommend([3])) != ["4"]
+
+
+def test_the_shops_own_vectors_place_new_items_and_its_own_attributes_are_features(order_lines, products):
+    direction = dict(zip(events.KINDS, np.eye(len(events.KINDS)), strict=True))
+    vectors = {item: direction[item.partition("-")[0]] for item in [*events.ITEMS, "gin-delisted"]}
+    catalogue = products.select("SKU", Margin=pl.when(pl.col("SKU").str.starts_with("sauce")).then(9).otherwise(1))
+    model = sidecart.fit(order_lines, catalogue, item_vectors=vectors, learning={"item_attributes": ["margin"]})
+    new = pl.DataFrame({"sku": ["x", "y"], "vector": [direction["gin"].tolist(), direction["chips"].tolist()]})
+    model.update(catalogue=new.select("sku", title=pl.lit("new")), item_vectors=new)
+    like_gin, like_chips = (ids(picks) for picks in model.recommend_many([["x"], ["y"]], count=4))
+    assert any(item.startswith("tonic") for item in like_gin)
+    assert any(item.startswith("salsa") for item in like_chips)
+    assert "does not know" in model.explain("gin-delisted", ["tonic-0"]).kept_out
+    assert "margin" in [feature.name for feature in model.explain("sauce-0", ["pasta-0"]).features]
 
 
 def test_evaluating_a_log_gives_what_the_command_gives(tmp_path):
@@ -169,6 +184,9 @@ def test_bad_arguments_name_their_cause(model, order_lines, tmp_path):
         (lambda: sidecart.fit(tmp_path / "orders.csv"), "no such file"),
         (lambda: sidecart.fit(order_lines.clear()), "nothing to learn"),
         (lambda: sidecart.fit(order_lines, cuont=3), "unknown field `cuont`"),
+        (lambda: sidecart.fit(order_lines, item_vectors={"a": [1, 2], "b": [1]}), "the same number of finite"),
+        (lambda: sidecart.fit(order_lines, item_vectors={"a": [1, float("nan")]}), "the same number of finite"),
+        (lambda: sidecart.fit(order_lines, item_vectors={"nothing": [1, 2]}), "no item vector has the id"),
         (lambda: sidecart.load(tmp_path), "there is no model in"),
         (lambda: sidecart.evaluate(order_lines, test_share=15), "test_share must be"),
     ]:
