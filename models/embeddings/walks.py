@@ -37,7 +37,7 @@ class Node2VecSettings(DeepWalkSettings, frozen=True, kw_only=True):
             raise ValueError(f"p, q and 1 must be within a factor of {_MOST_BIAS}, not {self.p} and {self.q}")
 
 
-class Graph(NamedTuple):
+class WalkGraph(NamedTuple):
     """Item i links to `links[firsts[i]:][: degrees[i]]`, which is sorted. Every item linked to has links."""
 
     firsts: np.ndarray
@@ -45,7 +45,7 @@ class Graph(NamedTuple):
     links: np.ndarray
 
     @classmethod
-    def of(cls, pairs: np.ndarray) -> "Graph":
+    def of(cls, pairs: np.ndarray) -> "WalkGraph":
         sources, targets = both_ways(pairs).T
         degrees = np.bincount(sources)
         links = np.sort(sources.astype(np.int64) << 32 | targets).astype(np.int32)  # The cast keeps the low half.
@@ -53,7 +53,7 @@ class Graph(NamedTuple):
 
 
 @cached(nogil=True)
-def walk(graph: Graph, starts: np.ndarray, length: int, p: float, q: float, rng: np.random.Generator) -> np.ndarray:
+def walk(graph: WalkGraph, starts: np.ndarray, length: int, p: float, q: float, rng: np.random.Generator) -> np.ndarray:
     """(starts, length). A step's weight is 1/p back to the item before, 1 to a neighbour of that, and 1/q elsewhere.
 
     Steps are drawn by rejection, which needs no table for each pair of items.
@@ -122,7 +122,7 @@ class WalkModel(Item2Vec):
         self._keep(pairs, rng)
         if len(self._firsts) < len(self._kept):
             self._firsts = _KEPT * np.arange(2 * len(self._kept))
-        graph = Graph(self._firsts, self._degrees.rows, self._kept.rows.ravel())
+        graph = WalkGraph(self._firsts, self._degrees.rows, self._kept.rows.ravel())
         sources, targets = both_ways(pairs).T.copy()
         window = (self.settings.window + 1) // 2  # The mean of the windows drawn in a fit.
         return np.column_stack([np.repeat(sources, window), walk(graph, targets, window, *self._bias, rng).ravel()])
@@ -130,7 +130,7 @@ class WalkModel(Item2Vec):
     def _corpus(self, sequences: Sequences, rng: np.random.Generator) -> Iterator[tuple[Sequences, float]]:
         pairs, settings = sequences.pairs(1), self.settings
         self._keep(pairs, rng)
-        graph, items = Graph.of(pairs), distinct(pairs)
+        graph, items = WalkGraph.of(pairs), distinct(pairs)
         for _ in range(settings.epochs if len(items) else 0):
             for starts in np.array_split(rng.permutation(items), 1 + len(items) * settings.length // CHUNK):
                 walks = walk(graph, starts, settings.length, *self._bias, rng)

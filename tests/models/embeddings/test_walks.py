@@ -3,14 +3,14 @@ import pytest
 
 from sidecart.models.embeddings.embedding import Embedding
 from sidecart.models.embeddings.sequences import Sequences
-from sidecart.models.embeddings.walks import Graph, walk
+from sidecart.models.embeddings.walks import WalkGraph, walk
 from sidecart.models.shop import Click, Engagement, Lesson, Order, Past, Product, Visit
 
 
 @pytest.mark.parametrize(("p", "q"), [(1.0, 1.0), (0.25, 4.0), (4.0, 0.25), (2.0, 3.0)])
 def test_steps_are_weighted_as_in_node2vec(p, q):
     # From 0 to 1, a walk can go back, on to 2, which neighbours 0, or out to 3, which is linked twice.
-    graph = Graph.of(np.array([[0, 1], [1, 2], [0, 2], [1, 3], [3, 1]], np.int32))
+    graph = WalkGraph.of(np.array([[0, 1], [1, 2], [0, 2], [1, 3], [3, 1]], np.int32))
     walks = walk(graph, np.zeros(40_000, np.int32), 3, p, q, np.random.default_rng(0))
     thirds = walks[walks[:, 1] == 1, 2]
     weights = np.array([1 / p, 0, 1, 2 / q])
