@@ -31,9 +31,10 @@ class Explanation(Struct, frozen=True):
     kept_out: str | None = None  # Why it is not, in words.
     rule: str | None = None  # The id of the rule or experiment that kept it out, or of the rule that pinned it.
     boosts: tuple[tuple[str, float], ...] = ()  # The id and factor of each rule that multiplies its score.
-    source: str | None = None  # The candidate source that offered it, which is its `reason` in a list.
-    because: str | None = None  # The anchor that it goes with.
-    features: tuple[FeatureEffect, ...] = ()  # Those that moved its score most, first. None unless it was a candidate.
+    source: str | None = None  # The candidate source that offered it, if one did.
+    reason: str | None = None  # With the next, as in the list.
+    because: str | None = None
+    features: tuple[FeatureEffect, ...] = ()  # Those that moved its score most, first, if it was a candidate.
 
     def __str__(self) -> str:
         place = f"is number {self.rank} in the list" if self.rank else f"is not in the list: {self.kept_out}"
@@ -42,7 +43,9 @@ class Explanation(Struct, frozen=True):
             lines.append(f"The rule {self.rule} pins it.")
         lines += [f"The rule {rule} multiplies its score by {factor:g}." for rule, factor in self.boosts]
         if self.source:
-            lines.append(f"Source: {self.source}" + (f", because of {self.because}." if self.because else "."))
+            lines.append(f"Candidate source: {self.source}.")
+        if self.reason:
+            lines.append(f"Reason shown: {self.reason}" + (f", with {self.because}." if self.because else "."))
         if self.features:
             width = max(len(feature.name) for feature in self.features)
             lines.append("Features, with their effect on its score and their value:")
@@ -68,13 +71,13 @@ def explain(
     model = shelf.recommender.explain(query, item_id, MOST_PICKS if terms else recipe.length, recipe.repeats)
     rules = _naming(terms.rules if terms else (), shelf.product(item_id))
     boosts = tuple((rule.id, rule.factor) for rule in rules if isinstance(rule, Boost))
-    found = Explanation(item_id, None, model.kept_out, None, boosts, model.source, None, model.features)
+    found = Explanation(item_id, kept_out=model.kept_out, boosts=boosts, source=model.source, features=model.features)
 
     for rank, pick in enumerate(made.items, 1):
         if pick.item_id == item_id:
             pins = sorted((rule.position, rule.id) for rule in rules if isinstance(rule, Pin))
             rule = pins[0][1] if pick.reason == "pinned" else None
-            return replace(found, rank=rank, kept_out=None, rule=rule, source=pick.reason, because=pick.because)
+            return replace(found, rank=rank, kept_out=None, rule=rule, reason=pick.reason, because=pick.because)
     if not terms:
         return found
     return _left_out_under_rules(found, shelf, recipe, terms, query, made.items)
@@ -100,8 +103,10 @@ def _left_out_under_rules(
         return eligibility.take(product)
 
     def refused(after: Sequence[Pick]) -> Explanation | None:
-        rule = next((rule for rule in terms.rules if type(rule) in _REFUSALS and not fits([rule], after)), None)
-        return rule and replace(found, kept_out=f"the rule {rule.id} {_REFUSALS[type(rule)]}", rule=rule.id)
+        for rule in terms.rules:
+            if type(rule) in _REFUSALS and not fits([rule], after):
+                return replace(found, kept_out=f"the rule {rule.id} {_REFUSALS[type(rule)]}", rule=rule.id)
+        return None
 
     if forbidden := refused(after=()):
         return forbidden
@@ -110,7 +115,7 @@ def _left_out_under_rules(
     if found.item_id not in scores:
         return found  # The model kept it out.
     ahead = [pick for pick in listed if pick.reason == "pinned" or scores.get(pick.item_id, 0) >= scores[found.item_id]]
-    full = replace(found, kept_out=f"the list has {recipe.length} places, and other items took them")
+    full = replace(found, kept_out=f"other items fill the list, whose length is {recipe.length}")
     if len(ahead) >= recipe.length:
         return full
     if not fits([], ahead):

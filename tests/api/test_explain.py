@@ -27,10 +27,11 @@ def on(item_id, value, otherwise=None):
 def test_a_listed_item_has_its_place_its_source_and_its_strongest_features(model):
     best, explanation = model.recommend(**ASKED)[0], model.explain("sauce-1", **ASKED)
     assert (best.item_id, explanation.rank, explanation.kept_out) == ("sauce-1", 1, None)
-    assert (explanation.source, explanation.because) == (best.reason, "pasta-0")
+    assert (explanation.reason, explanation.because) == (best.reason, "pasta-0")
     effects = [abs(feature.effect) for feature in explanation.features]
     assert effects == sorted(effects, reverse=True) != []
-    assert str(explanation).startswith(f"sauce-1 is number 1 in the list.\nSource: {best.reason}, because of pasta-0.")
+    assert str(explanation).startswith(f"sauce-1 is number 1 in the list.\nCandidate source: {explanation.source}.")
+    assert explanation.source
     assert explanation.features[0].name in str(explanation)
 
 
@@ -64,7 +65,7 @@ def test_a_cap_is_blamed_only_for_an_item_that_would_otherwise_be_listed(model, 
     capped = with_rules({"id": "one-each", "type": "cap", "most": 1})
     assert capped.explain(second_sauce, **ASKED).rule == "one-each"
     beaten = capped.explain(second_sauce, **ASKED | {"count": 1})
-    assert (beaten.rule, "has 1 place" in beaten.kept_out) == (None, True)
+    assert (beaten.rule, "fill the list" in beaten.kept_out) == (None, True)
 
 
 def test_pins_and_boosts_are_named_and_every_item_is_explained_as_the_list_has_it(with_rules):
