@@ -59,7 +59,7 @@ class TrainableRanker(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         hidden = self.first((features.clamp(self.low, self.high) - self.mean) / self.spread).relu_()
-        return features @ (self.direct / self.spread) + self.second(hidden).relu_() @ self.last
+        return (features - self.mean) @ (self.direct / self.spread) + self.second(hidden).relu_() @ self.last
 
     @torch.no_grad()
     def export(self) -> tuple[np.ndarray, np.ndarray]:

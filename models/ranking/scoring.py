@@ -23,7 +23,7 @@ from sidecart.models.settings import MOST_CANDIDATES
 from sidecart.models.tables.layout import HIDDEN, NARROW, Arrays, floats, record
 
 _CAPACITY = MOST_CANDIDATES + VECTOR  # With a power of two, all the columns would compete for the same cache lines.
-_HIGHEST_SCORE = np.float32(80)
+_HIGHEST_SCORE = np.float32(1e6)
 _look_up_inputs, _work_out_features, _TABLE = feature_loops(_CAPACITY)
 
 # The weights in the order of FEATURES, and each candidate's activations. Kernels call it `network`.
