@@ -25,7 +25,7 @@ from sidecart.streams.engine import codec
 from sidecart.streams.engine.intake import Intake
 from sidecart.streams.engine.items import teach_item
 from sidecart.streams.engine.quarantine import Quarantine, holds
-from sidecart.streams.events.facts import Event
+from sidecart.streams.events.facts import Event, Fact
 from sidecart.streams.events.schema import BadEvent
 from sidecart.streams.kafka.history import event_partitions, usable_events
 from sidecart.streams.kafka.positions import Bookmark, Positions, bookmark
@@ -187,14 +187,20 @@ class Learner(Session):
         has_gap = any(learned.get(tp, -1) < beginnings[tp] for tp in with_events)
         known_until, unlearned = 1000 * learned_until(self._releases.head), Timeline()
 
+        def is_learned(fact: Fact, user_ids: list[str]) -> bool:
+            """A ledger has an event under the id that it came with, and the state does not record which that was."""
+            if isinstance(fact, Order):
+                return any(self._releases.trainer.has_learned(user_id, fact) for user_id in user_ids)
+            return len(user_ids) > 1 and fact.ts <= known_until
+
         def context() -> Iterator[Event]:
             for shopper, facts in copy.events_before(starts):
-                for event in (Event(shopper.user_id, fact) for fact in facts):
-                    # A ledger has a merged id's event under that id, which the state does not record.
-                    if has_gap and not (shopper.aliases and event.fact.ts <= known_until):
-                        unlearned.add(event)
+                user_ids = copy.ids_of(shopper)
+                for fact in facts:
+                    if has_gap and not is_learned(fact, user_ids):
+                        unlearned.add(Event(shopper.user_id, fact))
                     else:
-                        yield event
+                        yield Event(shopper.user_id, fact)
 
         self._take_in_all(shoppers, context(), learning=False)
         if count := self._take_in_all(shoppers, unlearned, learning=True):

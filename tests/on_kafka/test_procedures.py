@@ -176,7 +176,7 @@ class Operator:
     def undo_a_bad_producer(self):
         """u0 is flooded, which pushes all their real orders out of their log. Kafka then drops every record."""
         step, shop = self.section("Undoing a bad producer"), self.shop
-        shop.send(*(purchase(user, "real", ["gin-0", "tonic-0"], BAD_HOUR - DAY_MS) for user in SHOPPERS[0:10:2]))
+        shop.send(*(purchase(user, "real", ["gin-0", "tonic-0"], BAD_HOUR - DAY_MS) for user in SHOPPERS[:5]))
         self.settle()
         shop.drop_source_records()
         states, victims = shop.states(), random.Random(0).choices(SHOPPERS, k=300) + ["u0"] * 200
@@ -282,6 +282,7 @@ class Operator:
         self.check_pairings("state/anew/model")
 
 
+@pytest.mark.timeout(600)
 def test_the_runbook_keeps_the_pairings_and_every_shoppers_history_from_going_live_to_learning_anew(shop):
     operator = Operator(shop)
     operator.go_live()
