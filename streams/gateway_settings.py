@@ -15,13 +15,15 @@ class GatewaySettings(Struct, frozen=True, forbid_unknown_fields=True):
     port: Annotated[int, Meta(ge=1, le=65535)] = 8080
     key: str | None = None
     origins: tuple[str, ...] | str = ()  # A variable has commas between them. It is a tuple once it is loaded.
+    public_attributes: tuple[str, ...] | str = ()  # The items' attributes that a token may see. Given as `origins` is.
     console: bool = True
     rate: Annotated[float, Meta(gt=0)] = 20.0  # Requests and events a second, for one shopper's tokens.
     streams: Annotated[int, Meta(ge=0)] = 5000
 
     def __post_init__(self) -> None:
-        if isinstance(self.origins, str):
-            force_setattr(self, "origins", tuple(origin.strip() for origin in self.origins.split(",")))
+        for name in ("origins", "public_attributes"):
+            if isinstance(text := getattr(self, name), str):
+                force_setattr(self, name, tuple(each.strip() for each in text.split(",")))
         for origin in self.origins:
             if not _ORIGIN.fullmatch(origin):
                 raise ValueError(f"origins: {origin!r} is not like https://shop.example, in lower case with no path")

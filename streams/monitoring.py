@@ -1,16 +1,24 @@
 """Prometheus metrics and health endpoints, alike in every long-running process."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from prometheus_client import CONTENT_TYPE_LATEST, Counter, Gauge, Histogram, generate_latest
 
+from sidecart.models.shop import Pick
+from sidecart.streams.engine.recommendation import Recommendation
 from sidecart.streams.errors import SidecartError
+from sidecart.streams.merchandising.rec_id import count_fillers
 
 RECORDS = Counter("sidecart_records", "Records read.", ["topic"])
 LISTS = Counter("sidecart_lists", "Lists computed.")
+LISTED = Counter("sidecart_listed_items", "Items in the lists that were made.", ["placement", "intent"])
+FILLERS = Counter(
+    "sidecart_filler_items", "Of those, the best sellers that only filled a list.", ["placement", "intent"]
+)
 DEAD_LETTERS = Counter("sidecart_dead_letters", "Records that could not be read.")
 RESTARTS = Counter("sidecart_rollbacks", "Times that Kafka trouble sent the process back to its last commit.")
 LOST = Counter("sidecart_lost_offsets", "Offsets that Kafka deleted unread, or lost once read.", ["topic", "cause"])
@@ -24,6 +32,16 @@ MODEL_CREATED = Gauge("sidecart_model_created_timestamp_seconds", "When that ver
 def note_model(number: int, created: float) -> None:
     MODEL_VERSION.set(number)
     MODEL_CREATED.set(created)
+
+
+def note_lists(lists: Iterable[Recommendation]) -> None:
+    """The main lists have an empty `placement` label."""
+    items: dict[tuple[str, str], list[Pick]] = defaultdict(list)
+    for listed in lists:
+        items[listed.placement or "", listed.intent] += listed.items
+    for labels, picks in items.items():
+        LISTED.labels(*labels).inc(len(picks))
+        FILLERS.labels(*labels).inc(count_fillers(picks))
 
 
 @contextmanager

@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from sidecart.models.settings import ModelSettings
-from sidecart.models.shop import Repeats
+from sidecart.models.shop import Intent, Repeats
 from sidecart.streams.engine.shopper import CART_DAYS
 from sidecart.streams.errors import SidecartError
 from sidecart.streams.events.settings import InputSettings
@@ -29,6 +29,7 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     state: str = "state"
 
     count: Annotated[int, Meta(ge=1, le=100)] = 10
+    intent: Intent = "complements"
     repeats: Repeats = "auto"
     frozen: bool = False
     version: str | None = None

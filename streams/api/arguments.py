@@ -2,16 +2,17 @@
 
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, get_args
 
-from sidecart.models.shop import Repeats
+from sidecart.models.shop import INTENTS, Intent, Repeats
 from sidecart.streams.errors import SidecartError
 from sidecart.streams.events.schema import BadEvent, milliseconds
+from sidecart.streams.merchandising.policies import ListOptions
+from sidecart.streams.merchandising.rules import MOST_COUNT
 
 ShopId = str | int  # As in events, the number 7 and the text "7" are one id.
 Moment = datetime | str | int | float
-MOST_COUNT = 100
 
 
 def id_of(value: Any, argument: str) -> str:
@@ -43,8 +44,19 @@ def time_of(ts: Moment | None) -> int | None:
         raise SidecartError(f"ts must be a datetime, epoch time or RFC 3339 text: {error}") from None
 
 
-def check_list_options(count: int | None, repeats: Repeats | None) -> None:
+def list_options(
+    count: int | None,
+    repeats: Repeats | None = None,
+    intent: Intent | None = None,
+    min_chance: float | None = None,
+    exclude: Iterable[ShopId] = (),
+) -> ListOptions:
     if count is not None and not (isinstance(count, Integral) and 1 <= count <= MOST_COUNT):
         raise SidecartError(f"count must be a whole number from 1 to {MOST_COUNT}, not {count!r}")
-    if repeats is not None and repeats not in get_args(Repeats):
-        raise SidecartError(f"repeats must be {' or '.join(map(repr, get_args(Repeats)))}, not {repeats!r}")
+    for name, value, choices in (("repeats", repeats, get_args(Repeats)), ("intent", intent, INTENTS)):
+        if value is not None and value not in choices:
+            raise SidecartError(f"{name} must be {' or '.join(map(repr, choices))}, not {value!r}")
+    if min_chance is not None and not (isinstance(min_chance, Real) and 0 <= min_chance <= 1):
+        raise SidecartError(f"min_chance must be a number from 0 to 1, not {min_chance!r}")
+    excluded = tuple(id_of(item_id, "exclude") for item_id in listed(exclude, "exclude", '["pasta", "sauce"]'))
+    return ListOptions(intent, count, repeats, min_chance, excluded)

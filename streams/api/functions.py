@@ -95,7 +95,7 @@ def evaluate(
     products, lessons = lessons_from(
         InputTables(events, catalogue, chosen.input).read(training=True), log.warning, chosen.cart_days
     )
-    plan = EvaluationPlan(chosen.count, chosen.frozen, probes)
+    plan = EvaluationPlan(chosen.count, chosen.frozen, probes, chosen.intent)
     return evaluate_log(products, lessons, chosen.learning, test_share, plan, log.info)
 
 

@@ -8,16 +8,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from sidecart.models.patch import Patch
-from sidecart.models.shop import Order, Pick, Product, Repeats
-from sidecart.streams.api.arguments import Moment, ShopId, cart_of, check_list_options, id_of, listed, time_of
+from sidecart.models.shop import Intent, Order, Pick, Product, Repeats
+from sidecart.streams.api.arguments import Moment, ShopId, cart_of, id_of, list_options, listed, time_of
 from sidecart.streams.api.item_vectors import read_item_vectors
 from sidecart.streams.api.tables import InputTables, Tables, log
-from sidecart.streams.engine.explanation import Explanation, explain
-from sidecart.streams.engine.intake import Intake, Request
+from sidecart.streams.engine.explanation import Explainer, Explanation
+from sidecart.streams.engine.intake import EVENT_TYPES, Request, latest_request
 from sidecart.streams.engine.queries import cart_query, view_query
 from sidecart.streams.engine.shopper import Shopper
 from sidecart.streams.errors import SidecartError
 from sidecart.streams.events.facts import Event
+from sidecart.streams.merchandising.policies import ListOptions
 from sidecart.streams.offline.lessons import lessons_from
 from sidecart.streams.offline.simulate import Simulation
 from sidecart.streams.offline.spill import Timeline
@@ -59,25 +60,35 @@ class TrainedModel:
         user_id: ShopId | None = None,
         *,
         item_id: ShopId | None = None,
+        intent: Intent | None = None,
+        placement: str | None = None,
         count: int | None = None,
         repeats: Repeats | None = None,
+        min_chance: float | None = None,
+        exclude: Iterable[ShopId] = (),
         ts: Moment | None = None,
     ) -> list[Pick]:
         """What goes with this `cart` (oldest item first), or with the `item_id` on a product page, best first.
 
         With neither, it is the list that answers the shopper's latest event. Each item has `item_id`, `score`,
-        `reason` and `because`. `count` and `repeats` default to the settings, and `ts` to the end of the events that
-        the model has learned. Asking changes nothing.
+        `chance`, `reason` and `because`. `intent`, `count`, `repeats` and `min_chance` default to those of the
+        `placement` or the settings, and `ts` to the end of the events that the model has learned. Asking changes
+        nothing.
         """
-        return self._answer([self._request(cart, user_id, item_id, time_of(ts))], count, repeats)[0]
+        options = list_options(count, repeats, intent, min_chance, exclude)
+        return self._answer([self._request(cart, user_id, item_id, time_of(ts), placement)], options)[0]
 
     def recommend_many(
         self,
         carts: Iterable[Iterable[ShopId]],
         user_ids: Iterable[ShopId | None] | None = None,
         *,
+        intent: Intent | None = None,
+        placement: str | None = None,
         count: int | None = None,
         repeats: Repeats | None = None,
+        min_chance: float | None = None,
+        exclude: Iterable[ShopId] = (),
         ts: Moment | None = None,
     ) -> list[list[Pick]]:
         """What `recommend` gives for each cart, but faster. `user_ids` has one id for each, or None for a stranger."""
@@ -85,8 +96,8 @@ class TrainedModel:
         users = [None] * len(carts) if user_ids is None else listed(user_ids, "user_ids", '["u1", None]')
         if len(users) != len(carts):
             raise SidecartError(f"there are {len(carts)} carts but {len(users)} user_ids")
-        requests = (self._request(cart, user, None, now) for cart, user in zip(carts, users, strict=True))
-        return self._answer(requests, count, repeats)
+        requests = (self._request(cart, user, None, now, placement) for cart, user in zip(carts, users, strict=True))
+        return self._answer(requests, list_options(count, repeats, intent, min_chance, exclude))
 
     def explain(
         self,
@@ -95,14 +106,18 @@ class TrainedModel:
         user_id: ShopId | None = None,
         *,
         item_id: ShopId | None = None,
+        intent: Intent | None = None,
+        placement: str | None = None,
         count: int | None = None,
         repeats: Repeats | None = None,
+        min_chance: float | None = None,
+        exclude: Iterable[ShopId] = (),
         ts: Moment | None = None,
     ) -> Explanation:
         """Why `item` is where it is in the list that `recommend` gives for the other arguments, or what kept it out."""
-        check_list_options(count, repeats)
-        request = self._request(cart, user_id, item_id, time_of(ts))
-        return explain(self._engine.lists, request, id_of(item, "item"), count, repeats)
+        options = list_options(count, repeats, intent, min_chance, exclude)
+        request = self._request(cart, user_id, item_id, time_of(ts), placement)
+        return Explainer(self._engine.lists, request, options).explain(id_of(item, "item"))
 
     def update(self, events: Tables = None, catalogue: Tables = None, *, item_vectors: Any = None) -> Self:
         """Learns more events, and takes in new or changed items, as the learner and the workers would.
@@ -120,18 +135,20 @@ class TrainedModel:
                 timeline.add(entry)
         self._engine.learn(self._noted(chain(products, timeline)))
         if vectors:  # Last, since only now does the model know every item.
-            teach_vectors(trainer, vectors, lambda item: bool(self._engine.lists.shelf.recommender.product(item)))
+            teach_vectors(trainer, vectors, lambda item: bool(self._engine.lists.model.recommender.product(item)))
             self._engine.learn(())
         return self
 
-    def evaluate(self, events: Tables, *, count: int | None = None, probes: int = MOST_PROBES) -> "Evaluation":
+    def evaluate(
+        self, events: Tables, *, intent: Intent | None = None, count: int | None = None, probes: int = MOST_PROBES
+    ) -> "Evaluation":
         """Scores the model as it is on events later than all that it has had, beside two baselines. Print the result.
 
         The model learns nothing from them. As in `sidecart evaluate`, rules are not applied.
         """
         from sidecart.streams.evaluation.holdout import EvaluationPlan, evaluate_from
 
-        check_list_options(count, None)
+        list_options(count, intent=intent)
         _, lessons = lessons_from(
             chain(self._events, InputTables(events, None, self._settings.input).read()),
             log.debug,
@@ -144,8 +161,8 @@ class TrainedModel:
                 "To train and test on one log, use sidecart.evaluate"
             )
         sold = {item for lesson in lessons if isinstance(lesson.event, Order) for item in lesson.event.items}
-        products = list(map(self._engine.lists.shelf.product, sold))
-        plan = EvaluationPlan(count or self._settings.count, frozen=True, most_probes=probes)
+        products = list(map(self._engine.lists.model.product, sold))
+        plan = EvaluationPlan(count or self._settings.count, True, probes, intent or self._settings.intent)
         return evaluate_from(products, lessons, split, lambda _: self._trainer(), plan, log.info)
 
     def save(self, model: str | Path) -> str:
@@ -159,7 +176,7 @@ class TrainedModel:
 
     @property
     def _now(self) -> int:
-        return self._engine.lists.shelf.recommender.now
+        return self._engine.lists.model.recommender.now
 
     def _trainer(self) -> "Trainer":
         if self._engine.trainer is None:
@@ -187,23 +204,30 @@ class TrainedModel:
         return self._engine.shoppers.find(id_of(user_id, "user_id"))
 
     def _request(
-        self, cart: Iterable[ShopId] | None, user_id: ShopId | None, item_id: ShopId | None, ts: int | None
+        self,
+        cart: Iterable[ShopId] | None,
+        user_id: ShopId | None,
+        item_id: ShopId | None,
+        ts: int | None,
+        placement: str | None,
     ) -> Request:
         if cart is not None and item_id is not None:
             raise SidecartError("give a cart or an item_id, not both")
         shopper, now = self._shopper(user_id), self._now if ts is None else ts
         cart_days = self._settings.cart_days
         if item_id is not None:
-            return Request(shopper.user_id, view_query(shopper, now, id_of(item_id, "item_id"), cart_days))
-        if cart is None and shopper.latest():
-            requests: list[Request] = []
-            Intake(self._engine.shoppers.find, requests, cart_days=cart_days).remake(shopper)
-            return requests[0]
-        return Request(shopper.user_id, cart_query(shopper, now, cart_of(() if cart is None else cart), cart_days))
+            query = view_query(shopper, now, id_of(item_id, "item_id"), cart_days)
+        elif cart is not None:
+            query = cart_query(shopper, now, cart_of(cart), cart_days)
+        else:
+            on = self._engine.lists.policies.placement(placement).on if placement else ()
+            if (request := latest_request(shopper, cart_days, placement, on or EVENT_TYPES)).query:
+                return request
+            query = cart_query(shopper, now, None, cart_days)
+        return Request(shopper.user_id, query, None, placement)
 
-    def _answer(self, requests: Iterable[Request], count: int | None, repeats: Repeats | None) -> list[list[Pick]]:
-        check_list_options(count, repeats)
+    def _answer(self, requests: Iterable[Request], options: ListOptions) -> list[list[Pick]]:
         lists, waiting = [], iter(requests)
         while batch := list(islice(waiting, _BATCH)):
-            lists += [made.items if made else [] for made in self._engine.lists.answer(batch, count, repeats)]
+            lists += [made.items if made else [] for made in self._engine.lists.answer(batch, options)]
         return lists

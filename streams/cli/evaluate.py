@@ -23,6 +23,7 @@ def evaluate(
     probes: Annotated[int, Option(min=1, help="Score at most this many lists, drawn at random.")] = 20_000,
     without: Annotated[list[str] | None, Option(metavar="SIGNAL", help="Leave a signal out. Repeatable.")] = None,
     frozen: Annotated[bool | None, Option("--frozen", help="Learn nothing during the test.")] = None,
+    intent: options.Intent = None,
     count: options.Count = None,
     json: options.Json = False,
     plot: Annotated[Path | None, Option(metavar="FILE", help="Also draw the result: .png, .svg or .pdf.")] = None,
@@ -44,7 +45,7 @@ def evaluate(
     from sidecart.streams.events.files import read_events
     from sidecart.streams.offline.lessons import lessons_from
 
-    settings = options.settings(config, frozen=frozen, count=count, input=reading)
+    settings = options.settings(config, frozen=frozen, intent=intent, count=count, input=reading)
     learning = settings.learning
     try:
         learning = replace(learning, without=(*learning.without, *(without or ())), device=device or learning.device)
@@ -52,7 +53,7 @@ def evaluate(
     except ValueError as error:
         raise SidecartError(str(error)) from error
     products, lessons = lessons_from(read_events(files, settings.input.describing()), cart_days=settings.cart_days)
-    plan = EvaluationPlan(settings.count, settings.frozen, probes)
+    plan = EvaluationPlan(settings.count, settings.frozen, probes, settings.intent)
     result = evaluate_log(products, lessons, learning, test_share, plan, lambda step: echo(step, err=True))
     if json:
         options.print_json(result)

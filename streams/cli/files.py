@@ -53,26 +53,29 @@ def simulate(
     reading: Reading,
     history: Annotated[list[Path] | None, Option(metavar="FILE", help="Earlier events and the catalogue.")] = None,
     model: options.Model = None,
+    intent: options.Intent = None,
     repeats: options.Repeats = None,
     frozen: options.Frozen = None,
     version: options.Version = None,
     count: options.Count = None,
     rules: options.Rules = None,
+    placement: options.Placement = None,
     config: options.Config = None,
 ) -> None:
     """Run a file through the workers' engine, learning as it goes. The model store is left unchanged."""
     from sidecart.streams.events.files import read_events
     from sidecart.streams.offline.simulate import Simulation, write_answers
 
-    settings = options.settings(
-        config, model=model, repeats=repeats, frozen=frozen, version=version, count=count, rules=rules, input=reading
-    )
+    lists = {"intent": intent, "repeats": repeats, "frozen": frozen, "version": version, "count": count, "rules": rules}
+    settings = options.settings(config, model=model, input=reading, **lists)
     for source in (file, *(history or ())):
         if not source.exists():
             raise SidecartError(f"can't read {source}: there is no such file")
         if out.exists() and out.samefile(source):
             raise SidecartError(f"--out would overwrite the input {source}")
     simulation = Simulation.from_store(settings)
+    if placement:
+        simulation.follow_placement(placement)
     simulation.recall(read_events(history or (), settings.input))
     out.parent.mkdir(parents=True, exist_ok=True)
     with out.open("wb") as lines:

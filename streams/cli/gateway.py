@@ -17,6 +17,7 @@ def gateway(
     host: Annotated[str | None, Option(help="Off loopback it needs SIDECART_GATEWAY_KEY. [127.0.0.1]")] = None,
     port: Annotated[int | None, Option(help="[8080]")] = None,
     origin: Annotated[list[str] | None, Option(metavar="URL", help="Let this site's pages call it. [none]")] = None,
+    intent: options.Intent = None,
     repeats: options.Repeats = None,
     frozen: options.Frozen = None,
     version: options.Version = None,
@@ -30,6 +31,6 @@ def gateway(
     from sidecart.streams.gateway.server import serve
 
     own = {name: value for name, value in (("host", host), ("port", port), ("origins", origin)) if value is not None}
-    lists = {"repeats": repeats, "frozen": frozen, "version": version, "count": count, "rules": rules}
+    lists = {"intent": intent, "repeats": repeats, "frozen": frozen, "version": version, "count": count, "rules": rules}
     places = {"broker": broker, "model": model, "state": state, "run": run}
     serve(options.settings(config, gateway=own, metrics_port=metrics_port, **places, **lists))

@@ -23,6 +23,10 @@ Embedding = Annotated[
     ),
 ]
 Repeats = Annotated[str | None, Option(metavar="auto|never", help="never: only items the shopper has not bought.")]
+Intent = Annotated[
+    str | None, Option(metavar="NAME", help="What lists are for: complements, next, for_you or similar. [complements]")
+]
+Placement = Annotated[str | None, Option(metavar="ID", help="The lists of this placement, in place of the main ones.")]
 Frozen = Annotated[bool | None, Option("--frozen", help="Stay on the model version that it starts with.")]
 Version = Annotated[str | None, Option(metavar="vN", help="Use this model version, frozen.")]
 Rules = Annotated[str | None, Option(metavar="FILE", help="Merchandising rules, as TOML or JSON.")]

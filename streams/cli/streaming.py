@@ -41,6 +41,7 @@ def worker(
     broker: options.Broker = None,
     model: options.Model = None,
     state: options.State = None,
+    intent: options.Intent = None,
     repeats: options.Repeats = None,
     frozen: options.Frozen = None,
     version: options.Version = None,
@@ -54,7 +55,7 @@ def worker(
     """Run a worker: events in, recommendations out. Creates missing topics."""
     from sidecart.streams.runtime.worker import Worker
 
-    lists = {"repeats": repeats, "frozen": frozen, "version": version, "count": count, "rules": rules}
+    lists = {"intent": intent, "repeats": repeats, "frozen": frozen, "version": version, "count": count, "rules": rules}
     settings = options.settings(
         config, broker=broker, model=model, state=state, run=run, output=output, metrics_port=metrics_port, **lists
     )
@@ -85,6 +86,7 @@ def tail(
     user: Annotated[str | None, Option(metavar="ID", help="Only this shopper's lists.")] = None,
     new: Annotated[bool, Option("--new", help="Skip the lists already in the topic.")] = False,
     follow: Annotated[bool, Option(help="Wait for more lists at the end of the topic.")] = True,
+    placement: options.Placement = None,
     run: options.Run = None,
     config: options.Config = None,
 ) -> None:
@@ -92,5 +94,5 @@ def tail(
     from sidecart.streams.engine.recommendation import tombstone_line
     from sidecart.streams.kafka.tail import tail
 
-    for user_id, line in tail(options.settings(config, broker=broker, run=run), user, not new, follow):
+    for user_id, line in tail(options.settings(config, broker=broker, run=run), user, not new, follow, placement):
         echo(line or tombstone_line(user_id))

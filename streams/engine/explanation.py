@@ -1,19 +1,21 @@
 """Why an item is where it is in a finished list, or what kept it out: the model's part, and then the rules'."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from sidecart.models.ranking.explanation import FeatureEffect
 from sidecart.models.recommender import MOST_PICKS
-from sidecart.models.shop import Pick, Product, Query, Repeats
+from sidecart.models.shop import Pick, Product
 from sidecart.streams.engine.intake import Request
-from sidecart.streams.engine.lists import ListMaker, Recipe
-from sidecart.streams.merchandising.eligibility import Eligibility
-from sidecart.streams.merchandising.matching import Terms, labels_of, targets_of
-from sidecart.streams.merchandising.rules import Block, Boost, Cap, Filter, ListRules, Pin, Price
-from sidecart.streams.merchandising.shelf import Shelf
+from sidecart.streams.engine.lists import ListMaker, reranker_for, rules_for
+from sidecart.streams.merchandising.eligibility import Eligibility, product_key
+from sidecart.streams.merchandising.matching import NO_RULES, RuleSet
+from sidecart.streams.merchandising.policies import NO_OPTIONS, ListOptions
+from sidecart.streams.merchandising.rules import Block, Cap, Filter, Price
+from sidecart.streams.merchandising.selection import value_of
 
 _REFUSALS = {
     Block: "blocks it",
@@ -34,6 +36,7 @@ class Explanation(Struct, frozen=True):
     source: str | None = None  # The candidate source that offered it, if one did.
     reason: str | None = None  # With the next, as in the list.
     because: str | None = None
+    chance: float | None = None  # If the model ranked it, or it is in the list.
     features: tuple[FeatureEffect, ...] = ()  # Those that moved its score most, first, if it was a candidate.
 
     def __str__(self) -> str:
@@ -55,69 +58,85 @@ class Explanation(Struct, frozen=True):
         return "\n".join(lines)
 
 
-def explain(
-    lists: ListMaker, request: Request, item_id: str, count: int | None = None, repeats: Repeats | None = None
-) -> Explanation:
-    """Makes the list that `lists.answer` gives for these arguments, and says what became of the item."""
-    (made,), query = lists.answer([request], count, repeats), request.query
-    assert made and query, "only a request with no query has no list"  # noqa: PT018
-    shelf, recipe = lists.recipe_for(request.user_id, count, repeats)
-    if not recipe.length:
-        holdout = f"the shopper is in {made.arm}, the holdout arm of the experiment {made.experiment}"
-        return Explanation(item_id, kept_out=holdout, rule=made.experiment)
+class Explainer:
+    """Makes the list that `lists.answer` gives for a request, and then says what became of any item."""
 
-    terms = recipe.rules.terms(map(shelf.product, query.anchors)) if recipe.rules else None
-    # Rules may reach far down the model's ranking, so under rules the model is not held to the list's length.
-    model = shelf.recommender.explain(query, item_id, MOST_PICKS if terms else recipe.length, recipe.repeats)
-    rules = _naming(terms.rules if terms else (), shelf.product(item_id))
-    boosts = tuple((rule.id, rule.factor) for rule in rules if isinstance(rule, Boost))
-    found = Explanation(item_id, kept_out=model.kept_out, boosts=boosts, source=model.source, features=model.features)
+    def __init__(self, lists: ListMaker, request: Request, options: ListOptions = NO_OPTIONS) -> None:
+        (made,), query = lists.answer([request], options), request.query
+        assert made and query, "only a request with no query has no list"  # noqa: PT018
+        self.recommendation, self._query = made, query
+        self._policy = lists.policies.policy(request.placement, request.user_id, query.visit.now).with_options(options)
+        self._model = lists.model_for(self._policy)
+        self._rules = rules_for(self._model, self._policy, query.anchors)
+        self._reranker = reranker_for(self._model, self._policy, query)
 
-    for rank, pick in enumerate(made.items, 1):
-        if pick.item_id == item_id:
-            pins = sorted((rule.position, rule.id) for rule in rules if isinstance(rule, Pin))
-            rule = pins[0][1] if pick.reason == "pinned" else None
-            return replace(found, rank=rank, kept_out=None, rule=rule, reason=pick.reason, because=pick.because)
-    if not terms:
-        return found
-    return _left_out_under_rules(found, shelf, recipe, terms, query, made.items)
+    def explain(self, item_id: str) -> Explanation:
+        policy, product = self._policy, self._model.product(item_id)
+        if not policy.count and policy.arm:
+            holdout = f"the shopper is in {policy.arm}, the holdout arm of the experiment {policy.experiment}"
+            return Explanation(item_id, kept_out=holdout, rule=policy.experiment)
+        if not policy.count:
+            return Explanation(item_id, kept_out="the placement has not started, or has ended", rule=policy.placement)
+        model = self._model.recommender.explain(self._query, item_id, self._depth, policy.repeats, policy.intent)
+        found = Explanation(
+            item_id, kept_out=model.kept_out, boosts=self._boosts(product), source=model.source, features=model.features
+        )
+        for rank, pick in enumerate(self.recommendation.items, 1):
+            if pick.item_id == item_id:
+                pins = (pin.rule.id for pin in self._rules.pins if pick.reason == "pinned" and pin.selects(product))
+                found = replace(found, rank=rank, kept_out=None, rule=next(pins, None))
+                return replace(found, reason=pick.reason, because=pick.because, chance=pick.chance)
+        return self._left_out(found, product)
 
+    @property
+    def _depth(self) -> int:
+        """Rules may reach far down the model's ranking, so under rules the model is not held to the list's length."""
+        return MOST_PICKS if self._reranker else self._policy.count
 
-def _naming(rules: Sequence[ListRules], product: Product) -> list[Boost | Pin]:
-    """The boosts and pins that name this item, its parent or one of its categories."""
-    labels = set(labels_of(product))
-    return [rule for rule in rules if isinstance(rule, Boost | Pin) and not labels.isdisjoint(targets_of(rule))]
+    @cached_property
+    def _ranked(self) -> dict[str, Pick]:
+        """The model's picks, in the order in which the list was filled from them."""
+        picks = self._model.recommender.recommend([self._query], self._depth, self._policy.repeats, self._policy.intent)
+        return {pick.item_id: pick for pick in (self._reranker.boosted(picks[0]) if self._reranker else picks[0])}
 
+    def _boosts(self, product: Product) -> tuple[tuple[str, float], ...]:
+        boosts = [*self._rules.boosts.selectors, *self._rules.value_boosts]
+        values = ((boost.rule, value_of(boost.rule, product)) for boost in boosts if boost.selects(product))
+        return tuple((rule.id, (rule.factor or 1) * value) for rule, value in values if value is not None)
 
-def _left_out_under_rules(
-    found: Explanation, shelf: Shelf, recipe: Recipe, terms: Terms, query: Query, listed: Sequence[Pick]
-) -> Explanation:
-    """Finds the rule at fault by putting the item to each rule alone, with the same test that made the list."""
-    product, anchors = shelf.product(found.item_id), list(map(shelf.product, query.anchors))
+    def _left_out(self, found: Explanation, product: Product) -> Explanation:
+        policy = self._policy
+        if product_key(product) in map(product_key, map(self._model.product, policy.exclude)):
+            return replace(found, kept_out="the request excludes it, or another variant of it")
+        if forbidden := self._refused(found, product, after=()):
+            return forbidden
+        if (pick := self._ranked.get(found.item_id)) is None:
+            return found  # The model kept it out.
+        found = replace(found, chance=pick.chance)
+        if pick.chance < policy.min_chance:
+            return replace(found, kept_out=f"its chance, {pick.chance:.2g}, is below min_chance, {policy.min_chance:g}")
+        order = list(self._ranked)
+        before = set(order[: order.index(found.item_id)])
+        ahead = [other for other in self.recommendation.items if other.reason == "pinned" or other.item_id in before]
+        full = replace(found, kept_out=f"other items fill the list, whose length is {policy.count}")
+        if len(ahead) >= policy.count:
+            return full
+        if not self._fits(product, NO_RULES, ahead):
+            return replace(found, kept_out="another variant of the same product is in the list")
+        return self._refused(found, product, after=ahead) or full
 
-    def fits(rules: Sequence[ListRules], after: Sequence[Pick]) -> bool:
-        alone = Terms(rules)
-        eligibility = Eligibility(alone, anchors, alone.audience(query.visit.past.profile))
-        for pick in after:
-            eligibility.take(shelf.product(pick.item_id))
-        return eligibility.take(product)
-
-    def refused(after: Sequence[Pick]) -> Explanation | None:
-        for rule in terms.rules:
-            if type(rule) in _REFUSALS and not fits([rule], after):
+    def _refused(self, found: Explanation, product: Product, after: Sequence[Pick]) -> Explanation | None:
+        """Finds the rule at fault by putting the item to each rule alone, with the same test that made the list."""
+        if self._fits(product, self._rules, after):
+            return None
+        for rule in self._rules.rules:
+            if type(rule) in _REFUSALS and not self._fits(product, RuleSet([rule]), after):
                 return replace(found, kept_out=f"the rule {rule.id} {_REFUSALS[type(rule)]}", rule=rule.id)
         return None
 
-    if forbidden := refused(after=()):
-        return forbidden
-    ranked = shelf.recommender.recommend([query], MOST_PICKS, recipe.repeats)[0]
-    scores = {pick.item_id: pick.score * terms.boost(shelf.product(pick.item_id)) for pick in ranked}
-    if found.item_id not in scores:
-        return found  # The model kept it out.
-    ahead = [pick for pick in listed if pick.reason == "pinned" or scores.get(pick.item_id, 0) >= scores[found.item_id]]
-    full = replace(found, kept_out=f"other items fill the list, whose length is {recipe.length}")
-    if len(ahead) >= recipe.length:
-        return full
-    if not fits([], ahead):
-        return replace(found, kept_out="another variant of the same product is in the list")
-    return refused(after=ahead) or full
+    def _fits(self, product: Product, rules: RuleSet, after: Sequence[Pick]) -> bool:
+        anchors = list(map(self._model.product, self._query.anchors))
+        eligibility = Eligibility(rules, anchors, rules.audience(self._query.visit.past.profile))
+        for pick in after:
+            eligibility.take(self._model.product(pick.item_id))
+        return eligibility.take(product)

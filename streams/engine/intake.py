@@ -1,17 +1,18 @@
 """What an event does to shoppers, and what must follow from it."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from msgspec import Struct
 
-from sidecart.models.shop import Click, Lesson, Order, Query, Refund
+from sidecart.models.shop import Click, Lesson, Order, Query, Refund, Visit
 from sidecart.streams.engine.quarantine import Quarantine, holds
 from sidecart.streams.engine.shopper import CART_DAYS, Logged, Shopper
 from sidecart.streams.events.facts import Alias, Erase, Event, Fact, Impression, Merge, Move, Profile
 from sidecart.streams.events.schema import BadEvent
 
 FindShopper = Callable[[str], Shopper]
+EVENT_TYPES = frozenset(("view", "cart", "uncart", "purchase"))  # Those that bring a list.
 
 
 class Request(Struct, gc=False):
@@ -20,6 +21,32 @@ class Request(Struct, gc=False):
     user_id: str
     query: Query | None = None
     trigger: str | None = None
+    placement: str | None = None  # None for the main list.
+
+
+def latest_request(
+    shopper: Shopper, cart_days: float, placement: str | None = None, types: Collection[str] = EVENT_TYPES
+) -> Request:
+    """For the list that answers the shopper's latest event of these types. It has no query if there is none."""
+    latest, event = shopper.latest(), shopper.latest_of(types)
+    if latest is None or event is None:
+        return Request(shopper.user_id, placement=placement)
+    return _request(shopper, event, shopper.visit(latest.ts, cart_days), placement)
+
+
+def withdrawals(user_id: str, placements: Iterable[str]) -> list[Request]:
+    """The requests that leave a shopper with no list."""
+    return [Request(user_id, placement=name) for name in (None, *placements)]
+
+
+def _request(shopper: Shopper, event: Click | Order, visit: Visit, placement: str | None = None) -> Request:
+    if isinstance(event, Order):
+        anchors = event.items
+    elif event.kind == "view":
+        anchors = (event.item_id,)
+    else:
+        anchors = visit.cart
+    return Request(shopper.user_id, Query(anchors, visit), event.event_id or None, placement)
 
 
 class Shoppers(dict[str, Shopper]):
@@ -36,7 +63,8 @@ class Intake:
 
     Set `requests` or `lessons` to None to be spared making them. With `moves` None, every shopper is within reach of
     `find`, and facts for another shopper are delivered at once. An event that one of the `quarantines` covers
-    goes to its shopper's archive, and has no other effect.
+    goes to its shopper's archive, and has no other effect. `streamed` names the placements that get lists besides
+    the main one, each with the types of event after which it does.
     """
 
     find: FindShopper
@@ -46,6 +74,7 @@ class Intake:
     erased: list[Shopper] = field(default_factory=list)
     cart_days: float = CART_DAYS
     quarantines: Sequence[Quarantine] = ()
+    streamed: Mapping[str, Collection[str]] = field(default_factory=dict)
 
     def apply(self, event: Event) -> None:
         """Raises `BadEvent`, having changed nothing, for an event that contradicts the state."""
@@ -56,7 +85,7 @@ class Intake:
             if shopper.follow(fact):
                 if before and self.lessons is not None:
                     self.lessons.append(Lesson(shopper.user_id, fact, before))
-                self._ask(shopper, fact)
+                self._ask(shopper, fact, (fact.kind,))
                 return
         self._deliver(shopper, (fact,), (), False)
 
@@ -70,17 +99,16 @@ class Intake:
     def review(self, shopper: Shopper) -> None:
         """After a change of quarantines: fill the logs again from all the shopper's events, the archived ones too."""
         Intake(self.find, quarantines=self.quarantines)._deliver(shopper, shopper.take_events(), (), True)
-        if shopper.latest():
-            self.remake(shopper)
-        else:
-            self._withdraw(shopper)
+        if self.requests is not None:
+            lists = (None, EVENT_TYPES), *self.streamed.items()
+            self.requests += (latest_request(shopper, self.cart_days, name, types) for name, types in lists)
 
     def _held(self, shopper: Shopper, fact: Fact) -> bool:
         return bool(self.quarantines) and holds(self.quarantines, shopper, fact)
 
     def _deliver(self, shopper: Shopper, facts: Iterable[Fact], via: tuple[str, ...], handover: bool) -> None:
         onward: list[Fact] = []
-        stale = False
+        stale, types = False, set[str]()
         for fact in facts:
             if isinstance(fact, Alias):
                 self._adopt(shopper, fact)
@@ -96,13 +124,15 @@ class Intake:
                 shopper.archive(fact)
             elif isinstance(fact, Profile):
                 shopper.describe(fact)
-                stale = True
+                stale, types = True, set(EVENT_TYPES)
             else:
                 stale |= self._log(shopper, fact, None if handover else via[0] if via else shopper.user_id)
+                if isinstance(fact, Click | Order):
+                    types.add(fact.kind if isinstance(fact, Click) else "purchase")
         if (link := shopper.merged or shopper.lent) and (onward or (handover and shopper.merged)):
             self.send(Move(link.into, tuple(onward), (*via, shopper.user_id), handover))
         if stale and not shopper.merged:
-            self.remake(shopper)
+            self.remake(shopper, types)
 
     def _log(self, shopper: Shopper, fact: Logged, learn_as: str | None) -> bool:
         """Store the event, and say whether the shopper's list must be remade."""
@@ -114,24 +144,24 @@ class Intake:
             return fact.ts <= latest.ts or any(refund not in shopper.refunds for refund in oldest_refund)
         return isinstance(fact, Click | Order)
 
-    def remake(self, shopper: Shopper) -> None:
-        """Ask for the list that answers the shopper's latest event."""
+    def remake(self, shopper: Shopper, types: Collection[str] = EVENT_TYPES) -> None:
+        """Ask for the list that answers the shopper's latest event, and for those that events of these types bring."""
         if latest := shopper.latest():
-            self._ask(shopper, latest)
+            self._ask(shopper, latest, types)
 
-    def _ask(self, shopper: Shopper, latest: Click | Order) -> None:
+    def _ask(self, shopper: Shopper, latest: Click | Order, types: Collection[str]) -> None:
         if self.requests is None:
             return
-        visit = shopper.visit(latest.ts, self.cart_days)
-        if isinstance(latest, Order):
-            anchors = latest.items
-        else:
-            anchors = (latest.item_id,) if latest.kind == "view" else visit.cart
-        self.requests.append(Request(shopper.user_id, Query(anchors, visit), latest.event_id or None))
+        self.requests.append(_request(shopper, latest, shopper.visit(latest.ts, self.cart_days)))
+        # A placement answers the latest of its own events, so a purchase that arrives after a later view still counts.
+        for name, own_types in self.streamed.items():
+            if any(kind in own_types for kind in types):
+                request = latest_request(shopper, self.cart_days, name, own_types)
+                self.requests += [request] if request.query else []
 
     def _withdraw(self, shopper: Shopper) -> None:
         if self.requests is not None:
-            self.requests.append(Request(shopper.user_id))
+            self.requests += withdrawals(shopper.user_id, self.streamed)
 
     def _merge(self, shopper: Shopper, merge: Merge) -> None:
         earlier = shopper.merged or shopper.lent

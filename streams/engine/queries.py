@@ -14,9 +14,10 @@ def view_query(shopper: Shopper, now: int, item_id: str, cart_days: float = CART
     return visit.after(Click(visit.now, "view", item_id))
 
 
-def cart_query(shopper: Shopper, now: int, item_ids: Iterable[str], cart_days: float = CART_DAYS) -> Query:
-    """The query for this cart in place of the shopper's own. Items that theirs lacks count as added just now."""
-    visit, cart = _visit(shopper, now, cart_days), tuple(dict.fromkeys(item_ids))
+def cart_query(shopper: Shopper, now: int, item_ids: Iterable[str] | None, cart_days: float = CART_DAYS) -> Query:
+    """The query for this cart, or with None for the shopper's own. Items that theirs lacks count as added just now."""
+    visit = _visit(shopper, now, cart_days)
+    cart = visit.cart if item_ids is None else tuple(dict.fromkeys(item_ids))
     added = (Click(visit.now, "cart", item_id) for item_id in cart if item_id not in visit.cart)
     return Query(cart, replace(visit, moves=(*visit.moves, *added), cart=cart))
 

@@ -3,11 +3,11 @@
 import msgspec
 from msgspec import Struct
 
-from sidecart.models.shop import Pick
+from sidecart.models.shop import Intent, Pick
 
 
 class Recommendation(Struct, omit_defaults=True, gc=False):
-    """What goes with `anchors` for one shopper, best first."""
+    """Items for one shopper, best first."""
 
     user_id: str
     rec_id: str
@@ -18,6 +18,8 @@ class Recommendation(Struct, omit_defaults=True, gc=False):
     items: list[Pick]
     experiment: str | None = None
     arm: str | None = None
+    placement: str | None = None
+    intent: Intent = "complements"
 
 
 def tombstone_line(user_id: str) -> bytes:

@@ -8,9 +8,9 @@ bad events can be undone, and so that an erasure finds every merged id.
 """
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from heapq import merge
-from itertools import chain
+from itertools import chain, islice
 from math import inf
 from operator import attrgetter
 from typing import Any, Literal
@@ -186,6 +186,14 @@ class Shopper:
             if log and (latest is None or log[-1].ts >= latest.ts):
                 latest = log[-1]
         return latest
+
+    def latest_of(self, types: Container[str]) -> Click | Order | None:
+        """As `latest`, among the events of these types."""
+        events: list[Click | Order] = []
+        for log in (self.views, self.cart_moves):
+            events += islice((click for click in reversed(log) if click.kind in types), 1)
+        events += self.orders[-1:] if "purchase" in types else ()
+        return max(reversed(events), key=_time, default=None)
 
     def cart_at(self, now: int, cart_days: float) -> tuple[str, ...]:
         """The items carted in the days before `now`. Age is judged when the cart is read, so the logs ignore it."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from sidecart.models.metrics import ndcg
 from sidecart.models.settings import ModelSettings
-from sidecart.models.shop import Lesson, Order, Product
+from sidecart.models.shop import Intent, Lesson, Order, Product
 from sidecart.models.trainer import Trainer
 from sidecart.streams.errors import SidecartError
 from sidecart.streams.evaluation.baskets import Baselines, Complements, OrderMatrix
@@ -29,6 +29,7 @@ class EvaluationPlan(NamedTuple):
     length: int  # Of each list.
     frozen: bool  # The model learns nothing during the test.
     most_probes: int
+    intent: Intent = "complements"
 
 
 def _targets(
@@ -85,9 +86,8 @@ def evaluate_from(
     progress(f"answering {len(probes):,} probes")
     baskets = OrderMatrix(products, lessons)
     baselines, complements = Baselines(baskets, plan.length), Complements(baskets)
-    answers = replay(
-        trainer.snapshot(), None if plan.frozen else trainer, enumerate(lessons[split:], split), probes, plan.length
-    )
+    later = enumerate(lessons[split:], split)
+    answers = replay(trainer.snapshot(), None if plan.frozen else trainer, later, probes, plan.length, plan.intent)
 
     users: dict[str, list[str]] = defaultdict(list)
     gains: dict[tuple[str, str], list[float]] = defaultdict(list)

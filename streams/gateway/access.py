@@ -6,6 +6,7 @@ gateway is on loopback and trusts the machine's programs, but not the web pages 
 
 import hmac
 import time
+from collections.abc import Collection
 from contextlib import suppress
 from ipaddress import ip_address
 from math import inf
@@ -76,6 +77,10 @@ class Access:
         if token_in_url and (token := request.query.get("token")) and token.isascii():
             return self._verify(token, key)
         raise Refusal(401, "send `Authorization: Bearer` with the key or a token")
+
+    def attributes_for(self, caller: Caller) -> Collection[str] | None:
+        """The items' attributes that the caller may see, or None for all. They are private unless the shop says not."""
+        return None if caller.user_id is None else self._settings.public_attributes
 
     def issue(self, user_id: str, seconds: int) -> Token:
         if not self._settings.key:

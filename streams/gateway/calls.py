@@ -2,18 +2,19 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Annotated, Any, Literal, NamedTuple, TypeVar, get_args, get_origin
 
 import msgspec
 from aiohttp import web
 
 from sidecart.streams.events.limits import BATCH_BYTES
 from sidecart.streams.events.parse import decode_checked, is_large_batch
-from sidecart.streams.events.schema import text_id
+from sidecart.streams.events.schema import refusal, text_id
 from sidecart.streams.gateway.access import Caller
 from sidecart.streams.gateway.messages import BODY_BYTES, BODY_SECONDS, Refusal
 
 T = TypeVar("T")
+S = TypeVar("S", bound=msgspec.Struct)
 JSON = "application/json"
 EVENT_STREAM = "text/event-stream"
 
@@ -45,6 +46,23 @@ class Call(NamedTuple):
             pass
         raise Refusal(413, f"a body may have {BODY_BYTES} bytes, or {BATCH_BYTES} if it is a Segment batch")
 
+    def query(self, kind: type[S]) -> S:
+        """The URL's parameters. Those that `kind` lacks, such as a cache buster, are ignored."""
+        given = self.request.query
+        values = (
+            {
+                field.name: given.getall(field.name) if _is_list(field.type) else given[field.name]
+                for field in msgspec.structs.fields(kind)
+                if field.name in given
+            }
+            if given
+            else {}
+        )
+        try:
+            return msgspec.convert(values, kind, strict=False)
+        except msgspec.ValidationError as error:
+            raise refusal(error) from None
+
     async def json(self, kind: type[T]) -> T:
         return decode_checked(await self.body(), lambda raw: msgspec.json.decode(raw, type=kind))
 
@@ -59,6 +77,11 @@ class Operation(NamedTuple):
     gives: Any = None
     for_tokens: bool = False
     stream: bool = False
+    query: type[msgspec.Struct] | None = None  # The URL's parameters.
+
+
+def _is_list(kind: Any) -> bool:
+    return get_origin(get_args(kind)[0] if get_origin(kind) is Annotated else kind) is list
 
 
 def reply(value: object, status: int = 200) -> web.Response:

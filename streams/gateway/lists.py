@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 import msgspec
@@ -10,15 +10,17 @@ from aiokafka.errors import KafkaError
 from cachetools import TTLCache
 from msgspec.structs import replace
 
-from sidecart.streams.engine.intake import Intake, Request
+from sidecart.streams.engine.explanation import Explainer
+from sidecart.streams.engine.intake import EVENT_TYPES, Request, latest_request
 from sidecart.streams.engine.lists import NO_MODEL
 from sidecart.streams.engine.queries import cart_query, view_query
 from sidecart.streams.engine.recommendation import Recommendation
 from sidecart.streams.engine.shopper import Shopper
 from sidecart.streams.events import limits
 from sidecart.streams.events.schema import BadEvent, milliseconds, text_id
-from sidecart.streams.gateway.messages import Question
+from sidecart.streams.gateway.messages import Explanations, ListRequest
 from sidecart.streams.gateway.mirror import Mirror
+from sidecart.streams.merchandising.policies import ListOptions
 from sidecart.streams.runtime.shopfront import Shopfront
 
 SYNC_SECONDS = 1.0
@@ -70,8 +72,14 @@ class Lists:
         self._next_sync.set()
         self._next_sync = asyncio.Event()
 
-    def latest(self, user_id: str) -> bytes | None:
-        """As published. If stock or a rule now forbids an item on it, it is made again, as a worker would."""
+    def latest(self, user_id: str, placement: str | None = None, count: int | None = None) -> bytes | None:
+        """The list that answers the shopper's latest event, under today's stock and rules.
+
+        The published list serves where it can. Otherwise the list is made from the shopper's state, as a worker would.
+        """
+        policy = self.maker.policies.policy(placement, user_id, _now())
+        if placement is not None:
+            return self._remade(user_id, placement, count)
         if (stored := self._mirror.list_of(user_id)) is None:
             return None
         try:
@@ -80,31 +88,63 @@ class Lists:
             return None  # Somebody else's record.
         shown = [pick.item_id for pick in listed.items]
         allowed = self.maker.still_allowed(
-            user_id, listed.anchors, shown, lambda: self._mirror.shopper(user_id).visit(listed.ts).past.profile
+            policy, listed.anchors, shown, lambda: self._mirror.shopper(user_id).visit(listed.ts).past.profile
         )
-        if allowed == shown:
+        if allowed == shown and count is None:
             return stored
-        requests: list[Request] = []
-        if self.maker.version != NO_MODEL:
-            Intake(self._mirror.shopper, requests, cart_days=self._cart_days).remake(self._mirror.shopper(user_id))
-        if requests:
-            return msgspec.json.encode(self.maker.answer(requests)[0])
-        return msgspec.json.encode(replace(listed, items=[pick for pick in listed.items if pick.item_id in allowed]))
+        lacking = allowed != shown or (count or 0) > max(len(shown), policy.count)
+        if lacking and self.maker.version != NO_MODEL and (remade := self._remade(user_id, None, count)):
+            return remade
+        return msgspec.json.encode(replace(listed, items=[p for p in listed.items if p.item_id in allowed][:count]))
 
-    def answer(self, user_id: str, question: Question) -> Recommendation:
-        """The list that a view of the item, or that cart in place of the shopper's own, would bring."""
-        shopper = Shopper(STRANGER) if user_id == STRANGER else self._mirror.shopper(user_id)
-        now = time.time_ns() // 1_000_000
-        if question.ts is not None:
-            if (ts := milliseconds(question.ts)) > now + limits.FUTURE_MS:
-                raise BadEvent("`ts` is more than a day in the future")
-            now = ts
-        # What the model derived from a shopper's orders costs more than a list. It checks that before reusing it.
-        shopper.memos = self._memos[user_id] = self._memos.get(user_id, {})
-        if question.cart is None:
-            query = view_query(shopper, now, text_id(question.item_id, "item_id"), self._cart_days)
-        else:
-            query = cart_query(shopper, now, (text_id(item_id, "cart") for item_id in question.cart), self._cart_days)
-        (made,) = self.maker.answer([Request(user_id, query)])
+    def answer(self, user_id: str, asked: ListRequest, trusted: bool = True) -> Recommendation:
+        """The list that a view of the item, or that cart in place of the shopper's own, would bring.
+
+        Only a `trusted` caller's `ts` moves the rules' clock, or a browser could see what is not yet on offer.
+        """
+        request, options = self._request(user_id, asked)
+        (made,) = self.maker.answer([request], options, None if trusted else _now())
         assert made, "only a request with no query has no list"
         return made
+
+    def explain(self, user_id: str, asked: ListRequest, item_ids: Sequence[str]) -> Explanations:
+        """Without `item_ids`, of the items in the list."""
+        request, options = self._request(user_id, asked)
+        explainer = Explainer(self.maker, request, options)
+        about = item_ids or [pick.item_id for pick in explainer.recommendation.items]
+        return Explanations(explainer.recommendation, list(map(explainer.explain, about)))
+
+    def _remade(self, user_id: str, placement: str | None, count: int | None) -> bytes | None:
+        on = self.maker.policies.placement(placement).on if placement else ()
+        request = latest_request(self._shopper(user_id), self._cart_days, placement, on or EVENT_TYPES)
+        (made,) = self.maker.answer([request], ListOptions(count=count), _now())
+        return msgspec.json.encode(made) if made else None
+
+    def _shopper(self, user_id: str) -> Shopper:
+        shopper = Shopper(STRANGER) if user_id == STRANGER else self._mirror.shopper(user_id)
+        # What the model derived from a shopper's orders costs more than a list. It checks that before reusing it.
+        shopper.memos = self._memos[user_id] = self._memos.get(user_id, {})
+        return shopper
+
+    def _request(self, user_id: str, asked: ListRequest) -> tuple[Request, ListOptions]:
+        shopper, now = self._shopper(user_id), _now()
+        if asked.ts is not None:
+            if (ts := milliseconds(asked.ts)) > now + limits.FUTURE_MS:
+                raise BadEvent("`ts` is more than a day in the future")
+            now = ts
+        exclude = tuple(text_id(item_id, "exclude") for item_id in asked.exclude)
+        options = ListOptions(asked.intent, asked.count, None, asked.min_chance, exclude)
+        if asked.item_id is not None:
+            query = view_query(shopper, now, text_id(asked.item_id, "item_id"), self._cart_days)
+        elif asked.cart is not None:
+            query = cart_query(shopper, now, (text_id(item_id, "cart") for item_id in asked.cart), self._cart_days)
+        else:
+            intent = asked.intent or self.maker.policies.policy(asked.placement, user_id, now).intent
+            if intent == "similar" or (intent == "complements" and not (asked.placement or asked.intent)):
+                raise BadEvent(f"give one of `item_id` and `cart`, for a list with the intent {intent}")
+            query = cart_query(shopper, now, None, self._cart_days)
+        return Request(user_id, query, None, asked.placement), options
+
+
+def _now() -> int:
+    return time.time_ns() // 1_000_000

@@ -1,11 +1,13 @@
 """The OpenAPI description, made from the operations and their types."""
 
 import inspect
+import re
 from importlib.metadata import version
 from typing import Any
 
 import msgspec
 
+from sidecart.streams.engine.details import DetailedRecommendation
 from sidecart.streams.events import limits
 from sidecart.streams.gateway import messages
 from sidecart.streams.gateway.calls import EVENT_STREAM, JSON, Operation
@@ -27,16 +29,12 @@ SCHEMES = {
     "token": {"type": "http", "scheme": "bearer", "bearerFormat": "JWT", "description": "One shopper's token."},
     "token_in_url": {"type": "apiKey", "in": "query", "name": "token", "description": "For `EventSource`."},
 }
-USER_ID = {
-    "name": "user_id",
-    "in": "path",
-    "required": True,
-    "schema": {"type": "string", "minLength": 1, "maxLength": limits.ID_BYTES},
-}
+ID_SCHEMA = {"type": "string", "minLength": 1, "maxLength": limits.ID_BYTES}
 
 
 def describe(operations: list[Operation]) -> dict[str, Any]:
-    kinds = [messages.Problem, *(kind for op in operations for kind in (op.takes, op.gives) if kind)]
+    kinds: list[Any] = [messages.Problem, DetailedRecommendation]
+    kinds += [kind for op in operations for kind in (op.takes, op.gives) if kind]
     schemas, components = msgspec.json.schema_components(kinds, ref_template="#/components/schemas/{name}")
     schema_of = dict(zip(kinds, schemas, strict=True))
     return {
@@ -45,6 +43,15 @@ def describe(operations: list[Operation]) -> dict[str, Any]:
         "paths": {op.path: {op.method.lower(): _operation(op, schema_of)} for op in operations},
         "components": {"schemas": components, "securitySchemes": SCHEMES},
     }
+
+
+def _parameters(operation: Operation) -> list[dict[str, Any]]:
+    ids = re.findall(r"\{(\w+)\}", operation.path)
+    fields = msgspec.structs.fields(operation.query) if operation.query else ()
+    return [{"name": name, "in": "path", "required": True, "schema": ID_SCHEMA} for name in ids] + [
+        {"name": field.name, "in": "query", "required": field.required, "schema": msgspec.json.schema(field.type)}
+        for field in fields
+    ]
 
 
 def _operation(operation: Operation, schema_of: dict[Any, Any]) -> dict[str, Any]:
@@ -65,8 +72,8 @@ def _operation(operation: Operation, schema_of: dict[Any, Any]) -> dict[str, Any
             "default": {"description": "Another refusal.", **content(messages.Problem)},
         },
     }
-    if "{user_id}" in operation.path:
-        described["parameters"] = [USER_ID]
+    if parameters := _parameters(operation):
+        described["parameters"] = parameters
     if operation.takes:
         described["requestBody"] = {"required": True, **content(operation.takes)}
     return described

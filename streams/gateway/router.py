@@ -17,6 +17,7 @@ from sidecart.streams.gateway.access import Access
 from sidecart.streams.gateway.calls import Call, Operation, reply
 from sidecart.streams.gateway.messages import REQUESTS_UNDER_WAY, Problem, Refusal
 from sidecart.streams.gateway_settings import GatewaySettings
+from sidecart.streams.merchandising.policies import UnknownPlacement
 
 STATIC = Path(__file__).parent / "console" / "static"
 PREFLIGHT_SECONDS = 7200
@@ -67,7 +68,7 @@ class Router:
             status = response.status
         except Refusal as refusal:
             response = _refuse(status := refusal.status, str(refusal))
-        except (BadEvent, UnicodeError) as error:
+        except (BadEvent, UnknownPlacement, UnicodeError) as error:
             response = _refuse(status := 400, str(error))
         except BaseException as error:
             status = 500 if isinstance(error, Exception) else 200 if operation.stream else 499  # The caller left.

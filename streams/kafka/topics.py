@@ -34,6 +34,7 @@ LARGE_RECORDS = {MAX_BYTES: "1048588"}
 ASSUMED_MAX_BYTES = 256 << 10  # Where a topic's limit is not known.
 SHORT_LIVED = {"retention.ms": str(14 * DAY_MS)}
 TABLE = "shoppers"
+PLACEMENT = "-placement-"  # Between an output's name and a placement's, in the name of that placement's topic.
 
 
 class Names(NamedTuple):
@@ -92,6 +93,10 @@ class Names(NamedTuple):
     def worker_topics(self) -> tuple[str, ...]:
         return *self.worker_reads, *self.registers, self.changelog, self.output, self.dead_letters
 
+    def placement(self, name: str) -> str:
+        """The topic of a streamed placement. It follows the output's name, so a replay has its own."""
+        return f"{self.output}{PLACEMENT}{name}"
+
     def partitions(self, topic: str, lanes: int) -> int:
         return 1 if topic in (self.rules, *self.registers, self.dead_letters) else lanes
 
@@ -100,7 +105,7 @@ class Names(NamedTuple):
             return COMPACTED_LATE
         if topic in (self.changelog, self.catalogue):
             return COMPACTED | LARGE_RECORDS
-        if topic in (*self.registers, self.output):
+        if topic in (*self.registers, self.output) or topic.startswith(self.placement("")):
             return COMPACTED
         return SHORT_LIVED | LARGE_RECORDS if topic in (self.moves, self.dead_letters) else {}
 
@@ -155,6 +160,12 @@ def describe(admin: KafkaAdminClient, topics: Iterable[str]) -> Layout:
             epochs = tuple(partition["leader_epoch"] for partition in partitions)
             layout[topic["name"]] = Topic(str(topic["topic_id"]), len(partitions), epochs)
     return layout
+
+
+def placement_topics(admin: KafkaAdminClient, output: str) -> dict[str, str]:
+    """The topics of this output's placements, present and deleted, by the id of the placement."""
+    prefix = output + PLACEMENT
+    return {topic.removeprefix(prefix): topic for topic in admin.list_topics() if topic.startswith(prefix)}
 
 
 def describe_for_writing(admin: KafkaAdminClient, topics: Iterable[str]) -> Layout:

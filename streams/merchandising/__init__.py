@@ -1,1 +1,1 @@
-"""A shop's own say in its lists: rules and experiments."""
+"""A shop's own say in its lists (rules, placements and experiments), and what those lists earn."""

@@ -1,4 +1,4 @@
-"""Which arm a shopper is in, and how a list says so."""
+"""Which arm of an experiment a shopper is in."""
 
 from bisect import bisect_right
 from itertools import accumulate
@@ -13,8 +13,3 @@ def arm_of(experiment: Experiment, user_id: str) -> Arm:
     bounds = list(accumulate(arm.share for arm in experiment.arms))
     point = (xxh3_64_intdigest(f"{experiment.id}/{user_id}".encode()) >> 11) / 2**53
     return experiment.arms[min(bisect_right(bounds, point * bounds[-1]), len(bounds) - 1)]
-
-
-def tag(experiment: Experiment, arm: Arm) -> str:
-    """It ends the list's `rec_id`, so that a click names its arm long after the list has been compacted away."""
-    return f".{experiment.id}.{arm.name}"

@@ -1,53 +1,30 @@
 """Which rules hold for a list, and what they say of an item."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import lru_cache
+from itertools import product as combinations
 from math import inf, prod
 from typing import Any
 
 from sidecart.models.shop import Product, Scalar
-from sidecart.streams.merchandising.rules import Block, Boost, Cap, Filter, ItemRule, ListRules, Pin, Price
-
-Label = tuple[str, str]  # An item by its id, or a category by its name. Rules and products meet on these.
-
-
-def category_label(name: str) -> Label:
-    return "category", " > ".join(level.strip() for level in name.casefold().split(">"))
+from sidecart.streams.merchandising.rules import Block, Boost, Cap, Filter, ListRules, Pin, Price
+from sidecart.streams.merchandising.selection import Label, Selector, SelectorIndex, brand_label, labels_for, labels_of
 
 
-@lru_cache(1 << 16)
-def category_labels(*paths: tuple[str, ...]) -> tuple[Label, ...]:
-    names = [level for path in paths for level in path]
-    names += [" > ".join(path[:depth]) for path in paths for depth in range(2, len(path) + 1)]
-    return tuple(dict.fromkeys(map(category_label, names)))
-
-
-def labels_of(product: Product) -> tuple[Label, ...]:
-    """To name a parent is to name its variants."""
-    parent = (("item", product.parent_id),) if product.parent_id else ()
-    return ("item", product.item_id), *parent, *category_labels(product.category, *product.other_categories)
-
-
-def _labels(items: Iterable[str | int], categories: Iterable[str]) -> list[Label]:
-    return [*(("item", str(item)) for item in items), *map(category_label, categories)]
-
-
-class Terms:
-    """A set of rules, indexed so that judging an item does not cost more with more rules."""
+class RuleSet:
+    """The rules that hold for one list, sorted by kind."""
 
     def __init__(self, rules: Sequence[ListRules]) -> None:
         self.rules = rules
-        self.blocked = {label for rule in rules if isinstance(rule, Block) for label in targets_of(rule)}
-        self.boosts: dict[Label, list[Boost]] = defaultdict(list)
-        for rule in rules:
-            if isinstance(rule, Boost):
-                for label in targets_of(rule):
-                    self.boosts[label].append(rule)
-        self.pins = sorted((rule for rule in rules if isinstance(rule, Pin)), key=lambda pin: (pin.position, pin.id))
+        boosts = [rule for rule in rules if isinstance(rule, Boost)]
+        pins = sorted((rule for rule in rules if isinstance(rule, Pin)), key=lambda pin: (pin.position, pin.id))
+        self.blocks = SelectorIndex(rule for rule in rules if isinstance(rule, Block))
+        self.boosts = SelectorIndex(boost for boost in boosts if not boost.by)
+        self.value_boosts = [Selector(boost) for boost in boosts if boost.by]
+        self.pins = list(map(Selector, pins))
+        self.caps = SelectorIndex(rule for rule in rules if isinstance(rule, Cap))
         self.filters = [rule for rule in rules if isinstance(rule, Filter)]
-        self.caps = [rule for rule in rules if isinstance(rule, Cap)]
-        self.quotas = lru_cache(1 << 12)(self._quotas)
         prices = [rule for rule in rules if isinstance(rule, Price)]
         self.price_ratios = (
             (max(rule.at_least or 0 for rule in prices), min(rule.at_most or inf for rule in prices))
@@ -64,7 +41,7 @@ class Terms:
         return any(product.attributes.get(rule.attribute) is not None for rule in self.filters)
 
     def permits(self, product: Product, audience: tuple[Scalar, ...]) -> bool:
-        if self.blocked and not self.blocked.isdisjoint(labels_of(product)):
+        if self.blocks and self.blocks.selecting(product):
             return False
         return not self.filters or all(
             _agrees(rule.test, value, product.attributes.get(rule.attribute))
@@ -72,46 +49,55 @@ class Terms:
         )
 
     def boost(self, product: Product) -> float:
-        factors = {rule.id: rule.factor for label in labels_of(product) for rule in self.boosts.get(label, ())}
-        return prod(factors.values())
+        """The product of the constant factors for this item."""
+        return prod(boost.rule.factor or 1 for boost in self.boosts.selecting(product))
 
-    def _quotas(self, path: tuple[str, ...], others: tuple[tuple[str, ...], ...]) -> list[tuple[object, int]]:
-        """Each count that an item of these categories adds to, with its limit. A cap by level goes by the main one."""
-        quotas: list[tuple[object, int]] = []
-        for cap in self.caps:
-            if cap.categories:
-                named = set(map(category_label, cap.categories)).intersection(category_labels(path, *others))
-                quotas += [((cap.id, label), cap.most) for label in named]
-            elif path:
-                quotas.append(((cap.id, path[: cap.level]), cap.most))
-        return quotas
+    def quotas(self, product: Product) -> list[tuple[Hashable, int]]:
+        """Each count that this item adds to, with its limit."""
+        caps = self.caps.selecting(product) if self.caps else ()
+        return [((cap, group), cap.rule.most) for cap in caps for group in _groups(cap, product)]
 
 
-class RuleBook:
+NO_RULES = RuleSet(())
+
+
+class RuleIndex:
+    """Finds the rules that hold for a list from its anchors, at a cost that does not grow with the number of rules."""
+
     def __init__(self, rules: Iterable[ListRules]) -> None:
         self._rules = sorted(rules, key=lambda rule: rule.id)
         self._always: set[int] = set()
         self._by_anchor: dict[Label, set[int]] = defaultdict(set)
         for number, rule in enumerate(self._rules):
-            anchors = _labels(rule.anchors, rule.anchor_categories)
+            anchors = labels_for(rule.anchors, rule.anchor_categories)
             for label in anchors:
                 self._by_anchor[label].add(number)
             if not anchors:
                 self._always.add(number)
-        self._terms = lru_cache(1024)(self._make_terms)
+        self._rule_set = lru_cache(1024)(self._make_rule_set)
 
-    def terms(self, anchors: Iterable[Product]) -> Terms | None:
-        """None where no rule holds."""
+    def for_anchors(self, anchors: Iterable[Product]) -> RuleSet:
+        """`NO_RULES` itself where none holds."""
         labels = (label for anchor in anchors for label in labels_of(anchor)) if self._by_anchor else ()
-        return self._terms(frozenset(number for label in labels for number in self._by_anchor.get(label, ())))
+        return self._rule_set(frozenset(number for label in labels for number in self._by_anchor.get(label, ())))
 
-    def _make_terms(self, by_anchor: frozenset[int]) -> Terms | None:
+    def _make_rule_set(self, by_anchor: frozenset[int]) -> RuleSet:
         numbers = sorted(self._always | by_anchor)
-        return Terms([self._rules[number] for number in numbers]) if numbers else None
+        return RuleSet([self._rules[number] for number in numbers]) if numbers else NO_RULES
 
 
-def targets_of(rule: ItemRule) -> list[Label]:
-    return _labels(rule.items, rule.categories)
+def _groups(selector: Selector[Cap], product: Product) -> Iterable[Hashable]:
+    """The groups that a cap counts apart, as far as this item is in them. `per` goes by its main category."""
+    cap = selector.rule
+    categories: Iterable[Hashable] = [None]
+    if cap.categories:
+        categories = selector.named.intersection(labels_of(product))
+    elif cap.per == "category" or not (cap.per or cap.has_selection):
+        categories = [product.category[: cap.level]] if product.category else []
+    brands: Iterable[Hashable] = [None]
+    if cap.brands or cap.per == "brand":
+        brands = [brand_label(product.brand)] if product.brand else []
+    return combinations(categories, brands)
 
 
 def _agrees(test: str, shopper: Scalar, item: Any) -> bool:

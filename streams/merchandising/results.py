@@ -11,7 +11,8 @@ from msgspec import Struct
 
 from sidecart.models.shop import Click, Order
 from sidecart.streams.events.facts import Event, Impression, Merge
-from sidecart.streams.merchandising.experiments import arm_of, tag
+from sidecart.streams.merchandising.experiments import arm_of
+from sidecart.streams.merchandising.rec_id import rec_id_suffix
 from sidecart.streams.merchandising.rules import Experiment
 
 ATTACH_MS = 24 * 3600 * 1000
@@ -65,7 +66,7 @@ class Results:
     def by_arm(self) -> list[ArmResult]:
         people, results = self._joined(), []
         for arm in self._experiment.arms:
-            suffix = tag(self._experiment, arm)
+            suffix = rec_id_suffix(None, self._experiment.id, arm.name)
             members = [person for user_id, person in people.items() if arm_of(self._experiment, user_id) == arm]
             shown, clicked, attached = (
                 np.array([sum(rec_id.endswith(suffix) for rec_id in lists(person)) for person in people.values()])

@@ -9,7 +9,7 @@ import msgspec
 
 from sidecart.models.patch import Patch
 from sidecart.models.shop import Lesson, Product
-from sidecart.streams.engine.intake import Intake, Request
+from sidecart.streams.engine.intake import EVENT_TYPES, Intake, Request
 from sidecart.streams.engine.items import teach_item
 from sidecart.streams.engine.lists import NO_MODEL, ListMaker
 from sidecart.streams.engine.recommendation import Recommendation, tombstone_line
@@ -45,6 +45,7 @@ class Simulation:
             self.shoppers.find, self._requests, self._lessons if trainer else None, cart_days=cart_days
         )
         self._first_version = lists.version
+        self._placement: str | None = None
         self._refreshes = 0
         self._pace = Pace()
 
@@ -68,12 +69,16 @@ class Simulation:
     def from_patches(
         cls, settings: Settings, version: str, patches: Sequence[Patch], trainer: "Trainer | None"
     ) -> "Simulation":
-        lists = ListMaker(settings.count, settings.repeats)
+        lists = ListMaker(settings.count, settings.repeats, settings.intent)
         lists.upgrade(version, patches)
         lists.set_rules(read_rules(Path(settings.rules)) if settings.rules else ())
         for fixed in routes_for_arms(settings.model, lists.experiment):
             lists.fix(fixed.version.name, fixed.patches)
         return cls(lists, trainer, cart_days=settings.cart_days)
+
+    def follow_placement(self, name: str) -> None:
+        """Give this placement's lists in place of the main ones: after its `on` events, or all if it has none."""
+        self._placement, self._intake.streamed = name, {name: self.lists.policies.placement(name).on or EVENT_TYPES}
 
     def recall(self, history: Iterable[Event | Product]) -> None:
         """Load shoppers and the catalogue, learning and recommending nothing."""
@@ -108,7 +113,8 @@ class Simulation:
         self._learn()
 
     def _answer(self) -> Iterator[Answer]:
-        yield from zip((request.user_id for request in self._requests), self.lists.answer(self._requests), strict=True)
+        requests = [request for request in self._requests if request.placement == self._placement]
+        yield from zip((request.user_id for request in requests), self.lists.answer(requests), strict=True)
         self._requests.clear()
 
     def _learn(self) -> None:

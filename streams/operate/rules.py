@@ -12,7 +12,7 @@ from sidecart.streams.kafka.client import administer, connection
 from sidecart.streams.kafka.reader import scan_topic
 from sidecart.streams.kafka.rules import TopicRules
 from sidecart.streams.kafka.topics import Names, ensure
-from sidecart.streams.merchandising.rules import AnyRule, Experiment, check_one_experiment
+from sidecart.streams.merchandising.rules import AnyRule, Experiment, check_together
 from sidecart.streams.settings import Settings
 from sidecart.streams.store.versions import ModelStore
 
@@ -38,7 +38,7 @@ def change_rules(settings: Settings, changes: Mapping[str, AnyRule | None], repl
         if unknown := [rule_id for rule_id, rule in changes.items() if rule is None and rule_id not in before]:
             raise SidecartError(f"there is no rule {unknown[0]}")
         after = {**(dict.fromkeys(before) if replace else before), **changes}
-        check_one_experiment(filter(None, after.values()))
+        check_together(filter(None, after.values()))
         # An unchanged rule is not sent again, since an experiment is counted from when it was set.
         changed = {rule_id: rule for rule_id, rule in after.items() if rule != before.get(rule_id)}
         for rule in changed.values():

@@ -88,7 +88,7 @@ class ModelFollower:
         else:
             self._store.poll()
         route = route_to_released(self._store, self.version)
-        self._lists.shelf.recommender.prepare(route.patches if route else ())
+        self._lists.model.recommender.prepare(route.patches if route else ())
         return route
 
     def _upgrade(self, route: Route | None) -> None:

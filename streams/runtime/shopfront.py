@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Callable, Coroutine, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -16,7 +17,7 @@ from sidecart.streams.kafka.catalogue import LiveCatalogue
 from sidecart.streams.kafka.follower import Follower
 from sidecart.streams.kafka.rules import TopicRules
 from sidecart.streams.kafka.topics import Layout, Names
-from sidecart.streams.merchandising.rules import AnyRule, BadRule, check_one_experiment, read_rules
+from sidecart.streams.merchandising.rules import AnyRule, BadRule, check_together, read_rules
 from sidecart.streams.runtime.model_follower import ModelFollower
 from sidecart.streams.settings import Settings
 from sidecart.streams.store.loading import routes_for_arms
@@ -37,9 +38,9 @@ class Revision(NamedTuple):
 class Shopfront:
     def __init__(self, settings: Settings, layout: Callable[[], Layout]) -> None:
         self._settings, self._names = settings, Names.of(settings)
-        self.lists = ListMaker(settings.count, settings.repeats)
+        self.lists = ListMaker(settings.count, settings.repeats, settings.intent)
         self._catalogue = LiveCatalogue(settings)
-        self._revision = Revision(set(), False)
+        self._revision, self._period = Revision(set(), False), 0
         self.model = ModelFollower(settings, self.lists)
         self.lists.warm_up()
         topics = *self._catalogue.topics, self._names.rules
@@ -85,9 +86,10 @@ class Shopfront:
         self._topic_rules.save_failed()
 
     def take_revision(self) -> Revision:
-        """Since the last call."""
+        """Since the last call. A rule that starts or ends counts as a change of rules."""
         revision, self._revision = self._revision, Revision(set(), False)
-        return revision
+        before, self._period = self._period, self.lists.policies.period(time.time_ns() // 1_000_000)
+        return revision if self._period == before else revision._replace(rules=True)
 
     async def _watch_rules(self) -> None:
         """So that a change reaches stored lists while no event comes. `sync` keeps half a transaction out of force."""
@@ -108,9 +110,9 @@ class Shopfront:
         self._revision = self._revision._replace(rules=True)
         await self._load_arms()
         try:
-            check_one_experiment(rules)
+            check_together(rules)
         except BadRule as error:
-            log.error("the experiment is not running as written: %s", error)
+            log.error("the rules do not hold as written: %s", error)
 
     async def _load_arms(self) -> None:
         """The versions that the experiment names. If the store is away, they are tried again until it is back."""

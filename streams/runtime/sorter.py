@@ -1,6 +1,6 @@
 """What a lane does with each record: apply it, pass it to the lane of its shopper, or make it a dead letter."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
 from functools import partial
 
 import msgspec
@@ -24,7 +24,14 @@ _decode_relayed = msgspec.msgpack.Decoder(tuple[Source | None, codec.PackedMove 
 
 
 class Sorter:
-    def __init__(self, lane: Lane, settings: Settings, names: Names, requests: list[Request]) -> None:
+    def __init__(
+        self,
+        lane: Lane,
+        settings: Settings,
+        names: Names,
+        requests: list[Request],
+        streamed: Mapping[str, Collection[str]],
+    ) -> None:
         self._lane, self._settings, self._names = lane, settings, names
         self._moves: list[Move] = []
         self.intake = Intake(
@@ -33,6 +40,7 @@ class Sorter:
             moves=self._moves,
             cart_days=settings.cart_days,
             quarantines=lane.review.quarantines,
+            streamed=streamed,
         )
 
     def take_in(self, records: Iterable[ConsumerRecord]) -> None:

@@ -70,6 +70,10 @@ class StoppedRunEraser:
         own_output = {name: Names.of(run_settings(self._settings, name)).output for name in runs}
         in_use = {control.runs[n].output if n in control.runs else own_output[n]: n for n in runs if runs[n]}
         outputs = {*own_output.values(), *(run.output for run in control.runs.values())}
+        for output in list(outputs):
+            for topic in (await self._ask(topics.placement_topics, output)).values():
+                outputs.add(topic)
+                in_use |= {topic: in_use[output]} if output in in_use else {}
         changelogs = {Names.of(run_settings(self._settings, name)).changelog: name for name in stopped}
         layout = await self._ask(topics.describe, [*changelogs, *outputs])
         # A run's workers see to its output. That is read only when they take it over, or when it has grown.

@@ -12,8 +12,9 @@ from aiokafka import ConsumerRecord
 
 from sidecart.models.shop import Scalar
 from sidecart.streams import monitoring
-from sidecart.streams.engine.intake import Intake, Request
+from sidecart.streams.engine.intake import EVENT_TYPES, Intake, Request, latest_request, withdrawals
 from sidecart.streams.engine.recommendation import Recommendation
+from sidecart.streams.engine.shopper import Shopper
 from sidecart.streams.errors import SidecartError
 from sidecart.streams.events.schema import BadEvent
 from sidecart.streams.kafka import positions
@@ -26,6 +27,7 @@ from sidecart.streams.runtime.control import ControlFollower
 from sidecart.streams.runtime.erasures import catch_up_on_erasures, read_erasures
 from sidecart.streams.runtime.feed import Parcel
 from sidecart.streams.runtime.lane import RESTORED, Lane
+from sidecart.streams.runtime.placement_topics import PlacementTopics
 from sidecart.streams.runtime.review import Review
 from sidecart.streams.runtime.session import Session, Span
 from sidecart.streams.runtime.shopfront import Shopfront
@@ -53,6 +55,7 @@ class Worker(Session):
         self._shopfront = Shopfront(settings, lambda: self.layout)
         self._lists = self._shopfront.lists
         self._shown = Shown()
+        self._placements = PlacementTopics(settings, self.ask)
         self._lanes: dict[int, Lane] = {}
         self._commit_due = 0.0
         self._control = ControlFollower(settings, self.ask, lambda: self.layout)
@@ -104,11 +107,13 @@ class Worker(Session):
             lane.positions.setdefault(tp, first)
             lane.committed.setdefault(tp, first)
         await self._shopfront.sync()
+        await self._placements.refresh(self._lists.policies, force=True)
         self._fewest_partitions = await self.ask(runs.fewest_partitions, self.settings, control, self.layout)
         if not self.span:
             if self._lanes:
                 await asyncio.to_thread(runs.announce, self.settings, control)
-            starts = await self.ask(recent_output, self.layout, self.names.output)
+            outputs = [self.names.output, *map(self.names.placement, self._placements.partitions)]
+            starts = await self.ask(recent_output, outputs)
             await self._shown.recall(self.settings, starts, lambda user_id: partition_of(user_id, lanes) in self._lanes)
         await self._change_shoppers(lambda lane, intake: catch_up_on_erasures(lane.shoppers, intake))
         # A replay of a range is meant to lack all other events, and leaves them to the workers who take it over.
@@ -120,6 +125,7 @@ class Worker(Session):
     async def process(self, parcel: Parcel) -> None:
         if parcel.records:
             await self._shopfront.sync()
+        await self._placements.refresh(self._lists.policies)
         lanes = self.lane_count()
         batch: list[tuple[Lane, list[ConsumerRecord]]] = []
         size = 0
@@ -138,7 +144,8 @@ class Worker(Session):
             self._save_items_and_rules()
             settled = [lane for lane in self._lanes.values() if not lane.review.under_way]
             expired = [user_id for lane in settled for user_id in lane.shoppers.expire(lane.review.quarantines)]
-            self._publish(expired, [None] * len(expired), None)
+            gone = [request for user_id in expired for request in withdrawals(user_id, self._placements.partitions)]
+            self._publish(gone, [None] * len(gone), None)
             await self.commit()
             await self._review()
 
@@ -172,20 +179,23 @@ class Worker(Session):
             if isinstance(outcome, BaseException):
                 raise outcome
 
+    def _streamed(self) -> dict[str, tuple[str, ...]]:
+        return self._placements.event_types(self._lists.policies)
+
     async def _answer(self, batch: list[tuple[Lane, list[ConsumerRecord]]]) -> None:
         requests: list[Request] = []
         for lane, records in batch:
-            Sorter(lane, self.settings, self.names, requests).take_in(records)
+            Sorter(lane, self.settings, self.names, requests, self._streamed()).take_in(records)
         await self._send_lists(requests, time.time())
 
     async def _change_shoppers(self, change: Callable[[Lane, Intake], None]) -> None:
         """For changes that no record brings. Each shopper gets one list, made once all of them are in."""
         requests: list[Request] = []
         for lane in self._lanes.values():
-            sorter = Sorter(lane, self.settings, self.names, requests)
+            sorter = Sorter(lane, self.settings, self.names, requests, self._streamed())
             change(lane, sorter.intake)
             sorter.send_on()
-        await self._send_lists(list({request.user_id: request for request in requests}.values()), time.time())
+        await self._send_lists(list({(r.user_id, r.placement): r for r in requests}.values()), time.time())
 
     async def _review(self) -> None:
         def advance(lane: Lane, intake: Intake) -> None:
@@ -227,40 +237,53 @@ class Worker(Session):
     async def _replace_outdated(self) -> None:
         """Give a new list to active shoppers who have something on theirs that stock or a rule now forbids."""
 
+        def find(user_id: str) -> Shopper:
+            return self._lanes[partition_of(user_id, self.lane_count())].shoppers.find(user_id)
+
         def profile_of(user_id: str) -> dict[str, Scalar]:
-            profile = self._lanes[partition_of(user_id, self.lane_count())].shoppers.find(user_id).profile
-            return profile.attributes if profile else {}
+            return profile.attributes if (profile := find(user_id).profile) else {}
 
         self._shown.trim()
         revision = self._shopfront.take_revision()
-        users = [] if self.span else self._shown.outdated(revision, self._lists, profile_of)
-        for start in range(0, len(users), SLICE):
-            requests: list[Request] = []
-            for user_id in users[start : start + SLICE]:
-                lane = self._lanes[partition_of(user_id, self.lane_count())]
-                Intake(lane.shoppers.find, requests, cart_days=self.settings.cart_days).remake(
-                    lane.shoppers.find(user_id)
-                )
+        outdated = [] if self.span else self._shown.outdated(revision, self._lists, profile_of)
+        for start in range(0, len(outdated), SLICE):
+            streamed = self._streamed()
+            requests = [
+                latest_request(find(user_id), self.settings.cart_days, placement, types)
+                for user_id, placement in outdated[start : start + SLICE]
+                if (types := streamed.get(placement) if placement else EVENT_TYPES)
+            ]
             await self._send_lists(requests, None)
 
     async def _send_lists(self, requests: list[Request], active: float | None) -> None:
-        self._publish([request.user_id for request in requests], self._lists.answer(requests), active)
+        """`active` is when the shoppers acted. With None they did not, and the rules are judged as of now."""
+        answers = self._lists.answer(requests, now=None if active else time.time_ns() // 1_000_000)
+        self._publish(requests, answers, active)
         monitoring.LISTS.inc(len(requests))
+        monitoring.note_lists(filter(None, answers))
         for lane in self._lanes.values():
             await lane.outbox.send()
         await asyncio.sleep(0)
 
-    def _publish(self, users: list[str], answers: Sequence[Recommendation | None], active: float | None) -> None:
-        output, lanes = self.names.output, self.lane_count()
-        partitions, routes = self.layout[output].partitions, {}
-        for user_id, answer in dict(zip(users, answers, strict=True)).items():
-            self._shown.note(user_id, answer, active)
+    def _publish(self, requests: list[Request], answers: Sequence[Recommendation | None], active: float | None) -> None:
+        lanes, routes = self.lane_count(), {}
+        # Each topic with its number of partitions, and the fewest that it has had.
+        outputs: dict[str | None, tuple[str, int, int]] = {
+            name: (self.names.placement(name), partitions, lanes)
+            for name, partitions in self._placements.partitions.items()
+        }
+        outputs[None] = self.names.output, self.layout[self.names.output].partitions, self._fewest_partitions
+        keys = [(request.user_id, request.placement) for request in requests]
+        for key, answer in dict(zip(keys, answers, strict=True)).items():
+            self._shown.note(key, answer, active)
+            user_id, (topic, partitions, _) = key[0], outputs[key[1]]
             outbox = self._lanes[partition_of(user_id, lanes)].outbox
-            routes[user_id] = outbox.queue(output, partition_of(user_id, partitions)), user_id.encode()
-        for user_id, answer in zip(users, answers, strict=True):
-            queue, key = routes[user_id]
-            queue.append((key, None if answer is None else _to_json(answer), None))
+            routes[key] = outbox.queue(topic, partition_of(user_id, partitions)), user_id.encode()
+        for key, answer in zip(keys, answers, strict=True):
+            queue, record_key = routes[key]
+            queue.append((record_key, None if answer is None else _to_json(answer), None))
             if answer is None:  # A list from before the topic grew is still in the partition that it went to then.
-                earlier = {partition_of(user_id, count) for count in range(self._fewest_partitions, partitions)}
+                user_id, (topic, partitions, fewest) = key[0], outputs[key[1]]
+                earlier = {partition_of(user_id, count) for count in range(fewest, partitions)}
                 for partition in earlier - {partition_of(user_id, partitions)}:
-                    self._lanes[partition_of(user_id, lanes)].outbox.put(output, partition, key, None)
+                    self._lanes[partition_of(user_id, lanes)].outbox.put(topic, partition, record_key, None)

@@ -18,7 +18,7 @@ def gateway(broker, trained, tmp_path_factory):
         shop.send(*events.history())
         shop.start("worker")
         limits = {"gateway_origins": "https://shop.example", "gateway_streams": 12, "metrics_port": free_port()}
-        gateway = Gateway(shop, **limits)
+        gateway = Gateway(shop, gateway_public_attributes="colour,size", **limits)
         gateway.metrics_port = limits["metrics_port"]
         shop.settle()
         yield gateway.wait()

@@ -1,6 +1,7 @@
 """Rules and stock, changed under a running worker."""
 
 import json
+import time
 
 from tests.support.events import ITEMS, cart, click, item, other, purchase, view
 
@@ -85,3 +86,33 @@ def test_an_experiment_splits_shoppers_and_reports_each_arm(shop):
     assert (arms["usual"]["click_rate"]["value"], arms["short"]["attach_rate"]["value"]) == (0, 1)
     assert arms["usual"]["click_rate"]["high"] < arms["short"]["click_rate"]["low"] < 1
     assert arms["none"]["click_rate"] is None
+
+
+def test_a_streamed_placement_has_its_own_topic_which_stock_dates_and_erasures_reach(shop):
+    def thanks(user):
+        return shop.lists(topic).get(user, {"items": []})
+
+    def set_rule(rule_id, **rule):
+        shop.send_raw([(shop.names.rules, rule_id, json.dumps({"id": rule_id, **rule}) if rule else None)])
+
+    topic, worker = shop.names.placement("thanks"), shop.start("worker")
+    set_rule("thanks", type="placement", count=3, on=["purchase"])
+    for user in ("u", "v"):
+        shop.send(purchase(user, "o", ["pasta-0"], event_id="bought"), view(user, "gin-0", 1, event_id="viewed"))
+    assert "placement" not in shop.list_for("u", "viewed")
+    found = shop.until(lambda: thanks("u")["items"] and thanks("u"))
+    assert (found["trigger"], found["placement"], len(found["items"])) == ("bought", "thanks", 3)
+
+    shop.send(item(sold_out := shown(found)[0], in_stock=False))
+    shop.until(lambda: sold_out not in shown(thanks("u")))
+    set_rule("soon", type="block", items=[blocked := shown(thanks("u"))[0]], starts=time.time() + 1.5)
+    shop.until(lambda: blocked not in shown(thanks("u")))
+    assert (thanks("u")["trigger"], len(thanks("u")["items"])) == ("bought", 3)
+
+    shop.send(other("erase", "u", 2))
+    shop.until(lambda: shop.lists(topic).keys() == {"v"})
+    shop.stop(worker)
+    set_rule("thanks")
+    shop.start("worker")
+    shop.send(other("erase", "v", 2))
+    shop.until(lambda: not shop.lists(topic))

@@ -60,7 +60,7 @@ def test_an_entry_outlives_its_stock_updates_through_compaction_and_a_wiped_stat
     assert ("tonic-0" in teen, "tonic-0" in adult) == (False, True)
     assert not {"sauce-0", "tonic-1"} & (teen | adult)
     shop.settle(learner=True)
-    model = Simulation.from_store(Settings(model=str(learned), frozen=True)).lists.shelf.recommender
+    model = Simulation.from_store(Settings(model=str(learned), frozen=True)).lists.model.recommender
     assert model.product("tonic-0").category == ("food", "tonic", "tonic")
     assert int(note.read_text()) == len(bulk) + len(ITEMS) - 1, "the whole catalogue came before the first event"
 

@@ -92,7 +92,7 @@ def follower_of(model, **settings):
 
 
 def first_for(lists, anchor):
-    return lists.shelf.recommender.recommend([Query((anchor,), Visit(events.T0, Past()))])[0][0].item_id
+    return lists.model.recommender.recommend([Query((anchor,), Visit(events.T0, Past()))])[0][0].item_id
 
 
 def test_ordinary_versions_are_scored_and_released_and_the_baseline_follows_them(releases, model):

@@ -52,7 +52,7 @@ def test_an_update_keeps_what_the_model_learned_of_an_item_from_a_file(trained):
     log += [purchase("v", f"o{n}", ["chips-0", "salsa-0"], n * 3_600_000) for n in range(3)]
     assert not {"sauce-0", "tonic-0"} & set(last_list(shop, *log, cart("u", "pasta-0"), cart("u", "gin-0", 1)))
     assert "+" in shop.lists.version, "the trainer's own copy of the item is in use by now"
-    assert shop.lists.shelf.product("sauce-0") == Product("sauce-0", category=("food", "sauce", "sauce"), price=3)
+    assert shop.lists.model.product("sauce-0") == Product("sauce-0", category=("food", "sauce", "sauce"), price=3)
 
 
 def test_training_sees_the_entry_with_its_updates_and_any_other_event_replaces_it():
@@ -95,4 +95,7 @@ def test_every_rule_that_forbids_holds_for_a_list_that_was_made_before_it(traine
     changes = [update("pasta-0", price=1), update("sauce-1", price=5), update("sauce-2", in_stock=False), mixer]
     shop.recall(parsed(changes))
     stored = ["sauce-0", "sauce-1", "sauce-2", "tonic-0"]
-    assert shop.lists.still_allowed("u", ["pasta-0"], stored, lambda: {"age": 15}) == allowed
+    assert (
+        shop.lists.still_allowed(shop.lists.policies.policy(None, "u", 0), ["pasta-0"], stored, lambda: {"age": 15})
+        == allowed
+    )

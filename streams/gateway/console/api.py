@@ -17,7 +17,7 @@ from sidecart.streams.gateway.cluster import Cluster
 from sidecart.streams.gateway.console.disk import project
 from sidecart.streams.gateway.console.health import Health
 from sidecart.streams.gateway.lists import STRANGER, Lists
-from sidecart.streams.gateway.messages import Question
+from sidecart.streams.gateway.messages import ListRequest
 from sidecart.streams.gateway.mirror import Mirror
 from sidecart.streams.settings import Settings
 
@@ -37,7 +37,7 @@ class ShopperChoice(Struct):
 
 class Console:
     def __init__(self, settings: Settings, cluster: Cluster, lists: Lists, mirror: Mirror) -> None:
-        self._lists, self._mirror, self._shelf = lists, mirror, lists.maker.shelf
+        self._lists, self._mirror, self._model = lists, mirror, lists.maker.model
         self._health = Health(settings, cluster, mirror)
         self._cart_days = settings.cart_days
 
@@ -73,18 +73,18 @@ class Console:
                 "orders": len(shopper.orders),
                 "latest": latest and latest.ts,
                 "merged_into": shopper.merged and shopper.merged.into,
-                "cart": list(map(self._shelf.product, shopper.cart_at(latest.ts, self._cart_days) if latest else ())),
-                "favourites": [self._shelf.product(item_id) for item_id, _ in bought.most_common(FAVOURITES)],
+                "cart": list(map(self._model.product, shopper.cart_at(latest.ts, self._cart_days) if latest else ())),
+                "favourites": [self._model.product(item_id) for item_id, _ in bought.most_common(FAVOURITES)],
             }
         )
 
     async def preview(self, call: Call) -> web.Response:
         """A list, its products, and their places in the disk among the best sellers."""
-        question = await call.json(Question)
+        asked = await call.json(ListRequest)
         await self._lists.sync()
-        listed = self._lists.answer(text_id(question.user_id, "user_id") or STRANGER, question)
+        listed = self._lists.answer(text_id(asked.user_id, "user_id") or STRANGER, asked)
         shown = [*listed.anchors, *(pick.item_id for pick in listed.items)]
-        return reply({"list": listed, "products": list(map(self._shelf.product, shown)), "disk": self._disk(shown)})
+        return reply({"list": listed, "products": list(map(self._model.product, shown)), "disk": self._disk(shown)})
 
     async def status(self, _: Call) -> web.Response:
         return reply(await self._health.report())
@@ -92,17 +92,17 @@ class Console:
     def _by_demand(self) -> Iterator[Product]:
         """Each item once. It walks a copy, since the catalogue moves on while a search waits its turn."""
         rest = dict(self._lists.maker.catalogue)
-        for item_id in self._shelf.recommender.best_sellers():
-            yield rest.pop(item_id, None) or self._shelf.product(item_id)
+        for item_id in self._model.recommender.best_sellers():
+            yield rest.pop(item_id, None) or self._model.product(item_id)
         yield from filter(None, rest.values())
 
     def _disk(self, shown: Iterable[str]) -> list[tuple[Product, float, float]]:
-        best_sellers = list(islice(self._shelf.recommender.best_sellers(), DISK_ITEMS))
+        best_sellers = list(islice(self._model.recommender.best_sellers(), DISK_ITEMS))
         item_ids = list(dict.fromkeys([*best_sellers, *shown]))
-        vectors = self._shelf.recommender.poincare(item_ids)
+        vectors = self._model.recommender.poincare(item_ids)
         learned = abs(vectors).sum(axis=1) > 0
         sample = vectors[: len(best_sellers)][learned[: len(best_sellers)]]
         if not len(sample):
             return []
         points = zip(item_ids, learned, project(vectors, sample).round(4).tolist(), strict=True)
-        return [(self._shelf.product(item_id), x, y) for item_id, known, (x, y) in points if known]
+        return [(self._model.product(item_id), x, y) for item_id, known, (x, y) in points if known]

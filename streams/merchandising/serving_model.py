@@ -1,4 +1,4 @@
-"""The catalogue as rules see it."""
+"""A model version that is serving lists, with the live catalogue laid over what it learned."""
 
 from collections.abc import Callable, Hashable, Iterator
 from copy import copy
@@ -11,8 +11,8 @@ from sidecart.streams.events.stock import StockUpdate, updated
 MOST_SELECTIONS = 256
 
 
-class Shelf:
-    """One model version with the live catalogue over it."""
+class ServingModel:
+    """The catalogue's dictionaries are shared with the other versions in service, and their owner keeps them."""
 
     def __init__(self, catalogue: dict[str, Product | None], updates: dict[str, Product], version: str) -> None:
         self.recommender, self.version = Recommender(), version
@@ -28,6 +28,12 @@ class Shelf:
             self.recommender.stock(item_id, product)
         self.changed()
 
+    def knows(self, item_id: str) -> bool:
+        """False for an item that was deleted, or that neither the catalogue nor the model has."""
+        if item_id in self._catalogue:
+            return self._catalogue[item_id] is not None
+        return self.recommender.product(item_id) is not None
+
     def product(self, item_id: str) -> Product:
         if entry := self._catalogue.get(item_id):
             return entry
@@ -39,13 +45,16 @@ class Shelf:
         if key not in self._selections:
             if len(self._selections) >= MOST_SELECTIONS:
                 del self._selections[next(iter(self._selections))]
-            self._selections[key] = tee(filter(wanted, self._by_sales()), 1)[0]
+            self._selections[key] = tee(filter(wanted, self.products()), 1)[0]
         return copy(self._selections[key])
 
-    def _by_sales(self) -> Iterator[Product]:
-        yield from map(self.product, self.recommender.best_sellers())
-        unmet = (item_id for item_id in self._catalogue if self.recommender.product(item_id) is None)
-        yield from map(self.product, sorted(unmet))
+    def products(self) -> Iterator[Product]:
+        """Every item once: those on sale by demand, and then the rest of the live catalogue, sold out or not."""
+        on_sale = set()
+        for item_id in self.recommender.best_sellers():
+            on_sale.add(item_id)
+            yield self.product(item_id)
+        yield from filter(None, map(self._catalogue.get, sorted(self._catalogue.keys() - on_sale)))
 
     def changed(self) -> None:
         self._selections.clear()
