@@ -38,6 +38,7 @@ from sidecart.streams.settings import load_settings
 
 START = datetime(2025, 1, 1)
 LINES_AN_ORDER = 8
+PART_ROWS = 1_000_000
 PEAK = """
 import collections, pathlib, sys, time
 from sidecart.streams.events.files import InputSettings, read_events
@@ -84,6 +85,28 @@ def catalogue(rows):
         brand=ids("Brand ", number % 1000),
         price=pl.Series(number % 5000 / 100),
         colour=ids("shade ", number % 20),
+    )
+
+
+def shopify_products(rows):
+    """Four variants a product, of which only the first has the product's cells."""
+    number = np.arange(rows)
+    first = pl.Series(number % 4 == 0)
+    shared = {
+        "Title": ids("Wool hat no. ", number // 4),
+        "Vendor": ids("Brand ", number // 4 % 1000),
+        "Type": ids("Hats ", number // 4 % 300),
+        "Option1 Name": pl.lit("Size"),
+        "Status": pl.lit("active"),
+    }
+    own = {
+        "Option1 Value": ids("size ", number % 4),
+        "Variant SKU": ids("p", number),
+        "Variant Inventory Qty": pl.Series(number % 7),
+        "Variant Price": pl.Series(number % 5000 / 100),
+    }
+    return pl.select(
+        Handle=ids("hat-", number // 4), **{name: pl.when(first).then(cell) for name, cell in shared.items()}, **own
     )
 
 
@@ -157,6 +180,14 @@ def pandas_catalogue(path):
         yield Product(row.sku, row.title, category, row.brand, row.price, attributes={"colour": row.colour})
 
 
+def pandas_shopify(path):
+    for handle, title, vendor, kind, option, status, value, sku, stock, price in by_pandas(path):
+        if isinstance(title, str):
+            shared, option_name, active = (title, (kind,), vendor), option.lower(), status == "active"
+        in_stock = active and stock > 0
+        yield Product(sku, *shared, price, None, in_stock, handle, {option_name: value}, url=f"/products/{handle}")
+
+
 def json_events(path):
     with (gzip.open if path.suffix == ".gz" else open)(path, "rt") as file:
         for event in map(json.loads, file):
@@ -190,6 +221,7 @@ def time_reading(folder, rows, only):
     ]
     cases += [
         (save(catalogue(rows), folder / "catalogue.csv"), pandas_catalogue),
+        (save(shopify_products(rows), folder / "shopify-products.csv"), pandas_shopify),
         (as_events(folder / "clicks.csv", folder / "click-events.jsonl"), json_events),
         (as_events(folder / "clicks.csv", folder / "click-events.jsonl.gz"), json_events),
         (as_events(folder / "order-lines.csv", folder / "purchase-events.jsonl"), json_events),
@@ -206,8 +238,15 @@ def time_reading(folder, rows, only):
 
 
 def time_memory(folder, rows):
+    """The file is written in parts of a million lines, each shuffled."""
     for size in (rows, 10 * rows):
-        path = save(order_lines(size, shuffled=True), folder / "lines.csv")
+        with (path := folder / "lines.csv").open("wb") as file:
+            for part in range(0, size, PART_ROWS):
+                lines = order_lines(min(PART_ROWS, size - part), shuffled=True)
+                lines = lines.with_columns(
+                    pl.col("order_id") + f"-{part // PART_ROWS}", note=pl.lit("Ring twice. " * 5)
+                )
+                lines.write_csv(file, include_header=not part)
         print(f"{size:,} lines, {path.stat().st_size >> 20} MB: ", end="", flush=True)
         subprocess.run([sys.executable, "-c", PEAK, path], check=True)
 

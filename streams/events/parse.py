@@ -91,8 +91,9 @@ def _usable(
     calls: Translation, arrived: int, default_ts: int | None, on_fault: OnFault | None
 ) -> list[tuple[UserEvent, Event | Product]]:
     """Each call is taken or refused whole. If nothing is left, so is the record."""
-    if len(calls) > 1:
-        keep_order((message for call in calls if isinstance(call, list) for message in call), default_ts)
+    if len(calls) == 1 and isinstance(calls[0], list):
+        return [(message, entry_of(message, arrived, default_ts)) for message in calls[0]]
+    keep_order((message for call in calls if isinstance(call, list) for message in call), default_ts)
     usable: list[tuple[UserEvent, Event | Product]] = []
     faults = []
     for number, call in enumerate(calls):

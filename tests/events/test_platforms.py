@@ -88,6 +88,11 @@ def test_a_shopify_export_that_was_sorted_and_is_read_in_many_chunks_gives_the_s
     assert catalogue(saved(SHOPIFY_HEADERS[0] + backwards.getvalue())) == expected
 
 
+def test_sizes_that_share_a_sku_are_in_stock_while_any_is(saved):
+    table = "Handle,Title,Option1 Value,Variant SKU,Variant Inventory Qty\nh,Hat,S,HAT,2\nh,,M,HAT,0\n"
+    assert on_sale(catalogue(saved(table))) == ["HAT"]
+
+
 def test_shopify_orders_name_their_items_as_the_products_do(saved):
     assert clean(saved(SHOPIFY_ORDERS)) == [
         Event("a@example.com", Order(T, "#1001", ("0071", "Boot - 9 / Tan"), (2.0, 1.0), (90.0, 95.0))),
@@ -156,7 +161,7 @@ url_key,base_image,additional_attributes,qty,is_in_stock,manage_stock,use_config
 CAP-S,,simple,,Cap S,1,Not Visible Individually,10,8,,cap-s,,"size=S",4,1,0,1,
 CAP,de,configurable,,Kappe,2,,,,,,,,,,,,
 CAP,,configurable,"Shop,Shop/New,Shop/Men/Caps\\/Hats",Cap,1,"Catalog, Search",10,,,cap,/c/a/cap.jpg,\
-"climate=Cool|Mild,care=wash, dry,cost=3",0,1,0,1,"sku=CAP-S,size=S|sku=CAP-M,size=M"
+"climate=Cool|Mild,care=wash, dry,cost=3,manufacturer=Fell",0,1,0,1,"sku=CAP-S,size=S|sku=CAP-M,size=M"
 CAP-M,,simple,,Cap M,1,Not Visible Individually,10,8,1/2/20,cap-m,,size=M,0,0,0,1,
 OLD,,configurable,Shop/Men,Old,2,"Catalog, Search",5,,,,,,0,1,0,1,"sku=OLD-S,size=S|sku=OLD-M,size=M"
 OLD-S,,simple,Shop/Men,Old S,1,Not Visible Individually,5,,,,,,4,1,0,1,
@@ -172,8 +177,9 @@ def test_magento_products(saved):
     products = catalogue(saved(MAGENTO))
     assert on_sale(products) == ["CAP-S", "CAP", "OLD-M", "EBOOK", "BAG"]
     attributes = {"size": "S", "climate": ["Cool", "Mild"], "care": "wash, dry", "product_type": "simple", "qty": 4}
+    attributes["manufacturer"] = "Fell"
     assert products["CAP-S"] == Product(
-        *("CAP-S", "Cap S", ("Men", "Caps/Hats"), None, 8.0, None, True, "CAP", attributes, (("New",),)),
+        *("CAP-S", "Cap S", ("Men", "Caps/Hats"), "Fell", 8.0, None, True, "CAP", attributes, (("New",),)),
         image_url="/media/catalog/product/c/a/cap.jpg",
         url="/cap.html",
     )

@@ -47,6 +47,15 @@ def test_a_batch_that_kafka_refuses_is_an_error(new_shop):
         publishing.publish(new_shop.settings, lines([OWN["cart"]] * 50_000))
 
 
+def test_a_worker_answers_a_batchs_good_calls_and_writes_one_dead_letter_for_the_others(shop):
+    shop.start("worker")
+    calls = [FOREIGN["Product Added"] | {"userId": f"u{number}"} for number in range(8)]
+    shop.send_raw([(shop.names.clicks, None, json.dumps({"batch": [{"type": "track"}, *calls]}))])
+    shop.until(lambda: len(shop.lists()) == len(calls))
+    (letter,) = shop.records(shop.names.dead_letters)
+    assert b"event 0 of the batch" in dict(letter.headers())["reason"]
+
+
 def test_the_command_sends_tables_and_dialects_in_our_own_form(new_shop, saved):
     table = saved("Beleg,user_id,sku,title,ts\n1,u,007,Penne,1767225600\n1,u,008,Sauce,1767225600\n")
     calls = saved([FOREIGN["Product Added"], {"type": "page"}], "segment.jsonl")

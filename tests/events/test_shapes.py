@@ -45,6 +45,18 @@ def test_lines_are_matched_by_the_order_column_that_they_have_and_one_with_no_or
     assert ([event.user_id for event in events], problems) == (["bob"], ["line 3: no line of this order has a time"])
 
 
+def test_lines_that_name_their_shopper_and_time_still_take_their_orders_status(saved):
+    lines = saved("order_id,customer_id,ts,sku\n1,ann,1,jug\n3,bob,3,axe\n", "lines.csv")
+    assert items(clean(saved(HEADERS), lines)) == [("jug",)]
+
+
+def test_lines_whose_item_column_is_not_recognised_are_not_taken_for_orders(saved):
+    with pytest.raises(SidecartError, match="the item's id"):
+        read(
+            saved("order_id,user_id,ts,Ware\n1,u,1,a\n1,u,1,b\n"), saved("order_id,user_id,ts,sku\n2,u,1,a\n", "b.csv")
+        )
+
+
 @pytest.mark.parametrize("table", [HEADERS, LINES])
 def test_one_of_the_two_files_alone_asks_for_the_other(saved, table):
     with pytest.raises(SidecartError, match="name that file too"):
@@ -53,6 +65,7 @@ def test_one_of_the_two_files_alone_asks_for_the_other(saved, table):
 
 BASKETS = {
     "ragged": "rye,dates,stock\ndates\nstock,rye\n",
+    "remarks": "sep=,\n# Exported on Monday\nrye,dates,stock\ndates\nstock,rye\n",
     "padded": "rye;dates;stock\ndates;;\nstock;rye;\n",
     "numbered header": "0,1,2\nrye,dates,stock\ndates,,\nstock,rye,\n",
     "a column an item": "Item(s),Item 1,Item 2,Item 3\n3,rye,dates,stock\n1,dates,,\n2,stock,rye,\n",
@@ -95,7 +108,18 @@ def test_objects_that_nest_their_events_or_lines_are_rows(saved):
 @pytest.mark.parametrize("header", ["Member Number,Date,Item Description", "customer_id,t_dat,article_id"])
 def test_a_shoppers_rows_of_one_date_are_an_order(saved, header):
     table = saved(f"{header}\n9,13-01-2026,rye\n8,13-01-2026,oil\n9,14-01-2026,oil\n9,13-01-2026,figs\n")
-    assert items(clean(table)) == [("oil",), ("rye", "figs"), ("oil",)]
+    events, (assumption,) = read(table)
+    assert (items(events), "rows of one day" in assumption) == ([("oil",), ("rye", "figs"), ("oil",)], True)
+    assert clean(table, types="purchase") == events
+
+
+def test_rows_with_a_session_and_nothing_of_an_order_are_views_and_that_is_said(saved):
+    events, (assumption,) = read(saved("session_id;user_id;item_id;eventdate\n1;NA;rye;2026-01-01\n"))
+    assert (events, "read as views" in assumption) == ([Event("guest-1", Click(T, "view", "rye"))], True)
+
+
+def test_text_that_was_damaged_before_it_went_into_a_typed_table_is_kept():
+    assert clean(Frame("items", pl.DataFrame({"sku": ["a"], "title": ["Caf\ufffd"]}))) == [Product("a", "Caf\ufffd")]
 
 
 def test_rows_with_a_time_of_day_and_no_type_are_not_guessed(saved):
@@ -126,7 +150,7 @@ def test_a_units_price_is_given_or_follows_from_the_lines_total(saved, columns, 
     assert event.fact.prices == (2.5,)
 
 
-@pytest.mark.parametrize("word", ["NA", "NONE", "undefined", "-", "-1"])
+@pytest.mark.parametrize("word", ["NA", "NONE", "undefined", "-"])
 def test_a_placeholder_is_no_shopper_item_price_or_cancellation(saved, word):
     rows = f"1,{word},jug,{word},1,{word}\n2,{word},saw,1,2,\n2,{word},{word},1,2,\n3,41,{word},1,3,\n4,42,jug,1,4,\n"
     events = clean(saved("order_id,user_id,sku,price,ts,cancelled_at\n" + rows))
@@ -149,6 +173,11 @@ def test_stock_counts_withdrawals_and_category_numbers(saved):
     table += "1,Rye,3,5,0,active\n2,Oil,3,0,0,active\n3,Figs,8,5,1,active\n4,Salt,8,5,0,draft\n"
     found = [(product.category, product.in_stock) for product in clean(saved(table))]
     assert found == [(("3",), True), (("3",), False), (("8",), False), (("8",), False)]
+
+
+@pytest.mark.parametrize("count", ["(2)", "2-", "\N{MINUS SIGN}2", "'-2", "0.0"])
+def test_stock_that_is_used_up_however_it_is_written(saved, count):
+    assert [product.in_stock for product in clean(saved(f"sku;title;stock\na;A;{count}\nb;B;1,200\n"))] == [False, True]
 
 
 def test_a_quantity_is_stock_only_if_it_is_a_count(saved):

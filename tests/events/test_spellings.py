@@ -45,6 +45,8 @@ SAME = {
     "decimal comma": table(";").replace("1.25", "1,25").replace("1234.5", "1.234,50 €").replace("1200", "1.200"),
     "thousands": table("\t").replace("1234.5", "$1,234.50").replace("1200", "1,200"),
     "thousands spaces": table(";").replace("1.25", "1,25").replace("1234.5", "1\xa0234,5"),
+    "day number and time apart": CLEAN.replace("order_date", "Date,Time").replace("2026-01-31 ", "46053,"),
+    "a zero byte in a cell": table(end=",\0\n").replace(",\0", ",note", 1),
     "date and time apart": CLEAN.replace("order_date", "Date,Time").replace("-31 ", "-31,"),
 }
 

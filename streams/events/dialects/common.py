@@ -62,7 +62,7 @@ def loose_id(value: LooseId, field: str) -> str:
 def first_id(**fields: LooseId) -> str:
     """The first of these fields that has a value."""
     for field, value in fields.items():
-        if text := loose_id(value, field):
+        if value is not None and (text := loose_id(value, field)):
             return text
     raise BadEvent("the event has no " + " or ".join(f"`{field}`" for field in fields))
 

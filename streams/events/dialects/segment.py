@@ -21,7 +21,7 @@ from sidecart.streams.events.dialects.common import (
     loose_id,
     reader,
 )
-from sidecart.streams.events.schema import BadEvent, OptionalId, Time, UserEvent, text_id
+from sidecart.streams.events.schema import BadEvent, OptionalId, Time, UserEvent, as_time, milliseconds, text_id
 from sidecart.streams.events.settings import InputSettings
 
 CALLS = ("track", "alias", "identify", "page", "screen", "group")
@@ -47,9 +47,9 @@ class Call(Struct, rename="camel", gc=False):
     properties: Raw = NO_OBJECT  # Unread unless the event is one of ours: others use these names as they like.
 
     def time(self) -> Time | None:
-        return first_time(
-            timestamp=self.timestamp, originalTimestamp=self.original_timestamp, receivedAt=self.received_at
-        )
+        if self.timestamp is not None:  # Nearly every call has it, and is spared the search.
+            return as_time(milliseconds(self.timestamp, "timestamp"))
+        return first_time(originalTimestamp=self.original_timestamp, receivedAt=self.received_at)
 
 
 class Track(Call, tag_field="type", tag="track"):
@@ -112,7 +112,8 @@ def from_track(call: Call, settings: InputSettings) -> list[UserEvent]:
         raise BadEvent("a track call needs `event`")
     if not (kind := _kind(call.event[: limits.ID_BYTES])):
         return []
-    user_id, ts = first_id(userId=call.user_id, anonymousId=call.anonymous_id), call.time()
+    user_id = loose_id(call.user_id, "userId") or first_id(userId=None, anonymousId=call.anonymous_id)
+    ts = call.time()
     events = _track(call, kind, user_id, ts, settings)
     if call.anonymous_id and events:
         return device_merge(text_id(call.anonymous_id, "anonymousId"), user_id, ts, "past") + events

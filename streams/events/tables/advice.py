@@ -58,7 +58,7 @@ def refusal(table: Table, fields: Sequence[str]) -> Unreadable:
     if layout.missing:
         problem += f" (there is no column {', '.join(layout.missing)})"
     problem += f". The columns are {repr(list(layout.header.names))[:400]}."
-    if shapes.is_order_headers(layout):
+    if headers.is_order_headers(table):
         problem += " If the orders' lines are in another file, name that file too."
     elif "ts" in fields and "order_id" in layout.places:
         problem += " If another file has a row for each order, name that file too."

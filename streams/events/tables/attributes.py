@@ -1,15 +1,16 @@
 """An item's attributes: the columns that are no field, and the names and values that an export lists."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable
 from functools import lru_cache
+from itertools import compress
 from typing import Any
 
 import polars as pl
 
 from sidecart.models.shop import Scalar
 from sidecart.streams.events import limits
-from sidecart.streams.events.tables import lists
+from sidecart.streams.events.tables import cells, lists
 from sidecart.streams.events.tables.chunk import Chunk
 from sidecart.streams.events.tables.columns import Layout
 from sidecart.streams.events.tables.export import CatalogueExport
@@ -19,6 +20,8 @@ from sidecart.streams.events.tables.names import plain
 ATTRIBUTE_BYTES = limits.RECORD_BYTES // (2 * limits.ATTRIBUTES)
 NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?")
 GROUPED_NUMBER = re.compile(r"\W*\d+(,\d+|(,\d{3})+(\.\d+)?)( ?[^\d,]+)?")  # "1,5 kg" and "1,200" are one value.
+PACKED = re.compile(r'(?:^|,)(\w+)="?(.*?)"?(?=,\w+=|$)', re.DOTALL)  # "size=S,colour=Red"
+BETWEEN = "\0"
 PROSE = re.compile(r".*(description|body|note|comment|text|title|name|address|url|link).*")
 TAGS = re.compile(r".*(tag|label|keyword)s")
 LONGEST_LISTED_VALUE = 60
@@ -46,46 +49,43 @@ class Attributes:
     def places(self) -> list[int]:
         return [*self.columns.values(), *(place for pair in self.named for place in pair)]
 
-    def read(self, chunk: Chunk) -> Iterator[dict[str, Any]]:
-        columns = [
-            (name, _values(name, texts))
-            for name, place in self.columns.items()
-            if (texts := _short(chunk.text_at(place))).null_count() < len(texts)
-        ]
-        listed = self._listed(chunk) if self.named or "attributes" in chunk else None
-        crowded = listed or len(columns) > limits.ATTRIBUTES
-        for row in range(len(chunk.frame)):
-            attributes = next(listed) if listed else {}
-            for name, column in columns:
-                if (value := column[row]) is not None:
-                    attributes[name] = value
-            yield within_limit(attributes) if crowded else attributes
+    def read(self, chunk: Chunk) -> Iterable[dict[str, Any]]:
+        rows: list[dict[str, Any]] = [{} for _ in range(len(chunk.frame))]
+        for name_place, value_place in self.named:
+            pairs = chunk.text_at(name_place) + BETWEEN + chunk.text_at(value_place)
+            found = cells.per_text(pairs.fill_null(BETWEEN), lambda pair: self._named(*pair.split(BETWEEN, 1)))
+            for attributes, named in zip(rows, found, strict=True):
+                attributes |= named
+        if "attributes" in chunk:
+            for attributes, packed in zip(rows, chunk.text("attributes").fill_null("").to_list(), strict=True):
+                for name, text in PACKED.findall(packed):
+                    attributes |= self._named(name, text)
+        for name, place in self.columns.items():
+            texts = chunk.text_at(place)
+            kept = (texts.str.len_bytes() <= ATTRIBUTE_BYTES).fill_null(False)
+            having = rows if kept.all() else compress(rows, kept.to_list())
+            for attributes, value in zip(having, _values(name, texts.filter(kept)), strict=True):
+                attributes[name] = value
+        crowded = "attributes" in chunk or len(self.columns) + len(self.named) > limits.ATTRIBUTES
+        return map(within_limit, rows) if crowded else rows
 
-    def _listed(self, chunk: Chunk) -> Iterator[dict[str, Any]]:
-        """From pairs of columns with a name and a value, and from a cell such as "size=S,colour=Red"."""
-        naming, separator = self._export.naming, self._export.value_separator
-        named = [(chunk.text_at(name).to_list(), chunk.text_at(value).to_list()) for name, value in self.named]
-        for row, packed in enumerate(chunk.text("attributes").to_list()):
-            pairs = [(names[row], values[row]) for names, values in named]
-            pairs += re.findall(r'(?:^|,)(\w+)="?(.*?)"?(?=,\w+=|$)', packed or "", re.DOTALL)
-            yield {
-                attribute_name(name): _one_or_several(lists.split(text, separator))
-                for name, text in pairs
-                if name and text and len(text.encode()) <= ATTRIBUTE_BYTES
-                if not (naming and text == naming.no_option) and not re.fullmatch(self._export.private, plain(name))
-            }
+    def _named(self, name: str, text: str) -> dict[str, Any]:
+        """The attribute whose name is in a cell too, or none."""
+        export = self._export
+        if not name or not 0 < len(text.encode()) <= ATTRIBUTE_BYTES or re.fullmatch(export.private, plain(name)):
+            return {}
+        if export.naming and text == export.naming.no_option:
+            return {}
+        values = list(map(_typed, lists.split(text, export.value_separator)))
+        return {attribute_name(name): values[0] if len(values) == 1 else values}
 
 
 def within_limit(attributes: dict[str, Any]) -> dict[str, Any]:
     return attributes if len(attributes) <= limits.ATTRIBUTES else dict(list(attributes.items())[: limits.ATTRIBUTES])
 
 
-def _short(texts: pl.Series) -> pl.Series:
-    return texts.set(texts.str.len_bytes() > ATTRIBUTE_BYTES, None)
-
-
 def _values(name: str, texts: pl.Series) -> list[Any]:
-    distinct = texts.drop_nulls().unique()
+    distinct = texts.unique()
     values: dict[str, Any] = {text: _typed(text) for text in distinct.to_list()}
     if not PROSE.fullmatch(name):
         for text in distinct.filter(distinct.str.contains(r"[,;|\[]")).to_list():
@@ -102,14 +102,10 @@ def _several(text: str, are_tags: bool, column: dict[str, Any]) -> list[Scalar] 
     parts = lists.split(text, "|" if "|" in text else ",;")
     if len(parts) < 2 or max(map(len, parts)) > LONGEST_LISTED_VALUE:
         return None
-    spaced_as_prose = "|" not in text and re.search("[,;] ", text)
+    spaced_as_prose = "|" not in text and ", " in text
     if spaced_as_prose and not are_tags and not any(part in column for part in parts):
         return None
     return list(map(_typed, parts))
-
-
-def _one_or_several(texts: list[str]) -> Scalar | list[Scalar]:
-    return _typed(texts[0]) if len(texts) == 1 else list(map(_typed, texts))
 
 
 def _typed(text: str) -> Scalar:

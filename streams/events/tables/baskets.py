@@ -13,10 +13,11 @@ from sidecart.streams.events.journal import Reject
 from sidecart.streams.events.tables import lists, shapes
 from sidecart.streams.events.tables.chunk import Chunk
 from sidecart.streams.events.tables.delimited import SEPARATORS, TextFile
-from sidecart.streams.events.tables.source import CHUNK_ROWS, cell
+from sidecart.streams.events.tables.source import CHUNK_ROWS, Source, cell
 
 NOT_AN_ITEM = re.compile(r"\d+[-/.]\d+[-/.]\d+\b.*|[-$]?\d+\.\d+")  # A date or an amount.
 COUNTED = r"^(\d+) ?\u00d7 *(.+)$"  # As WooCommerce's reports write a quantity: 2, a multiplication sign, the name.
+REMARKS = ("# ", "sep=")
 FILE_NAME_CHARACTERS = 24
 
 
@@ -53,8 +54,10 @@ def _items(text: str) -> list[str]:
     )
 
 
-class BasketLines:
+class BasketLines(Source):
     """A text file with one order on each line and no header, as a table with the one column `items`."""
+
+    is_plain_text = True
 
     def __init__(self, file: TextFile, separator: str) -> None:
         self._file, self._separator, self.header = file, separator, ["items"]
@@ -67,6 +70,8 @@ class BasketLines:
 
     def _baskets(self, lines: Iterable[str], reject: Reject) -> Iterator[tuple[int, str]]:
         for number, line in enumerate(lines, 1):
+            if line.startswith(REMARKS):
+                continue
             try:
                 items = [item for item in _cells(line, self._separator) if item]
             except csv.Error as error:
@@ -92,7 +97,7 @@ def likeliest_separator(lines: Sequence[str]) -> str:
 def look_like_baskets(lines: Sequence[str], separator: str) -> bool:
     """Baskets differ in size, and an item turns up in different columns. Neither is true of a table's rows."""
     try:
-        rows = [row for line in lines if any(row := _cells(line, separator))]
+        rows = [row for line in lines if not line.startswith(REMARKS) and any(row := _cells(line, separator))]
     except csv.Error:
         return False
     baskets = [[item for item in row if item] for row in rows]

@@ -10,7 +10,7 @@ import polars as pl
 from sidecart.models.shop import Product
 from sidecart.streams.events import limits
 from sidecart.streams.events.stock import StockUpdate
-from sidecart.streams.events.tables import cells, lists, offers
+from sidecart.streams.events.tables import cells, offers
 from sidecart.streams.events.tables.attributes import Attributes
 from sidecart.streams.events.tables.chunk import Chunk, chunks
 from sidecart.streams.events.tables.export import CatalogueExport
@@ -18,6 +18,7 @@ from sidecart.streams.events.tables.table import Table
 from sidecart.streams.events.tables.variants import Variants
 
 TOTALS = ["Total", "TOTAL", "Totals", "Grand Total", "Grand total"]
+NO_IMAGE = "no_selection"
 STOCK_FIELDS = {"item_id", "in_stock", "price", "sale_price"}
 BATCH = 200  # Few enough to be let go of before the garbage collector has to walk them.
 
@@ -40,7 +41,7 @@ class CatalogueReader:
         variants = Variants(self._table, self._export, self._attributes, self._places) if has_variants else None
         for chunk in chunks(self._table, self._places):
             products = self._stock_updates(chunk) if self.only_stock else self._products(chunk, variants)
-            good = compress(products, chunk.good.to_list())
+            good = products if chunk.good.all() else compress(products, chunk.good.to_list())
             while batch := list(islice(good, BATCH)):
                 yield batch
 
@@ -58,7 +59,15 @@ class CatalogueReader:
             variants.complete(chunk)
         item_id = self._item_ids(chunk)
         self._skip_translations(chunk, item_id)
-        attributes = self._attributes.read(chunk)
+        attributes, brands = self._attributes.read(chunk), chunk.words("brand").to_list()
+        if variants:
+            attributes = variants.with_inherited(chunk, attributes)
+        if export.brand_attribute:
+            attributes = list(attributes)
+            named = (own.get(export.brand_attribute) for own in attributes)
+            brands = [
+                brand or (name if isinstance(name, str) else None) for brand, name in zip(brands, named, strict=True)
+            ]
         categories = chunk.categories()
         image = _addresses(chunk, "image_url", export.image_url).fill_null(_addresses(chunk, "product_image", "{}"))
         return map(
@@ -66,16 +75,23 @@ class CatalogueReader:
             item_id.to_list(),
             chunk.words("title").to_list(),
             map(itemgetter(0), categories),
-            chunk.words("brand").to_list(),
+            brands,
             offers.prices(chunk, export, self._now).to_list(),
             _values(chunk.numbers("rating")),
-            offers.stock(chunk, export).fill_null(True).to_list(),
+            self._in_stock(chunk, item_id).to_list(),
             _values(chunk.raw("parent_id")),
-            variants.with_inherited(chunk, attributes) if variants else attributes,
+            attributes,
             map(itemgetter(1), categories),
             _values(image),
             _values(_addresses(chunk, "url", export.url)),
         )
+
+    def _in_stock(self, chunk: Chunk, item_id: pl.Series) -> pl.Series:
+        """A shop may give all of a product's sizes one SKU. They are then one item, in stock while any size is."""
+        in_stock = offers.stock(chunk, self._export).fill_null(True)
+        if self._export.first_row_is_product and item_id.n_unique() < len(item_id):
+            return in_stock | item_id.is_in(item_id.filter(in_stock & chunk.good).implode()).fill_null(False)
+        return in_stock
 
     def _item_ids(self, chunk: Chunk) -> pl.Series:
         item_id = chunk.item_ids()
@@ -117,14 +133,17 @@ def _values(column: pl.Series) -> Iterator | list:
 
 def _addresses(chunk: Chunk, field: str, template: str) -> pl.Series:
     """The first address in each cell. What is not a whole address goes into the export's template."""
-
-    def address(text: str) -> str | None:
-        first = next(iter(lists.bracketed(text) or ()), text).split(", ")[0].split(",http")[0].split("|")[0]
-        if template != "{}" and "://" not in first:
-            first = template.format(first.lstrip("/"))
-        return first if len(first) <= limits.TEXT_CHARACTERS and text != "no_selection" else None
-
-    return cells.meanings(cells.ids(chunk.raw(field)), address, pl.String) if field in chunk else chunk.raw(field)
+    if field not in chunk:
+        return chunk.raw(field)
+    first = cells.ids(chunk.text(field)).replace(NO_IMAGE, None)
+    if (several := first.str.contains_any([",", "|", "["])).any():
+        first = first.str.replace_all(r"""^\[["']|(?:["']?, |["']?,["']?http|\||["']\]$).*""", "").zip_with(
+            several, first
+        )
+    if template != "{}":
+        before, _, after = template.partition("{}")
+        first = first.zip_with(first.str.contains("://", literal=True), before + first.str.strip_prefix("/") + after)
+    return first.set(first.str.len_bytes() > limits.TEXT_CHARACTERS, None)
 
 
 def describe(chunk: Chunk, rows: pl.DataFrame, products: dict[str, Product]) -> None:

@@ -28,9 +28,8 @@ class Categories:
 
     def read(self, columns: Sequence[pl.Series]) -> list[tuple[Path, tuple[Path, ...]]]:
         """For each row, the main category and the others."""
-        texts = [pl.lit(cells.text(column)).fill_null("") for column in columns]
-        rows = pl.select(pl.concat_str(texts, separator=BETWEEN_COLUMNS)).to_series()
-        return list(map(self._of_row, rows.to_list()))
+        texts = [pl.lit(column).fill_null("") for column in columns]
+        return cells.per_text(pl.select(pl.concat_str(texts, separator=BETWEEN_COLUMNS)).to_series(), self._of_row)
 
     def _read_row(self, row: str) -> tuple[Path, tuple[Path, ...]]:
         main: Path = ()

@@ -1,9 +1,10 @@
 """Ids, text and numbers as spreadsheets and databases write them."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import polars as pl
 
@@ -12,6 +13,7 @@ from sidecart.streams.events.journal import Journal, Remedy
 from sidecart.streams.events.settings import InputSettings
 from sidecart.streams.events.tables import placeholders
 
+T = TypeVar("T")
 Scan = Callable[[], Iterator[pl.Series]]  # Some cells of the whole file, a chunk at a time.
 EMPTY = ["", "nan", "NaN", "null", "NULL", "None", "n/a", "N/A", "#N/A", "<NA>", "\\N", "(not set)"]
 ROUNDED_ID = r"^\d(\.\d+)?[Ee]\+\d+$"
@@ -39,21 +41,18 @@ def text(cells: pl.Series) -> pl.Series:
 
 
 def ids(cells: pl.Series) -> pl.Series:
-    """Without what a tool added to them.
+    """From `text`, without what a tool added to them.
 
     A column with gaps comes out of pandas as 13085.0. Exports write ="007" or '007 to make Excel keep the zeros.
     """
-    if cells.dtype.is_integer():
-        return cells.cast(pl.String)
-    cells = text(cells)
     if cells.str.ends_with(".0").any() or cells.str.starts_with("=").any() or cells.str.starts_with("'").any():
         return cells.str.replace(r"""^(?:(\d+)\.0|="(.+)"|'([0-9=+@-][^']*|[^'\s]+))$""", "${1}${2}${3}")
     return cells
 
 
-def word(text: str | None) -> str:
+def word(text: str) -> str:
     """A status or a flag as it is compared: "In_Stock" is "instock", and "'-1.0" is "-1"."""
-    return re.sub(r"^'|\.0+$|[\s_]|(?<=\w)-", "", text.casefold()) if text else ""
+    return re.sub(r"^'|\.0*$|[\s_]|(?<=\w)-", "", unicodedata.normalize("NFKC", text).casefold())
 
 
 def meanings(cells: pl.Series, meaning: Callable[[str], object], kind: pl.DataType | type[pl.DataType]) -> pl.Series:
@@ -62,11 +61,22 @@ def meanings(cells: pl.Series, meaning: Callable[[str], object], kind: pl.DataTy
     return cells.replace_strict(found, default=None, return_dtype=kind) if found else cells.cast(kind)
 
 
-def id_faults(cells: pl.Series, settings: InputSettings) -> Iterator[BadCells]:
+def per_text(texts: pl.Series, work_out: Callable[[str], T]) -> list[T]:
+    """As `meanings`, where those are Python objects. No text may be null."""
+    distinct = texts.unique()
+    found = list(map(work_out, distinct.to_list()))
+    return list(map(found.__getitem__, texts.cast(pl.Enum(distinct)).to_physical().to_list()))
+
+
+def any_has(texts: pl.Series, character: str) -> bool:
+    """One search through all the texts together is twice as fast as one in each."""
+    return character in texts.str.join("").item()
+
+
+def id_faults(cells: pl.Series) -> Iterator[BadCells]:
     yield BadCells(cells.str.len_bytes() > limits.ID_BYTES, f"is longer than {limits.ID_BYTES} bytes")
-    if cells.str.contains("+", literal=True).any():
+    if any_has(cells, "+"):
         yield BadCells(cells.str.contains(ROUNDED_ID), "has lost digits in a spreadsheet: export the column as text")
-    yield undecoded(cells, settings)
 
 
 def undecoded(cells: pl.Series, settings: InputSettings) -> BadCells:
@@ -95,7 +105,7 @@ class Numbers:
                 unread &= ~cells.is_in(placeholders.WORDS)
             faults = [BadCells(unread, "is not a number")]
             if marked and not self._mark:
-                unclear = unread & _bare(cells).str.contains(DIGITS["."])
+                unclear = unread & bare(cells).str.contains(DIGITS["."])
                 reason = "could have a decimal comma or a thousands comma: give --decimal"
                 faults.insert(0, BadCells(unclear, reason, {"decimal": "."}))
         reason = f"is not from {least:g} to {limits.MAGNITUDE:g}"
@@ -106,7 +116,7 @@ class Numbers:
     def _mark(self) -> str | None:
         if self._given:
             return self._given
-        for cells in map(_bare, self._scan()):
+        for cells in map(bare, self._scan()):
             # A number that fits both ways counts for both.
             point, comma = (cells.str.contains(DIGITS[mark]).sum() for mark in ".,")
             if point != comma:
@@ -119,14 +129,14 @@ def _parse(cells: pl.Series, mark: str | None) -> pl.Series:
     values = cells.cast(pl.Float64, strict=False)
     if mark != "," and values.null_count() == cells.null_count():
         return values
-    bare = _bare(cells)
+    digits = bare(cells)
     if mark:
-        bare = bare.set(~bare.str.contains(DIGITS[mark]), None)
-        bare = bare.str.replace_all("," if mark == "." else ".", "", literal=True).str.replace(",", ".")
-    return bare.cast(pl.Float64, strict=False)
+        digits = digits.set(~digits.str.contains(DIGITS[mark]), None)
+        digits = digits.str.replace_all("," if mark == "." else ".", "", literal=True).str.replace(",", ".")
+    return digits.cast(pl.Float64, strict=False)
 
 
-def _bare(cells: pl.Series) -> pl.Series:
+def bare(cells: pl.Series) -> pl.Series:
     """Without currency or spaces, and with a plain minus in front for every way to write a negative."""
     cells = cells.str.normalize("NFKC").str.replace_all(f"{CURRENCY}|['\N{RIGHT SINGLE QUOTATION MARK}]", "")
     cells = cells.str.replace_all(r" (\d{3})\b", "${1}").str.strip_chars().str.replace("\N{MINUS SIGN}", "-")

@@ -21,13 +21,13 @@ def chunks(table: Table, places: Sequence[int]) -> Iterator["Chunk"]:
     faults: dict[int, str] = {}
     item = table.layout.places.get("item_id", places[0])
     for frame in table.source.chunks(places, faults.__setitem__):
-        # Few rows lack an item, so only those are looked at in full.
-        itemless = frame.filter(cells.text(frame[cell(item)]).is_null())
-        if len(itemless):
+        chunk = Chunk(table, frame, faults)
+        if chunk.text_at(item).null_count():  # Few rows lack an item, so only those are looked at in full.
+            itemless = frame.filter(chunk.text_at(item).is_null())
             empty = itemless.filter(pl.all_horizontal(cells.text(itemless[cell(place)]).is_null() for place in places))
-            frame = frame.filter(~pl.col("line").is_in(empty["line"].implode()))
-        if len(frame):
-            yield Chunk(table, frame, faults)
+            chunk = chunk.with_rows(frame.filter(~pl.col("line").is_in(empty["line"].implode())))
+        if len(chunk.frame):
+            yield chunk
         for line in sorted(faults):
             table.journal.reject(line, faults.pop(line))
 
@@ -42,6 +42,7 @@ class Chunk:
         self.table, self.frame, self._faults = table, frame, faults
         self.lines = frame["line"]
         self.good = self.constant(True, pl.Boolean)  # Neither rejected nor skipped.
+        self._texts: dict[str, pl.Series] = {}  # By the frame's column.
 
     def __contains__(self, field: str) -> bool:
         return field in self.table.layout.places or field in self.frame
@@ -53,34 +54,47 @@ class Chunk:
         return pl.repeat(value, len(self.frame), dtype=kind, eager=True)  # type: ignore[call-overload]
 
     def raw(self, field: str) -> pl.Series:
-        if field in self.frame:
-            return self.frame[field]
-        return self.frame[cell(self.table.layout.places[field])] if field in self else self.constant(None, pl.String)
+        return self.frame[self._column(field)] if field in self else self.constant(None, pl.String)
 
     def text(self, field: str) -> pl.Series:
-        return cells.text(self.raw(field)) if field in self else self.raw(field)
+        return self.text_in(self._column(field)) if field in self else self.raw(field)
 
     def text_at(self, place: int) -> pl.Series:
-        return cells.text(self.frame[cell(place)])
+        return self.text_in(cell(place))
+
+    def text_in(self, column: str) -> pl.Series:
+        if column not in self._texts:
+            self._texts[column] = cells.text(self.frame[column])
+        return self._texts[column]
+
+    def set_text(self, column: str, text: pl.Series) -> None:
+        self.frame = self.frame.with_columns(text.alias(column))
+        self._texts[column] = text
+
+    def _column(self, field: str) -> str:
+        return field if field in self.frame else cell(self.table.layout.places[field])
 
     def words(self, field: str) -> pl.Series:
         """Text that is kept, and so must have been decoded rightly."""
-        words = self.text(field)
-        if words.null_count() < len(words) and (words.str.len_bytes() != words.str.len_chars()).any():
-            self.refuse(field, *cells.undecoded(words, self.table.settings))
+        if (words := self.text(field)).null_count() == len(words):
+            return words
+        if (words.str.len_bytes() != words.str.len_chars()).any():
+            self._refuse_undecoded(field, words)
             words = words.str.normalize("NFC")
-        return words.str.head(limits.TEXT_CHARACTERS)
+        too_long = (words.str.len_bytes() > limits.TEXT_CHARACTERS).any()
+        return words.str.head(limits.TEXT_CHARACTERS) if too_long else words
 
     def ids(self, field: str) -> pl.Series:
         """Null for a placeholder too."""
         if field not in self:
             return self.raw(field)
-        ids = cells.ids(self.raw(field))
-        if (doubtful := ids.is_in(placeholders.WORDS)).any():
+        ids = self.text(field) if self.raw(field).dtype.is_integer() else cells.ids(self.text(field))
+        if (doubtful := ids.is_in(placeholders.NOT_IDS)).any():
             words = [word for word in ids.filter(doubtful).unique() if not self.table.is_real_id(field, word)]
             ids = self.without(field, ids, words)
-        for bad in cells.id_faults(ids, self.table.settings):
+        for bad in cells.id_faults(ids):
             self.refuse(field, *bad)
+        self._refuse_undecoded(field, ids)
         return ids
 
     def without(self, field: str, ids: pl.Series, words: list[str]) -> pl.Series:
@@ -119,9 +133,9 @@ class Chunk:
 
     def categories(self) -> list[tuple[Path, tuple[Path, ...]]]:
         """For each row, the main category and the others."""
-        columns = [self.frame[cell(place)] for place, _ in self.table.layout.categories]
+        columns = [self.text_at(place) for place, _ in self.table.layout.categories]
         for column in columns:
-            self.refuse("category", *cells.undecoded(column.cast(pl.String), self.table.settings))
+            self._refuse_undecoded("category", column)
         return self.table.categories.read(columns or [self.constant(None, pl.String)])
 
     def any_of(self, tests: Iterable[When | None]) -> pl.Series:
@@ -141,6 +155,11 @@ class Chunk:
         journal.remedy = combined(journal.remedy, remedy or {})
         for line, value in zip(self.lines.filter(rows), self.raw(field).filter(rows).cast(pl.String), strict=True):
             self._faults[line] = f"{name} {value[:SHOWN_CHARACTERS]!r} {fault}" if value else f"{name} {fault}"
+
+    def _refuse_undecoded(self, field: str, texts: pl.Series) -> None:
+        # In another format, the damage was done before the file was written, and no encoding would help.
+        if self.table.source.is_plain_text and cells.any_has(texts, cells.UNDECODED):
+            self.refuse(field, *cells.undecoded(texts, self.table.settings))
 
     def rejected(self) -> pl.Series:
         return self.lines.is_in(list(self._faults)) if self._faults else self.constant(False, pl.Boolean)

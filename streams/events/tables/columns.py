@@ -110,16 +110,20 @@ def _match(header: Header, settings: InputSettings, export: Export) -> Layout:
         if name in usual or name == "category" or (name == "items" and isinstance(export, OrderExport)):
             _map(layout, name, given)
     mapped = "item_id" in layout.places or layout.item_lists
-    if mapped:
-        usual["item_id"] = usual["variant_id"] = ""
 
+    turned_off = {name for name, given in (export.columns | settings.columns).items() if not given}
+    if mapped:
+        turned_off |= {"item_id", "variant_id"}
+    if settings.item_key == "sku":
+        turned_off.add("variant_id")
+    if EVERY_ROW in settings.types:
+        turned_off.add("type")
     # The platform's own names choose first, so that a usual name does not take their column.
-    for name in sorted(usual, key=lambda name: name != "item_id" and name not in export.columns):
-        if name in layout.places or settings.columns.get(name) == "":  # `--column FIELD=` turns a field off.
-            continue
-        shared = name in export.columns and name in SHARED_COLUMN_FIELDS
-        if found := [place for place in header.all(usual[name]) if shared or place not in layout.used]:
-            layout.places[name] = found[0]
+    for name, wanted in (("item_id", usual["item_id"]), *export.columns.items(), *usual.items()):
+        if name not in layout.places and name not in turned_off:
+            may_share = name in SHARED_COLUMN_FIELDS and wanted == export.columns.get(name)
+            if found := [place for place in header.all(wanted) if may_share or place not in layout.used]:
+                layout.places[name] = found[0]
 
     if "item_id" in layout.places and (title := header.first(export.columns.get("title", ""))) is not None:
         layout.places.setdefault("title", title)  # Even where the same column was mapped as the id.
@@ -143,11 +147,6 @@ def _usual_names(settings: InputSettings, export: Export) -> dict[str, str]:
     usual = {"item_id": item_ids[settings.item_key], **(names.CATALOGUE_NAMES if is_catalogue else names.EVENT_NAMES)}
     if is_catalogue and settings.item_key == "sku":
         usual["parent_id"] += ", product id"
-    usual |= export.columns
-    if EVERY_ROW in settings.types and not is_catalogue:
-        usual["type"] = ""
-    if settings.item_key == "sku":
-        usual.pop("variant_id", None)
     return usual
 
 
@@ -175,7 +174,7 @@ def _find_categories(layout: Layout) -> None:
         return
     layout.categories = found(list(map(CategoryColumn, names.CATEGORY_LEVELS)))
     if not layout.categories and isinstance(layout.export, CatalogueExport):
-        layout.categories = found([CategoryColumn(names.CATEGORY_ID)])
+        layout.categories = found([CategoryColumn(names.LESSER_CATEGORIES)])
 
 
 def _find_order_columns(layout: Layout, settings: InputSettings) -> None:

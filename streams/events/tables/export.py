@@ -47,7 +47,7 @@ class Export:
     product_ids: str = ""
     skus: str = ""
     naming: Naming | None = None
-    columns: dict[str, str] = field(default_factory=dict)  # Field -> names, in place of the usual ones.
+    columns: dict[str, str] = field(default_factory=dict)  # Field -> names, before the usual ones. "" for none.
     categories: tuple[CategoryColumn, ...] = ()  # The first that has a value gives the main category.
 
 
@@ -68,6 +68,7 @@ class CatalogueExport(Export):
     url: str = "{}"
     named_attributes: tuple[str, str] | None = None  # Patterns for the columns of attribute n's name and value.
     value_separator: str = ""  # Between several values of one named attribute.
+    brand_attribute: str = ""  # The attribute that gives the brand where no column does.
     private: str = ""  # A pattern for columns that are no attributes: long texts, costs and download addresses.
 
 

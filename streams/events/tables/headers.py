@@ -1,33 +1,42 @@
 """Orders whose lines are in one table, while another has a row for each order with its shopper, time and status."""
 
 from collections.abc import Iterator
-from weakref import WeakKeyDictionary
 
 import polars as pl
 
 from sidecart.streams.errors import SidecartError
 from sidecart.streams.events.journal import Unreadable
-from sidecart.streams.events.tables import shapes
 from sidecart.streams.events.tables.chunk import chunks
 from sidecart.streams.events.tables.export import OrderExport
 from sidecart.streams.events.tables.rows import read_order_headers
 from sidecart.streams.events.tables.table import Table
 
-# With a pair of files a day, every file of lines needs every file of headers. Those of one chunk are read only once.
-_small_tables: WeakKeyDictionary[Table, dict[int, list[pl.DataFrame]]] = WeakKeyDictionary()
+DISTINCT_SHARE = 0.95
+
+
+def is_order_headers(table: Table) -> bool:
+    """Whether a row is an order without its items, which another table may have."""
+    places = table.layout.places
+    if table.layout.has_items or "order_id" not in places or not {"user_id", "anonymous_id", "ts"} & places.keys():
+        return False
+    # Where most orders have several rows, these are lines, and the column of their items was not recognised.
+    orders = table.sample.column(places["order_id"])
+    return orders.n_unique() >= DISTINCT_SHARE * len(orders)
 
 
 def headers_for(lines: Table) -> list[Table]:
     """The tables that say what these order lines leave out."""
-    if not shapes.needs_order_headers(lines.layout):
+    if not _is_order_lines(lines) or {"user_id", "ts", "status"} <= lines.layout.places.keys():
         return []
-    return [table for table in lines.all_tables() if shapes.is_order_headers(table.layout)]
+    return list(filter(is_order_headers, lines.all_tables()))
 
 
 def lines_for(headers: Table) -> list[Table]:
-    if not shapes.is_order_headers(headers.layout):
-        return []
-    return [table for table in headers.all_tables() if shapes.needs_order_headers(table.layout)]
+    return list(filter(_is_order_lines, headers.all_tables())) if is_order_headers(headers) else []
+
+
+def _is_order_lines(table: Table) -> bool:
+    return table.layout.has_items and "order_id" in table.layout.places
 
 
 def read_headers(headers: Table, now: int) -> Iterator[pl.DataFrame]:
@@ -41,18 +50,17 @@ def read_headers_for(lines: Table, headers: Table, now: int) -> Iterator[pl.Data
     """Where the orders have both an id and a number, they are matched by the one that the lines have."""
     same_name = headers.layout.header.exactly(lines.source.header[lines.layout.places["order_id"]])
     key = headers.layout.places["order_id"] if same_name is None else same_name
-    remembered = _small_tables.setdefault(headers, {})
-    if key in remembered:
-        yield from remembered[key]
+    if key in headers.small_order_headers:
+        yield headers.small_order_headers[key]
         return
     table = headers.quietly()
     table.layout.places["order_id"] = key
+    count = 0
     try:
-        for number, rows in enumerate(read_headers(table, now)):
-            only_chunk = [] if number else [rows]
+        for rows in read_headers(table, now):
+            count += 1
             yield rows
-            remembered[key] = only_chunk
     except SidecartError:
         raise Unreadable(f"its orders are in {headers.journal.name}, which can't be read") from None
-    if not remembered.get(key):
-        remembered.pop(key, None)
+    if count == 1:
+        headers.small_order_headers[key] = rows

@@ -26,7 +26,7 @@ CATEGORY_LEVELS = (
     "category 3, category level 3, category l3, item category 3",
     "category 4, category level 4, category l4, item category 4",
 )
-CATEGORY_ID = "category id"  # A catalogue's category where no column gives a name for it.
+LESSER_CATEGORIES = "google product category, category id"  # A catalogue's category where it has none of its own.
 ITEM_TITLES = "lineitem name, product name, item name, product title, item title, item description"
 BRANDS = "brand, brands, item brand, product brand, brand name, vendor, manufacturer"
 CUSTOMER_IDS = (

@@ -44,10 +44,11 @@ def _sale_time(chunk: Chunk, field: str, part: str) -> pl.Series:
 
 def stock(chunk: Chunk, export: CatalogueExport) -> pl.Series:
     """From yes or no, or from how many there are. Null where the row does not say."""
-    words = chunk.text("in_stock")
-    found = _has_stock(words)
-    chunk.refuse("in_stock", found.is_null() & words.is_not_null() & (words != "NA"), "is not yes, no or a count")
-    if "in_stock" not in chunk:
+    if "in_stock" in chunk:
+        found = _has_stock(words := chunk.text("in_stock"))
+        chunk.refuse("in_stock", found.is_null() & (words != "NA"), "is not yes, no or a count")
+    else:
+        found = chunk.constant(None, pl.Boolean)
         for place in chunk.table.layout.header.matching(export.stock_by_location):
             here = _has_stock(chunk.text_at(place))
             found = (found | here).fill_null(found).fill_null(here)
@@ -57,6 +58,8 @@ def stock(chunk: Chunk, export: CatalogueExport) -> pl.Series:
 
 
 def _has_stock(words: pl.Series) -> pl.Series:
-    counts = words.str.replace_all(r"[,'\s]", "").cast(pl.Float64, strict=False)
+    counts = words.cast(pl.Float64, strict=False)
+    if counts.null_count() > words.null_count():
+        counts = cells.bare(words).str.replace_all(",", "").cast(pl.Float64, strict=False)
     others = words.set(counts.is_not_null(), None)
     return (counts > 0).fill_null(cells.meanings(others, lambda word: STOCK_WORDS.get(plain(word)), pl.Boolean))

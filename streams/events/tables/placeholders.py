@@ -10,6 +10,7 @@ WORDS = [
     *("NA", "na", "N.A.", "Null", "Unknown", "Undefined", "Missing", "(none)", "(blank)", "(unknown)", "-", "--", "?"),
     *("anonymous", "Anonymous", "ANONYMOUS", "-1"),
 ]
+NOT_IDS = [*WORDS, "#DIV/0!", "#NAME?", "#REF!", "#VALUE!"]  # In a column of numbers, a formula's error is reported.
 SAME_LENGTH_SHARE = 0.8
 IDS_LOOKED_AT = 5000
 

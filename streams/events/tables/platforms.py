@@ -44,7 +44,7 @@ SHOPIFY_PRODUCTS = CatalogueExport(
         "url": "Handle, URL handle",
     },
     categories=(
-        CategoryColumn("Product Category, Standardized Product Type, Standard Product Type", several=False),
+        CategoryColumn("Product Category, Standardized Product Type, Standard Product Type, Category", several=False),
         CategoryColumn("Type, Custom Product Type, Product Type", several=False),
         CategoryColumn("Google Shopping / Google Product Category", several=False),
     ),
@@ -87,17 +87,21 @@ WOOCOMMERCE_PRODUCTS = CatalogueExport(
     },
     categories=(CategoryColumn("Categories", several=True),),
     # Published is 1; a private product is 0, a draft -1, and one that awaits review 2.
-    not_on_sale=(When("Published", is_not=YES), When("Visibility in catalog, Visibility in catalogue", is_="hidden")),
+    not_on_sale=(
+        When("Published", is_=f"-1 2 draft private pending {NO}"),
+        When("Visibility in catalog, Visibility in catalogue", is_="hidden"),
+    ),
     parent_keys=(("", "SKU"), ("id:", "ID")),
     url="/?p={}",
     named_attributes=(r"attribute(\d+)name", r"attribute(\d+)values"),
     value_separator=",",
+    brand_attribute="brand",
     private=r"(short)?description|purchasenote|download.*|attribute\d+.*|.*costofgoods.*|metawccog.*",
 )
 # WooCommerce itself exports no order lines. These are the columns of its common export plugins and report tables.
 WOOCOMMERCE_ORDERS = OrderExport(
     name="WooCommerce",
-    marks=("Quantity (- Refund)", "Item Cost, Item Name", "Email (Billing)", "product id, variation id"),
+    marks=("Quantity (- Refund)", "Order Number, Item #, Item Cost", "Email (Billing)", "product id, variation id"),
     item_ids="Product Id, SKU",
     naming=Naming(),
     columns={"variant_id": "Variation Id", "line_total": "Order Line Total, product net revenue, line total"},
@@ -119,7 +123,7 @@ MAGENTO_PRODUCTS = CatalogueExport(
         "url": "url_key",
     },
     categories=(CategoryColumn("categories", levels="/", several=True, has_root=True),),
-    not_on_sale=(When("product_online", is_not=f"enabled {YES}"),),
+    not_on_sale=(When("product_online", is_=f"2 disabled {NO}"),),
     always_in_stock=(When("manage_stock", is_=NO, and_=When("use_config_manage_stock", is_=NO)),),
     translation=When("store_view_code", is_not="admin"),
     variant_pattern=r"(?:^|[|,])\s*sku=([^,|]+)",
@@ -127,6 +131,7 @@ MAGENTO_PRODUCTS = CatalogueExport(
     image_url="/media/catalog/product/{}",
     url="/{}.html",
     value_separator="|",
+    brand_attribute="manufacturer",
     private=r"(short)?description|meta.*|useconfig.*|.*image.*|custom.*|bundle.*|configurable.*|downloadable.*|cost",
 )
 # The tables sales_order and sales_order_item, apart or joined.
@@ -171,14 +176,14 @@ SQUARE_SALES = OrderExport(
     item_ids="SKU",
     product_ids="Token",
     naming=Naming("Price Point Name", no_option="Regular"),
-    columns={"title": "Item", "timezone": "Time Zone"},
+    columns={"order_id": "Transaction ID, Payment ID", "title": "Item", "timezone": "Time Zone"},
     not_an_item=(When("Item", is_="customamount"),),
     refunds_have_own_number=True,
 )
 
 MERCHANT_FEED = CatalogueExport(
     name="Google Merchant",
-    marks=("id, google_product_category", "id, image_link", "id, item_group_id", "id, title, availability, price"),
+    marks=("id, google_product_category", "id, image_link", "id, item_group_id", "id, availability, gtin"),
     item_ids="id",
     product_ids="id",
     skus="sku, id",

@@ -13,7 +13,7 @@ from sidecart.models.shop import Click, Engagement, Order, Product, Refund
 from sidecart.streams.events.facts import Event, Fact
 from sidecart.streams.events.schema import once_each
 from sidecart.streams.events.settings import ROW_TYPES
-from sidecart.streams.events.tables import advice, baskets, headers, orders, shapes
+from sidecart.streams.events.tables import advice, baskets, headers, orders
 from sidecart.streams.events.tables.catalogue import CatalogueReader, describe
 from sidecart.streams.events.tables.chunk import chunks
 from sidecart.streams.events.tables.columns import SHOPPER_FIELDS
@@ -40,7 +40,7 @@ def read_table(table: Table, now: int, catalogued: Container[str]) -> Iterator[S
             catalogue = CatalogueReader(table, layout.export, now)
             _note(table, "stock and prices" if catalogue.only_stock else "a catalogue")
             yield from catalogue.batches()
-        elif shapes.is_order_headers(layout):
+        elif headers.is_order_headers(table):
             _note(table, "a row for each order")
             first, *others = headers.lines_for(table)
             journal.understood["lines in"] = first.journal.name + f" and {len(others):,} more" * bool(others)
@@ -58,7 +58,7 @@ def _note(table: Table, holds: str) -> None:
     understood["holds"] = f"{holds}, from {layout.export.name}" if layout.export.name else holds
     understood["columns"] = str(layout)
     if table.assumption:
-        understood["assumed"] = f"{table.assumption}; --type says otherwise"
+        table.journal.warn(f"{table.assumption}, unless --type says what they are")
 
 
 def _read_log(

@@ -9,6 +9,7 @@ from sidecart.streams.events.tables import cells, placeholders, shapes
 from sidecart.streams.events.tables.chunk import Chunk
 from sidecart.streams.events.tables.export import OrderExport
 from sidecart.streams.events.tables.names import plain
+from sidecart.streams.events.tables.times import SERIAL_OF_1970
 from sidecart.streams.events.tables.zones import zone_named
 
 Kind = pl.Enum([*ROW_TYPES, SKIP])
@@ -152,6 +153,9 @@ def _times(chunk: Chunk, order_id: pl.Series, now: int) -> pl.Series:
     if "clock" in chunk and not moments.dtype.is_numeric():
         # A spreadsheet gives a date the time 00:00, and a time of day a date in 1899.
         date = chunk.text("ts").str.replace(r" 00:00:00(\.0+)?$", "")
+        if (numbered := date.str.contains(r"^\d{5}$")).any():
+            day = (date.cast(pl.Int32, strict=False) - SERIAL_OF_1970).set(~numbered.fill_null(False), None)
+            date = day.cast(pl.Date).cast(pl.String).fill_null(date)
         clock = chunk.text("clock").str.replace(r"^1899-12-3[01] ", "")
         apart = (clock.str.contains(r"^\d\d?:\d\d") & ~date.str.contains(":")).fill_null(False)
         moments = (date + " " + clock).zip_with(apart, date) if apart.any() else moments

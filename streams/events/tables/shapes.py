@@ -28,18 +28,6 @@ def understand(sample: Sample, settings: InputSettings) -> tuple[Layout, str | N
     return layout, assumed
 
 
-def is_order_headers(layout: Layout) -> bool:
-    """Whether a row is an order without its items, which another table may have."""
-    places = layout.places.keys()
-    return not layout.has_items and "order_id" in places and bool({"user_id", "anonymous_id", "ts"} & places)
-
-
-def needs_order_headers(layout: Layout) -> bool:
-    """Whether these are order lines that leave out who ordered, or when."""
-    places = layout.places.keys()
-    return layout.has_items and "order_id" in places and not {"user_id", "ts"} <= places
-
-
 def is_bare_baskets(layout: Layout) -> bool:
     """Whether a row is an order of nobody's. Such orders need no time, since no shopper has two."""
     return bool(layout.item_lists) and not layout.places.keys() & set(SHOPPER_FIELDS) - {"order_id"}

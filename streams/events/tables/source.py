@@ -17,6 +17,7 @@ SAMPLE_ROWS = 2000
 
 class Source(Protocol):
     header: list[str]
+    is_plain_text: bool = False  # Whether the setting `encoding` says how its bytes are read.
 
     def chunks(self, places: Sequence[int], reject: Reject) -> Iterator[pl.DataFrame]:
         """From the start on every call: the column `line`, and the columns at these places, named by `cell`.

@@ -28,6 +28,9 @@ class Table:
         self.numbers = cells.Numbers(settings, partial(self._scan_with_siblings, NUMBER_FIELDS), journal)
         self.times = Times(settings, partial(self._scan_with_siblings, ("ts",)), journal)
         self.categories = Categories(source, self.layout)
+        # With a pair of files a day, every file of lines needs every file of order headers. So headers that fit in
+        # one chunk are kept once they are read, by the column that names the order.
+        self.small_order_headers: dict[int, pl.DataFrame] = {}
         self.is_real_id = cache(self._is_real_id)
 
     def quietly(self) -> "Table":

@@ -15,10 +15,8 @@ LINES_LOOKED_AT = 200
 def open_text(path: Path, settings: InputSettings, journal: Journal) -> Source:
     file = TextFile(path, settings.encoding)
     top = file.top(LINES_LOOKED_AT)
-    if "\0" in "".join(top[:2]):
-        raise _not_a_table(
-            top, settings, {"encoding": "utf-16"} if "\0\n" in "".join(top[:2]) or "\n\0" in "".join(top[:2]) else {}
-        )
+    if "\0" in "".join(top[:1]):  # UTF-16 has a zero byte beside every ASCII character.
+        raise _not_a_table(top, settings, {"encoding": "utf-16"} if top[0].count("\0") > len(top[0]) // 3 else {})
     header = find_header(top, settings)
     layout = recognise(header[2] if header else [], settings)
     separator = settings.delimiter or baskets.likeliest_separator(top)

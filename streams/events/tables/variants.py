@@ -23,33 +23,31 @@ class Variants:
     def __init__(self, table: Table, export: CatalogueExport, attributes: Attributes, places: Sequence[int]) -> None:
         self._table, self._export, self._attributes = table.quietly(), export, attributes
         self._listed_by = dict(self._listed_variants())
-        self._first_rows = self._read_first_rows(places)
+        self._first_rows = self._read_first_rows()
         self._parent_attributes: dict[str, dict[str, Any]] = {}
         self._parent_rows = None if export.first_row_is_product else self._read_parent_rows(places)
 
     def complete(self, chunk: Chunk) -> None:
         """Fill in the chunk's empty cells, and give it the columns `parent_id` and `withdrawn`."""
         references = self._references(chunk)
-        frame = chunk.frame.with_columns(references)
+        chunk.set_text(REFERENCE, references)
         if "product_image" in chunk:  # Later rows have the product's further pictures here.
-            frame = frame.with_columns(pl.lit(None, pl.String).alias(cell(self._table.layout.places["product_image"])))
+            chunk.set_text(cell(self._table.layout.places["product_image"]), chunk.constant(None, pl.String))
         parent_id, parent_withdrawn = references, chunk.constant(None, pl.Boolean)
         for prefix in filter(None, (prefix for prefix, _ in self._export.parent_keys)):
             parent_id = parent_id.str.strip_prefix(prefix)
         if self._parent_rows is not None:
-            parents = _rows_of(references, self._parent_rows)
-            frame = _filled(frame, parents)
+            _fill(chunk, parents := _rows_of(references, self._parent_rows))
             parent_id, parent_withdrawn = parents["item_id"].fill_null(parent_id), parents["withdrawn"]
-            if (
-                "url" in chunk and self._export.url != "{}"
-            ):  # The shop has a page for the product, and none for a variant.
-                frame = frame.with_columns(url=parents["url"].fill_null(chunk.text("url")))
-        chunk.frame = _filled(frame, _rows_of(references, self._first_rows))
+            if self._export.url != "{}":  # The shop has a page for the product, and none for a variant.
+                chunk.set_text("url", parents["url"].fill_null(chunk.text("url")))
+        _fill(chunk, _rows_of(references, self._first_rows))
+        chunk.set_text("parent_id", parent_id)
 
         withdrawn = parent_withdrawn.fill_null(False)
         if list(self._table.layout.tested(test := self._export.only_through_parent)):
             withdrawn = chunk.any_of([test]) & parent_withdrawn.fill_null(True)
-        chunk.frame = chunk.frame.with_columns(parent_id=parent_id, withdrawn=withdrawn)
+        chunk.frame = chunk.frame.with_columns(withdrawn=withdrawn)
 
     def with_inherited(self, chunk: Chunk, own: Iterable[dict[str, Any]]) -> Iterable[dict[str, Any]]:
         """Each row's attributes, with those of its parent that it does not have itself."""
@@ -74,7 +72,7 @@ class Variants:
             references = references.replace("0", None)
         if self._listed_by:
             references = references.fill_null(
-                cells.meanings(cells.ids(chunk.raw("item_id")), self._listed_by.get, pl.String)
+                cells.meanings(cells.ids(chunk.text("item_id")), self._listed_by.get, pl.String)
             )
         return references.alias(REFERENCE)
 
@@ -83,17 +81,22 @@ class Variants:
         places = [layout.places[field] for field in ("title", "brand", *fields) if field in layout.places]
         return [*places, *(place for place, _ in layout.categories)]
 
-    def _read_first_rows(self, places: Sequence[int]) -> pl.DataFrame:
+    def _read_first_rows(self) -> pl.DataFrame:
         """For each parent, the shared cells of the first variant that has a title."""
         shared = self._shared_places("product_image")
         if self._export.first_row_is_product:
             shared += self._table.layout.tested(*self._export.not_on_sale)
             shared += (name for name, _ in self._attributes.named)
             shared += (place for name, place in self._attributes.columns.items() if not OF_ONE_VARIANT.fullmatch(name))
+        keys = (place for field, place in self._table.layout.places.items() if field in ("item_id", "parent_id"))
         found = []
-        for chunk in chunks(self._table, places):
-            rows = _texts(chunk, shared).with_columns(self._references(chunk), last=chunk.text("title").is_null())
-            found.append(_one_each([rows.drop_nulls(REFERENCE)]))
+        for chunk in chunks(self._table, sorted({*shared, *keys})):
+            references = self._references(chunk)
+            # Most variants come after their product's first row and have no title, so they need not be looked at.
+            wanted = references.is_not_null() & (references.is_first_distinct() | chunk.text("title").is_not_null())
+            chunk = chunk.with_rows(chunk.frame.filter(wanted))
+            rows = _texts(chunk, shared).with_columns(references.filter(wanted), last=chunk.text("title").is_null())
+            found.append(_one_each([rows]))
         return _one_each(found)
 
     def _read_parent_rows(self, places: Sequence[int]) -> pl.DataFrame | None:
@@ -125,10 +128,10 @@ class Variants:
     def _keys(self, chunk: Chunk) -> Iterator[pl.Series]:
         """The references that would mean each row."""
         if not self._export.parent_keys:
-            yield cells.ids(chunk.raw("item_id"))
+            yield cells.ids(chunk.text("item_id"))
         for prefix, column in self._export.parent_keys:
             if (place := self._table.layout.header.first(column)) is not None:
-                yield prefix + cells.ids(chunk.frame[cell(place)])
+                yield prefix + cells.ids(chunk.text_at(place))
 
 
 def _texts(chunk: Chunk, places: Iterable[int]) -> pl.DataFrame:
@@ -146,6 +149,7 @@ def _rows_of(references: pl.Series, rows: pl.DataFrame) -> pl.DataFrame:
     return references.to_frame().join(rows, on=REFERENCE, how="left", maintain_order="left")
 
 
-def _filled(frame: pl.DataFrame, others: pl.DataFrame) -> pl.DataFrame:
-    shared = (name for name in others.columns if name.startswith("cell"))
-    return frame.with_columns(cells.text(frame[name]).fill_null(others[name]) for name in shared)
+def _fill(chunk: Chunk, others: pl.DataFrame) -> None:
+    for name in others.columns:
+        if name.startswith("cell"):
+            chunk.set_text(name, chunk.text_in(name).fill_null(others[name]))
