@@ -39,8 +39,10 @@ from sidecart.streams.settings import load_settings
 START = datetime(2025, 1, 1)
 LINES_AN_ORDER = 8
 PART_ROWS = 1_000_000
+ALLOWED_MB = 900  # The reader's limit on data memory. Ten million lines are a larger file than that.
 PEAK = """
-import collections, pathlib, sys, time
+import collections, pathlib, resource, sys, time
+resource.setrlimit(resource.RLIMIT_DATA, (int(sys.argv[2]) << 20,) * 2)
 from sidecart.streams.events.files import InputSettings, read_events
 collections.deque(read_events([pathlib.Path(sys.argv[1])], InputSettings()), 0)
 peak = next(line.split()[1] for line in open("/proc/self/status") if line.startswith("VmHWM"))
@@ -248,7 +250,7 @@ def time_memory(folder, rows):
                 )
                 lines.write_csv(file, include_header=not part)
         print(f"{size:,} lines, {path.stat().st_size >> 20} MB: ", end="", flush=True)
-        subprocess.run([sys.executable, "-c", PEAK, path], check=True)
+        subprocess.run([sys.executable, "-c", PEAK, path, str(ALLOWED_MB)], check=True)
 
 
 def time_publishing(folder, rows, broker):

@@ -33,7 +33,7 @@ NOT_SET = "(not set)"  # The export's way to write null.
 LONGEST_BATCH = 999
 
 
-class Item(Struct):
+class Ga4Item(Struct):
     item_id: LooseId = None
     item_name: OptionalId = None  # GA4 asks for just one of the two.
     quantity: Any = None
@@ -41,7 +41,7 @@ class Item(Struct):
 
 
 class Params(Struct):
-    items: Annotated[list[Item], Meta(max_length=limits.ORDER_LINES)] | None = None
+    items: Annotated[list[Ga4Item], Meta(max_length=limits.ORDER_LINES)] | None = None
     transaction_id: OptionalId = None
     rec_id: OptionalId = None
     timestamp_micros: Time | None = None
@@ -53,7 +53,7 @@ class SentEvent(Struct):
     timestamp_micros: Time | None = None
 
 
-class Request(Struct):
+class Ga4Request(Struct):
     events: list[Raw]
     user_id: OptionalId = None
     client_id: OptionalId = None
@@ -94,7 +94,7 @@ class ExportedRow(Params):
         return None
 
 
-_read_request, _read_name, _read_row = reader(Request), reader(Named), reader(ExportedRow)
+_read_request, _read_name, _read_row = reader(Ga4Request), reader(Named), reader(ExportedRow)
 _read_event, _read_params = reader(SentEvent, "$.events[]"), reader(Params, "$.events[].params")
 
 

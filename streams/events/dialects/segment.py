@@ -35,7 +35,7 @@ TYPES = {  # By the event's name without case, spaces or punctuation.
 }
 
 
-class Call(Struct, rename="camel", gc=False):
+class SegmentCall(Struct, rename="camel", gc=False):
     event: str | None = None
     user_id: LooseId = None
     anonymous_id: OptionalId = None
@@ -52,15 +52,15 @@ class Call(Struct, rename="camel", gc=False):
         return first_time(originalTimestamp=self.original_timestamp, receivedAt=self.received_at)
 
 
-class Track(Call, tag_field="type", tag="track"):
+class Track(SegmentCall, tag_field="type", tag="track"):
     """Nearly every call is one, so `parse` decodes these along with Sidecart's own events."""
 
 
-class AnyCall(Call, rename="camel"):
+class AnyCall(SegmentCall, rename="camel"):
     type: str = "track"  # The HTTP API has it in the URL.
 
 
-class Product(Struct, gc=False):
+class SegmentProduct(Struct, gc=False):
     """Segment's spec allows camel case too, and v1 had other names."""
 
     product_id: LooseId = None
@@ -78,7 +78,7 @@ class Product(Struct, gc=False):
         return first_id(product_id=self.id) if settings.item_key else first_id(product_id=self.id, sku=self.sku)
 
 
-class OfProduct(Product):
+class OfProduct(SegmentProduct):
     rec_id: OptionalId = None
     rating: Any = None
 
@@ -88,14 +88,14 @@ class OfOrder(Struct):
     orderId: LooseId = None
     checkout_id: LooseId = None
     checkoutId: LooseId = None
-    products: Annotated[list[Product], Meta(max_length=limits.ORDER_LINES)] | None = None
+    products: Annotated[list[SegmentProduct], Meta(max_length=limits.ORDER_LINES)] | None = None
 
 
-class Batch(Struct):
+class SegmentBatch(Struct):
     batch: list[Raw]
 
 
-_read_call, _read_batch, _read_batched_call = reader(AnyCall), reader(Batch), reader(AnyCall, "$.batch[]")
+_read_call, _read_batch, _read_batched_call = reader(AnyCall), reader(SegmentBatch), reader(AnyCall, "$.batch[]")
 _read_product, _read_order = reader(OfProduct, "$.properties"), reader(OfOrder, "$.properties")
 
 
@@ -107,7 +107,7 @@ def from_batch(raw: bytes, settings: InputSettings) -> Translation:
     return each_call(_read_batch(raw).batch, lambda call: _translate(call, _read_batched_call, settings))
 
 
-def from_track(call: Call, settings: InputSettings) -> list[UserEvent]:
+def from_track(call: SegmentCall, settings: InputSettings) -> list[UserEvent]:
     if not call.event:
         raise BadEvent("a track call needs `event`")
     if not (kind := _kind(call.event[: limits.ID_BYTES])):
@@ -142,7 +142,7 @@ def _translate(raw: bytes | Raw, read: Callable[[bytes | Raw], AnyCall], setting
     return []
 
 
-def _track(call: Call, kind: str, user_id: str, ts: Time | None, settings: InputSettings) -> list[UserEvent]:
+def _track(call: SegmentCall, kind: str, user_id: str, ts: Time | None, settings: InputSettings) -> list[UserEvent]:
     event_id = text_id(call.message_id, "messageId") or None
     if click := schema.CLICKS.get(kind):
         told = _read_product(call.properties)

@@ -102,7 +102,7 @@ class CatalogueReader:
 
     def _skip_pictures(self, chunk: Chunk) -> None:
         """Each further picture of a product may have a row, which names the product and nothing else of a variant."""
-        if "parent_id" in chunk:
+        if "parent_id" in chunk and chunk.text("item_id").null_count():
             columns = [
                 *map(chunk.text, ("item_id", "title", "price")),
                 *map(chunk.text_at, chunk.table.layout.option_places),
