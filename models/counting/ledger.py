@@ -41,8 +41,6 @@ class Ledger:
 
         Without `counting`, times stays at 1, so that entering the same thing again changes nothing.
         """
-        if len(self._entries) - len(self._free) + len(keys) > self.capacity:
-            self._evict(now)
         if len(keys) > self._room:
             self.reindex()
         size, free = len(self._entries), self._free[: -len(keys) - 1 : -1]
@@ -51,6 +49,9 @@ class Ledger:
             self._entries.grow(size + added - len(free))
             del self._free[-added:]
             self._room -= added
+            # Only now, or a key that is being entered again could be forgotten first and pass for new.
+            if len(self._entries) - len(self._free) > self.capacity:
+                self._evict(now)
         return asked.T.tolist()
 
     def __contains__(self, key: int) -> bool:
