@@ -13,14 +13,14 @@ from sidecart.models.tables.model import Model
 from sidecart.models.tables.records import Records
 
 _LANDMARK_DAYS = 2400  # The landmark moves on in steps of 40 half-lives, long before a float32 would overflow.
+_NOBODY, _SEVERAL = 0, 0xFFFF
 
 
 class Clock:
     def __init__(self, model: Model) -> None:
         self._model = model
-        # By day since 1970: whether it had an order. Idleness is counted in such days, so a gap in the log ages
-        # nothing.
-        self.trading_days = Records(LEARNER_ONLY + "trading_days", np.bool_)
+        # Who ordered on each day since 1970: _NOBODY, _SEVERAL, or a short hash of that day's only buyer.
+        self.trading_days = Records(LEARNER_ONLY + "buyers_by_day", np.uint16)
         self.reload()
 
     def reload(self) -> None:
@@ -51,8 +51,9 @@ class Clock:
     def observe_order(self, shopper: int, ts: int) -> None:
         self.observe(shopper, ts)
         self.trading_days.grow((date := ts // DAY_MS) + 1)
-        if not self.trading_days.rows[date]:
-            self.trading_days.put(date, True)
+        buyer, noted = shopper % (_SEVERAL - 1) + 1, int(self.trading_days.rows[date])
+        if noted not in (buyer, _SEVERAL):
+            self.trading_days.put(date, buyer if noted == _NOBODY else _SEVERAL)
             self._moved = self._new_trading_day = True
 
     def store(self) -> None:
@@ -67,10 +68,20 @@ class Clock:
             self._move_landmark(step)
         shop["landmark_decay"] = 2 ** ((shop["landmark"] - now) / 60)
         if self._new_trading_day or int(now + self._origin) != int(before + self._origin):
-            traded = np.flatnonzero(self.trading_days.rows[: int(now + self._origin) + 1])
+            traded = self._days_of_trade(until=int(now + self._origin))
             if len(traded) > (idle_days := self._model.settings.item_idle_days):
                 shop["idle_before"] = traded[-idle_days - 1] - self._origin
         self._model.shop.changed[0], self._moved, self._new_trading_day = True, False, False
+
+    def _days_of_trade(self, until: int) -> np.ndarray:
+        """Idleness is counted in these days, so that a gap in the log ages nothing.
+
+        Of the days on which a shopper was the only buyer, just the first counts. So one account can't fill a gap.
+        """
+        buyers = self.trading_days.rows[: until + 1]
+        days = np.flatnonzero(buyers)
+        _, first_of_each = np.unique(buyers[days], return_index=True)
+        return np.union1d(days[first_of_each], days[buyers[days] == _SEVERAL])
 
     def _move_landmark(self, days: float) -> None:
         shop, links, factor = self._model.shop.rows[0], self._model.links, 2 ** (-days / 60)
