@@ -21,9 +21,7 @@ def is_placeholder(user_id: str) -> bool:
 
 def is_shared(user_id: str, order_times: Sequence[int]) -> bool:
     """Whether the id stands for many people. `order_times` are those of its orders, oldest first."""
-    if is_placeholder(user_id):
-        return True
-    if len(order_times) < LEAST_ORDERS:
-        return False
-    days = (order_times[-1] - order_times[0]) / DAY_MS
-    return len(order_times) >= LEAST_ORDERS_A_DAY * days
+    # Any run of orders will do, so that a closure or one wrong date does not turn a till back into a person.
+    longest = LEAST_ORDERS / LEAST_ORDERS_A_DAY * DAY_MS
+    runs = zip(order_times, order_times[LEAST_ORDERS - 1 :], strict=False)
+    return is_placeholder(user_id) or any(last - first <= longest for first, last in runs)
