@@ -25,5 +25,5 @@ with TemporaryDirectory(prefix="sidecart-chaos-") as temporary:
     finally:
         shop.close()
         broker.child.kill()
-print(*problems or ["none lost, doubled or different"], sep="\n")
+print(*problems or ["none lost, doubled or different, and every pairing served"], sep="\n")
 sys.exit(bool(problems))

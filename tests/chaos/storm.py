@@ -7,16 +7,21 @@ import time
 
 from kafka.admin import ConfigResource
 
+from sidecart.models.recommender import Recommender
 from sidecart.models.settings import ModelSettings
 from sidecart.models.trainer import Trainer
 from sidecart.streams.offline.lessons import lessons_from
+from sidecart.streams.store.loading import route_to_released
 from sidecart.streams.store.versions import ModelStore
-from tests.support.events import traffic
+from tests.support.events import PAIRS, purchase, traffic
+from tests.support.learning import picks
 from tests.support.reference import clean_run, parsed
 from tests.support.shop import PATIENCE
 
 EVENTS_PER_SHOPPER = 25  # Well within the state's bounds, so that a lost event can't be hidden by later ones.
 WORKERS = ("worker-a", "worker-b")
+NEW_PAIRING = {"tea": "honey"}
+ENOUGH_ORDERS = 200  # For every pairing to show.
 
 
 class Storm:
@@ -31,7 +36,7 @@ class Storm:
         ]
 
     def run(self, count, faults):
-        """Gives the differences from a clean run."""
+        """Gives the differences from a clean run, and the pairings that the learner's model failed to serve."""
         shop, started = self.shop, time.monotonic()
         events = traffic(self.seed, count, count // EVENTS_PER_SHOPPER)
         shop.configure(connect_seconds=PATIENCE)  # A process may start just as the broker goes down.
@@ -43,6 +48,7 @@ class Storm:
             self.start(name)
         plan = [self.faults[n % len(self.faults)] for n in range(faults)]
         self.rng.shuffle(plan)
+        problems = []
         for number, fault in enumerate(plan):
             part = events[number * count // faults : (number + 1) * count // faults]
             shop.until(lambda: shop.group().members == len(WORKERS))
@@ -51,9 +57,34 @@ class Storm:
             print(f"{time.monotonic() - started:4.0f} s, fault {number + 1}: {fault.__name__}", flush=True)
             fault()
             self.send(self.rng.sample(part, len(part) // 20))  # Redelivery.
+            if self.orders_released() >= ENOUGH_ORDERS:
+                problems += self.unserved(PAIRS, f"after fault {number + 1}")
+        late = [
+            purchase(f"newcomer{n}", "o", [f"{kind}-{n % 4}" for kind in pair], 10 * count + n)
+            for pair in NEW_PAIRING.items()
+            for n in range(60)
+        ]
+        self.send(late)
         shop.settle(patience=1200)
         shop.settle(learner=True, patience=1200)
-        return self.compare(events, faults)
+        return problems + self.unserved(PAIRS | NEW_PAIRING, "at the end") + self.compare(events + late, faults)
+
+    def orders_released(self):
+        version = ModelStore(str(self.learned)).released()
+        return version.provenance.tally["orders"] if version else 0
+
+    def unserved(self, pairings, when):
+        """Asks the version that the learner has released, since the storm's own workers are frozen."""
+        route = route_to_released(ModelStore(str(self.learned)))
+        recommender, problems = Recommender(), []
+        for patch in route.patches:
+            recommender.apply(patch)
+        for kind, partner in pairings.items():
+            for anchor in (f"{kind}-{n}" for n in range(4)):
+                listed = [pick.item_id for pick in picks(recommender, anchor, count=3)]
+                if not listed or not listed[0].startswith(partner):
+                    problems.append(f"{when}, model {route.version.name} answers {anchor} with {listed}")
+        return problems
 
     def compare(self, events, faults):
         shop, problems = self.shop, []
