@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from sidecart.models.counting.graph import Graph
-from sidecart.models.counting.regroup import join_category
+from sidecart.models.counting.regroup import move_to_category
 from sidecart.models.patch import LEARNER_ONLY
 from sidecart.models.shop import Product
 from sidecart.models.tables import layout
@@ -52,7 +52,7 @@ class Catalogue:
     def describe(self, products: Sequence[Product]) -> None:
         model, known = self.model, self.model.names.rows
         products = list({product.item_id: product for product in products}.values())
-        new_categories = self._add_categories([product.category for product in products])
+        self._add_categories([product.category for product in products])
         rows = np.array([known.get(p.item_id) or self._add(p.item_id) for p in products], np.intp)
         model.grow()
         nodes = model.nodes.rows
@@ -69,7 +69,7 @@ class Catalogue:
         for field, name in zip(layout.ATTRIBUTES, model.settings.item_attributes, strict=False):
             nodes[field][rows] = [_number(p.attributes.get(name)) for p in products]
         nodes["last_seen"][rows], self.stale.rows[rows] = NEVER_IDLE, True
-        self._categorise(rows, np.array([known.get(p.category, 0) for p in products], np.intp), new_categories)
+        self._categorise(rows, np.array([known.get(p.category, 0) for p in products], np.intp))
         self._describe_for_encoder(rows, products, words)
 
     def restock(self, item: str, in_stock: bool | None, price: float | None) -> None:
@@ -83,10 +83,10 @@ class Catalogue:
 
     def retire(self, item: str) -> None:
         """Its counts stay, in case it comes back. From now on it can fall idle."""
-        if row := self.model.names.rows.get(item):
-            node = self.model.nodes.rows[row]
-            node["status"], node["last_seen"] = layout.RETIRED, self.model.shop.rows["now"][0]
-            self.stale.rows[row] = True
+        (row,) = self.rows([item])  # Even an unknown item, since its orders may still be in the backlog.
+        node = self.model.nodes.rows[row]
+        node["status"], node["last_seen"] = layout.RETIRED, self.model.shop.rows["now"][0]
+        self.stale.rows[row] = True
 
     def _add(self, name: Name) -> int:
         row = heapq.heappop(self._free) if self._free else len(self.model.names.names)
@@ -102,8 +102,7 @@ class Catalogue:
         self.stale.rows[row] = True
         return row
 
-    def _add_categories(self, paths: list[tuple[str, ...]]) -> np.ndarray:
-        """Returns the rows of those that are new."""
+    def _add_categories(self, paths: list[tuple[str, ...]]) -> None:
         model = self.model
         paths = [path for path in dict.fromkeys(paths) if path and path not in model.names.rows]
         rows, first = np.array([self._add(path) for path in paths], np.intp), len(model.members)
@@ -114,17 +113,15 @@ class Catalogue:
         nodes["status"][rows], nodes["level"][rows], nodes["category"][rows] = layout.NOT_AN_ITEM, layout.CATEGORY, rows
         nodes["members_row"][rows] = first + np.arange(len(rows))
         nodes["family"][rows] = [facts("", Product("", category=path)).family for path in paths]
-        return rows
 
-    def _categorise(self, rows: np.ndarray, categories: np.ndarray, new_categories: np.ndarray) -> None:
-        """An item that has sold brings its counts to its first category, and to one that has none of its own yet."""
+    def _categorise(self, rows: np.ndarray, categories: np.ndarray) -> None:
+        """An item that has sold takes its counts along."""
         nodes = self.model.nodes.rows
-        joins = (categories != 0) & (nodes["orders"][rows] > 0)
-        joins &= (nodes["category"][rows] == 0) | np.isin(categories, new_categories)
-        nodes["category"][rows] = np.where(joins, 0, categories)
-        for row, category in zip(rows[joins].tolist(), categories[joins].tolist(), strict=True):
+        moves = (nodes["category"][rows] != categories) & (nodes["orders"][rows] > 0)
+        nodes["category"][rows[~moves]] = categories[~moves]
+        for row, category in zip(rows[moves].tolist(), categories[moves].tolist(), strict=True):
             with self._graph.counts(1 + min(int(nodes["link_slots"][row]), len(self.model.members))) as counts:
-                join_category(counts, row, category)
+                move_to_category(counts, row, category)
 
     def _describe_for_encoder(self, rows: np.ndarray, products: Sequence[Product], words: list[list[int]]) -> None:
         described = self.descriptions.rows[rows]

@@ -2,7 +2,7 @@
 
 Three ledgers keep track. `events` has every order, refund and engagement. `purchases` has how often each shopper has
 bought each item and category. `clicks` has each shopper's latest view and cart of each item. The last two also have
-the pairs that a shopper has been counted for, so a shopper adds at most 1 to a link's `viewed` and `after`.
+the pairs that a shopper has been counted for, so a shopper adds at most 1 to a link's `viewed` and 2 to `after`.
 """
 
 from bisect import bisect_left, bisect_right
@@ -25,7 +25,8 @@ from sidecart.models.tables.history import NO_ORDERS, OrderRows
 from sidecart.models.tables.layout import CLICKED_ONLY
 
 EVENTS, PURCHASES, CLICKS = 50_000_000, 16_000_000, 8_000_000  # The ledgers' capacities, at about 30 bytes an entry.
-_CRAWLER_CLICKS, _CRAWLER_MS = 90, 180_000  # A shopper who clicks faster than this is no person.
+_LONG_LOG = 45  # Clicks. It must be below the 50 views that a shopper's state holds.
+_CRAWLER_MS = 90_000  # A shopper who fills a long log in this time is no person.
 # Two clicks are paired if they are this close in time. So are two short orders, line by line.
 _CLICKS_PAIRED_MS, _ORDERS_PAIRED_MS, _SHORT_ORDER = 600_000, 14 * DAY_MS, 4
 _MOST_PAIRED = 6  # On either side.
@@ -87,9 +88,7 @@ class EventCounter:
 
     def count_guest_order(self, user_id: str, order: Order, rows: list[int], others: Sequence[Order]) -> list[int]:
         """For an id that many people share: the order is counted as that of a shopper who has no other."""
-        self._clock.observe_order(
-            _shopper_hash(f"{user_id}\n{order.id}" if is_placeholder(user_id) else user_id), order.ts
-        )
+        self._clock.observe_order(_shopper_hash(f"{user_id}\n{order.id}"), order.ts)
         if not is_placeholder(user_id):
             bought = Counter(item for other in others for item in other.items)
             rows = [
@@ -106,7 +105,9 @@ class EventCounter:
         if len(self._new_clicks) + len(self._new_pairs) >= _BATCH:
             self.flush()
         shopper = _shopper_hash(user_id)
-        near = _around(before.views if viewing else before.moves, click.ts, _CLICKS_PAIRED_MS)
+        log = before.views if viewing else before.moves
+        # A long log may have dropped this click's neighbours, so a resend would be paired with others than before.
+        near = _around(log, click.ts, _CLICKS_PAIRED_MS) if len(log) < _LONG_LOG or click.ts >= log[0].ts else ()
         near = [other for other in near if other.kind == click.kind and other.item_id != click.item_id]
         row, *rows = self._catalogue.rows([click.item_id, *(other.item_id for other in near)], CLICKED_ONLY)
         if viewing:
@@ -201,10 +202,10 @@ def _around(log: Sequence[Timed], ts: int, within: int) -> Sequence[Timed]:
 
 
 def _is_crawling(click: Click, before: Visit) -> bool:
-    if len(before.views) + len(before.moves) < _CRAWLER_CLICKS:
+    if len(before.views) + len(before.moves) < _LONG_LOG:
         return False
     first, last = click.ts - _CRAWLER_MS, click.ts + _CRAWLER_MS
     near = (
         bisect_right(log, last, key=_time) - bisect_left(log, first, key=_time) for log in (before.views, before.moves)
     )
-    return sum(near) >= _CRAWLER_CLICKS
+    return sum(near) >= _LONG_LOG

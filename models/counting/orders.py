@@ -110,8 +110,8 @@ def _count_level(counts: Counts, lines: np.ndarray, day: float) -> None:
 
 @inlined
 def add_to_margins(shop: Any, node: Any, orders: float, shoppers: float) -> None:
-    node.pair_orders += orders
-    node.pair_shoppers += shoppers
+    node.pair_orders = max(node.pair_orders + orders, 0)  # Rounding must not take an emptied category below 0.
+    node.pair_shoppers = max(node.pair_shoppers + shoppers, 0)
     shop.pair_orders[node.level] += orders
     shop.pair_shoppers[node.level] += shoppers
 
