@@ -3,11 +3,14 @@
 import os
 import re
 import tomllib
+from collections.abc import Container
+from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from sidecart.models.settings import ModelSettings
 from sidecart.models.shop import Intent, Repeats
@@ -16,14 +19,18 @@ from sidecart.streams.errors import SidecartError
 from sidecart.streams.events.settings import InputSettings
 from sidecart.streams.gateway_settings import GatewaySettings
 
+if TYPE_CHECKING:
+    from sidecart.streams.kafka.decoder import RecordDecoder
+
 PREFIX = "SIDECART_"
 NAME = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}\Z"
 Name = Annotated[str, Meta(pattern=NAME)]
+SHOP_NAME = r"^[A-Za-z0-9][A-Za-z0-9-]{0,39}\Z"  # With no dot, one shop's prefix is never the start of another's.
 Port = Annotated[int, Meta(ge=1, le=65535)]
 Seconds = Annotated[float, Meta(gt=0)]
 
 
-class Settings(Struct, frozen=True, forbid_unknown_fields=True):
+class Settings(Struct, frozen=True, dict=True, forbid_unknown_fields=True):
     broker: str = "127.0.0.1:9092"
     model: str = "model"
     state: str = "state"
@@ -35,6 +42,7 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     version: str | None = None
     rules: str | None = None
 
+    shop: Annotated[str, Meta(pattern=SHOP_NAME)] | None = None  # `load_settings` puts it into the other names.
     group: Name = "sidecart"
     run: Name | None = None
     clicks_topic: Name = "clicks"
@@ -51,9 +59,16 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     tls_ca: str | None = None
     tls_certificate: str | None = None
     tls_key: str | None = None
-    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] | None = None
+    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"] | None = None
     sasl_username: str | None = None
     sasl_password: str | None = None
+    sasl_token_provider: str | None = None
+    sasl_token_argument: str | None = None
+
+    schema_registry: Annotated[str, Meta(pattern=r"^https?://[^,]+(,https?://[^,]+)*\Z")] | None = None
+    schema_registry_username: str | None = None
+    schema_registry_password: str | None = None
+    schema_registry_ca: str | None = None
 
     connect_seconds: Seconds = 15.0
     commit_seconds: Seconds = 0.2
@@ -77,6 +92,13 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
         if self.run and not is_run_name(self.run):
             raise SidecartError(f"a run can't be named {self.run}: it would join a learner's consumer group")
 
+    @cached_property
+    def record_decoder(self) -> "RecordDecoder":
+        """It is kept, since it remembers schemas and where each topic's records have their fields."""
+        from sidecart.streams.kafka.decoder import RecordDecoder
+
+        return RecordDecoder(self)
+
     def __repr__(self) -> str:
         return "Settings(...)"  # They hold a password.
 
@@ -99,9 +121,18 @@ def load_settings(file: Path | None = None, **flags: Any) -> Settings:
         values[table] |= flags.pop(table, None) or {}
     values |= {name: value for name, value in flags.items() if value is not None}
     try:
-        return msgspec.convert(values, Settings, strict=False)
+        settings = msgspec.convert(values, Settings, strict=False)
     except msgspec.ValidationError as error:
         raise SidecartError(f"bad setting: {error}") from None
+    return _for_shop(settings, given=values) if settings.shop else settings
+
+
+def _for_shop(settings: Settings, given: Container[str]) -> Settings:
+    """The shop's name goes before its group, and into each topic and folder that was not named outright."""
+    topics = [name for name in Settings.__struct_fields__ if name.endswith("_topic") and name not in given]
+    names = {name: f"{settings.shop}.{getattr(settings, name)}" for name in ("group", *topics)}
+    folders = {name: f"{getattr(settings, name)}-{settings.shop}" for name in ("model", "state") if name not in given}
+    return replace(settings, **names, **folders)
 
 
 def _from_environment(kind: type[Struct], prefix: str) -> dict[str, str]:

@@ -3,13 +3,16 @@
 import shlex
 import time
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, Typer, echo
 
 from sidecart.streams.cli import options
 from sidecart.streams.cli.reading import Reading, reads_files
 from sidecart.streams.errors import SidecartError
+
+if TYPE_CHECKING:
+    from sidecart.streams.settings import Settings
 
 commands = Typer()
 Strict = Annotated[bool, Option("--strict", help="Fail if any line is rejected.")]
@@ -100,8 +103,10 @@ def publish(
 @commands.command()
 @reads_files
 def check(
-    files: options.Files,
     reading: Reading,
+    files: Annotated[list[Path] | None, Argument(metavar="[FILE]...", help=options.FILE_FORMATS)] = None,
+    topic: Annotated[str | None, Option(metavar="NAME", help="Sample this Kafka topic, and propose a mapping.")] = None,
+    broker: options.Broker = None,
     strict: Strict = False,
     json: options.Json = False,
     config: options.Config = None,
@@ -111,6 +116,12 @@ def check(
 
     from sidecart.streams.events.check import report, run
     from sidecart.streams.events.settings import as_flags
+
+    if bool(files) == bool(topic):
+        raise SidecartError("name the files to check, or else a topic with --topic")
+    if not files:
+        _check_topic(options.settings(config, broker=broker, input=reading), str(topic), strict, json)
+        return
 
     def command_with(remedy: Reading) -> str:
         given = shlex.join(["sidecart", "check", *map(str, files), *(["--config", str(config)] if config else [])])
@@ -125,6 +136,18 @@ def check(
         )
     if strict and (rejected := sum(file.rejected for file in findings.files)):
         raise SidecartError(f"rejected lines: {rejected}")
+
+
+def _check_topic(settings: "Settings", topic: str, strict: bool, json: bool) -> None:
+    from sidecart.streams.operate import topic_check
+
+    findings = topic_check.check_topic(settings, topic)
+    if json:
+        options.print_json(findings)
+    else:
+        echo("\n".join(topic_check.in_words(findings)))
+    if strict and findings.now.rejected:
+        raise SidecartError(f"rejected records: {findings.now.rejected}")
 
 
 @commands.command()

@@ -136,7 +136,7 @@ def topics(run: options.Run = None, config: options.Config = None) -> None:
 
     settings = options.settings(config, run=run)
     names = Names.of(settings)
-    for topic in names.worker_topics:
+    for topic in (topic for topic in names.worker_topics if topic not in names.shop_topics):
         configs = "".join(f" --config {key}={value}" for key, value in names.config(topic).items())
         echo(f"--topic {topic} --partitions {names.partitions(topic, settings.partitions)}{configs}")
 

@@ -32,9 +32,8 @@ Version = Annotated[str | None, Option(metavar="vN", help="Use this model versio
 Rules = Annotated[str | None, Option(metavar="FILE", help="Merchandising rules, as TOML or JSON.")]
 MetricsPort = Annotated[int | None, Option(metavar="PORT", help="Serve /metrics, /healthz and /readyz here.")]
 Count = Annotated[int | None, Option(help="Items in a list. [10]")]
-Files = Annotated[
-    list[Path], Argument(metavar="FILE...", help="JSON Lines, CSV, TSV, Parquet, a workbook or an XML feed.")
-]
+FILE_FORMATS = "JSON Lines, CSV, TSV, Parquet, a workbook or an XML feed."
+Files = Annotated[list[Path], Argument(metavar="FILE...", help=FILE_FORMATS)]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
 

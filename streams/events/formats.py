@@ -16,8 +16,9 @@ from typing import TYPE_CHECKING, NamedTuple, get_args
 from sidecart.streams.errors import SidecartError
 from sidecart.streams.events.dialects.translate import dialect_of
 from sidecart.streams.events.journal import Journal
+from sidecart.streams.events.mapping.paths import paths_in
 from sidecart.streams.events.opening import Block, line_blocks, numbered
-from sidecart.streams.events.parse import decode_checked, decode_message, decode_object
+from sidecart.streams.events.parse import decode_checked, decode_message, decode_object, is_enveloped
 from sidecart.streams.events.schema import BadEvent, Message
 from sidecart.streams.events.settings import InputSettings
 
@@ -69,7 +70,7 @@ def open_file(
         journal.understood["format"], journal.unit = "an XML feed", "product"
         return Contents(tables=[(XmlFeed(_rereadable(path)), journal)])
     if not start or OBJECT_LINE.search(start) or JSON_SUFFIXES & {suffix.lower() for suffix in path.suffixes}:
-        return _open_json_lines(file, journal)
+        return _open_json_lines(file, settings, journal)
     from sidecart.streams.events.tables.text import open_text
 
     return Contents(tables=[(open_text(_rereadable(path), settings, journal), journal)])
@@ -98,12 +99,12 @@ def _open_workbook(content: bytes, settings: InputSettings, journal: Journal, fo
     return Contents(tables=tables)
 
 
-def _open_json_lines(file: io.BufferedReader, journal: Journal) -> Contents:
+def _open_json_lines(file: io.BufferedReader, settings: InputSettings, journal: Journal) -> Contents:
     journal.understood["format"] = "JSON Lines"
     if b"}\r{" in (start := file.peek()) and b"\n" not in start:
         raise SidecartError("its lines end in CR alone, where JSON Lines needs LF or CRLF")
     sampled, blocks = tee(line_blocks(file))
-    rows = _rows(line for block in sampled for _, line in numbered(*block))
+    rows = _rows((line for block in sampled for _, line in numbered(*block)), settings)
     if not rows:
         return Contents(blocks)
     from sidecart.streams.events.tables.flat_json import FlatJson
@@ -111,7 +112,7 @@ def _open_json_lines(file: io.BufferedReader, journal: Journal) -> Contents:
     return Contents(tables=[(FlatJson(_rereadable(journal.path), rows), journal)])
 
 
-def _rows(lines: Iterable[bytes]) -> list[dict]:
+def _rows(lines: Iterable[bytes], settings: InputSettings) -> list[dict]:
     """The first objects, if they are the rows of a table. They are only if none of them is an event."""
     rows: list[dict] = []
     whole_document = False
@@ -119,7 +120,7 @@ def _rows(lines: Iterable[bytes]) -> list[dict]:
         whole_document |= not rows and (line in (b"{", b"[") or line.startswith(b"[{"))
         with suppress(BadEvent):
             fields = decode_checked(line, decode_object)
-            if _is_event(line, fields):
+            if _is_event(line, fields) or _is_nested_record(line, fields, settings):
                 return []
             rows += [fields] * bool(fields)
     if whole_document and not rows:
@@ -138,6 +139,14 @@ def _is_event(line: bytes, fields: dict) -> bool:
     if "type" in fields and isinstance(fields.get("items"), list):
         return True
     return dialect_of(line) is not None or isinstance(fields.get("properties"), dict)
+
+
+def _is_nested_record(line: bytes, fields: dict, settings: InputSettings) -> bool:
+    """Whether it is in an envelope, or a column is a path into it. It is then read as it would be from Kafka."""
+    paths = (path for column in settings.columns.values() for path in paths_in(column))
+    if any(len(path) > 1 and isinstance(fields.get(path[0]), dict | list) for path in paths):
+        return True
+    return bool(fields.keys() & {"payload", "op"}) and is_enveloped(line)
 
 
 def _rereadable(path: Path) -> Path:

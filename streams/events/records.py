@@ -14,8 +14,8 @@ from sidecart.streams.events.encode import encode
 from sidecart.streams.events.facts import Event
 from sidecart.streams.events.journal import Journal
 from sidecart.streams.events.opening import Block, numbered
-from sidecart.streams.events.parse import decode_all, decode_message, entry_of, parse_for_sending
-from sidecart.streams.events.schema import BadEvent, UserEvent
+from sidecart.streams.events.parse import decode_all, decode_message, entry_of, is_enveloped, parse_for_sending
+from sidecart.streams.events.schema import BadEvent, Item, UserEvent
 from sidecart.streams.events.settings import InputSettings
 
 PURCHASE = re.compile(rb'(?i):\s*"(purchase|order.?completed|completed.?order)"')
@@ -24,7 +24,7 @@ PURCHASE = re.compile(rb'(?i):\s*"(purchase|order.?completed|completed.?order)"'
 class Batch(NamedTuple):
     entries: Sequence[Event | Product]
     # What `publish` sends for each: its line, or the message into which it was translated. A table has neither.
-    sources: Sequence[bytes | UserEvent] | None = None
+    sources: Sequence[bytes | UserEvent | Item] | None = None
 
     def lines(self) -> Iterator[tuple[bytes, Event | Product]]:
         if self.sources is None:
@@ -41,7 +41,8 @@ def read_records(
     blocks: Iterable[Block], settings: InputSettings, journal: Journal, default_ts: int | None
 ) -> Iterator[Batch]:
     for first, lines in blocks:
-        yield _all_good(lines, default_ts) or _one_by_one(numbered(first, lines), settings, journal, default_ts)
+        batch = None if settings.mapper.enabled else _all_good(lines, default_ts)
+        yield batch or _one_by_one(numbered(first, lines), settings, journal, default_ts)
 
 
 def _all_good(lines: list[bytes], default_ts: int | None) -> Batch | None:
@@ -56,7 +57,7 @@ def _one_by_one(
     lines: Iterable[tuple[int, bytes]], settings: InputSettings, journal: Journal, default_ts: int | None
 ) -> Batch:
     entries: list[Event | Product] = []
-    sources: list[bytes | UserEvent] = []
+    sources: list[bytes | UserEvent | Item] = []
     now = now_ms()
     for number, line in lines:
         try:
@@ -69,6 +70,8 @@ def _one_by_one(
             sources.append(source)
             entries.append(entry)
         if not found or sources[-1] is not line:
-            journal.understood["holds"] = "Segment or GA4 events"
+            if "holds" not in journal.understood:
+                is_own = settings.mapper.enabled or is_enveloped(line)
+                journal.understood["holds"] = "records read through a mapping" if is_own else "Segment or GA4 events"
             journal.skip("with events that Sidecart has no use for", not found)
     return Batch(entries, sources)

@@ -2,16 +2,17 @@
 
 import re
 from datetime import datetime
-from typing import Annotated, Any, ClassVar, final
+from typing import Annotated, Any, ClassVar
 
 import msgspec
 from msgspec import Meta, Struct
 from msgspec.structs import replace
+from xxhash import xxh3_64_hexdigest
 
 from sidecart.models import shop
 from sidecart.streams.errors import SidecartError
 from sidecart.streams.events import facts, limits
-from sidecart.streams.events.stock import StockUpdate
+from sidecart.streams.events.stock import Retired, StockUpdate
 
 Id = Annotated[str, Meta(min_length=1, max_length=limits.ID_BYTES)] | int
 OptionalId = str | int | None  # Trackers send "" for "none".
@@ -47,6 +48,13 @@ def text_id(value: OptionalId, field: str) -> str:
     if len(text.encode()) > limits.ID_BYTES:
         raise BadEvent(f"`{field}` is longer than {limits.ID_BYTES} bytes")
     return text
+
+
+def fitted_id(text: str) -> str:
+    """An id made of other ids. One that is too long ends in a hash of the whole, so that it stays distinct."""
+    if len(encoded := text.encode()) <= limits.ID_BYTES:
+        return text
+    return encoded[: limits.ID_BYTES - 16].decode(errors="ignore") + xxh3_64_hexdigest(encoded)
 
 
 def milliseconds(ts: int | float | str, field: str = "ts") -> int:
@@ -215,7 +223,6 @@ class Engagement(UserEvent, tag="engagement", kw_only=True):
         return shop.Engagement(ts, event_id, item, signal, self.value)
 
 
-@final
 class Item(Struct, tag_field="type", tag="item", omit_defaults=True):
     """A catalogue entry. With nothing but `in_stock`, `price` or both, it changes only those. Any other replaces it."""
 
@@ -250,6 +257,13 @@ class Item(Struct, tag_field="type", tag="item", omit_defaults=True):
             image_url=self.image_url,
             url=self.url,
         )
+
+
+class Deletion(Item, tag="item"):
+    """A shop's record that deletes an item. As JSON it only takes the item out of stock."""
+
+    def product(self) -> shop.Product:
+        return Retired(text_id(self.item_id, "item_id"))
 
 
 CLICKS: dict[str, type[ItemClick]] = {click.kind: click for click in (View, Cart, Uncart)}

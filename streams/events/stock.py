@@ -20,10 +20,19 @@ class StockUpdate(Product, frozen=True):
         return self.in_stock if self.sets_stock else None, self.price
 
 
+class Retired(StockUpdate, frozen=True):
+    """A deleted item. On Kafka it is a tombstone. A reader of files, which keeps every entry, sees it out of stock."""
+
+    in_stock: bool = False
+    sets_stock: bool = True
+
+
 def updated(earlier: Product | None, later: Product) -> Product:
     """What is known of an item after an `item` event. Two updates with no entry before them make one update."""
     if earlier is None or not isinstance(later, StockUpdate):
         return later
+    if isinstance(earlier, Retired):
+        return earlier
     in_stock, price = later.given
     if in_stock is not None:
         earlier = replace(earlier, in_stock=in_stock)

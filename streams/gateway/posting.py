@@ -101,14 +101,15 @@ class Post:
         partition = partition_of(key, self._cluster.layout()[topic].partitions)
         if partition not in await producer.partitions_for(topic):  # The topic has grown.
             await producer.client.force_metadata_update()
-        return await producer.send(topic, event.value, key.encode(), partition)
+        value = self._settings.record_decoder.value_for(topic, event.value, event.entry)
+        return await producer.send(topic, value, key.encode(), partition)
 
     async def _start(self) -> AIOKafkaProducer:
         async with self._starting:
             if self._producer is None:
                 options = connection(self._settings)
                 size = batch_bytes(
-                    (await self._cluster.ask(describe_for_writing, self._cluster.names.sources)).values()
+                    (await self._cluster.ask(describe_for_writing, self._cluster.names.published_to)).values()
                 )
                 producer = AIOKafkaProducer(**options, enable_idempotence=True, max_batch_size=size)
                 try:

@@ -15,11 +15,12 @@ from msgspec import Struct
 from sidecart.models.shop import Product
 from sidecart.streams.errors import SidecartError
 from sidecart.streams.events.schema import BadEvent
-from sidecart.streams.events.stock import StockUpdate, updated
+from sidecart.streams.events.stock import Retired, StockUpdate, updated
 from sidecart.streams.kafka.client import administer
+from sidecart.streams.kafka.forwarding import ForwardedItems
 from sidecart.streams.kafka.positions import Positions
 from sidecart.streams.kafka.reader import scan
-from sidecart.streams.kafka.records import Record, Retired, read_item
+from sidecart.streams.kafka.records import Record, read_item
 from sidecart.streams.kafka.statements import Statement, latest, statement
 from sidecart.streams.kafka.topics import Names, describe, partitions_of
 from sidecart.streams.settings import Settings
@@ -35,9 +36,11 @@ class ItemState(Struct, frozen=True, gc=False):
     price: Statement[float] | None = None
 
     @classmethod
-    def of(cls, record: Record, said: Product | Retired) -> "ItemState":
+    def of(cls, record: Record, said: Product) -> "ItemState":
+        if isinstance(said, Retired):
+            return cls(statement(record, None))
         if not isinstance(said, StockUpdate):
-            return cls(statement(record, said if isinstance(said, Product) else None))
+            return cls(statement(record, said))
         in_stock, price = said.given
         return cls(
             in_stock=None if in_stock is None else statement(record, in_stock),
@@ -90,9 +93,11 @@ class LiveCatalogue:
         self._changed: dict[str, None] = {}
         self._unsaved: set[str] = set()
         self._saving: set[str] = set()  # Sent, but not yet read back.
+        self.forwarded = ForwardedItems()
 
     def apply(self, record: Record) -> None:
         if record.topic == self._names.items:
+            self.forwarded.note(record)
             with suppress(BadEvent):  # The lane that has this partition writes the dead letter.
                 self._take_stated(record)
         elif record.key and record.value:
@@ -133,10 +138,12 @@ class LiveCatalogue:
         """The topic has lost records, and will be read again from its start."""
         if topic == self._names.catalogue:
             self._unsaved |= {*self._saved, *self._stated}
+        elif topic == self._names.items:
+            self.forwarded = ForwardedItems()
 
     def _take_stated(self, record: Record) -> None:
         said = read_item(record, self._settings)
-        if self._join(self._stated, said.item_id, ItemState.of(record, said)):
+        if said and self._join(self._stated, said.item_id, ItemState.of(record, said)):
             self._unsaved.add(said.item_id)
 
     def _take_saved(self, item_id: str, saved: SavedItem) -> None:

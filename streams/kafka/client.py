@@ -9,18 +9,33 @@ from kafka import KafkaAdminClient
 from kafka.errors import KafkaError, SaslAuthenticationFailedError
 
 from sidecart.streams.errors import SidecartError
+from sidecart.streams.kafka.oauth import AsyncTokenProvider, NoToken, load_provider
 from sidecart.streams.settings import Settings
 
 REQUEST_MS = 15_000
 
 
 def connection(settings: Settings) -> dict[str, Any]:
-    """Arguments for a kafka-python or an aiokafka client: the two use the same names."""
+    """Arguments for an aiokafka client."""
+    options = blocking_connection(settings)
+    if provider := options.get("sasl_oauth_token_provider"):
+        options["sasl_oauth_token_provider"] = AsyncTokenProvider(provider)
+    return options
+
+
+def blocking_connection(settings: Settings) -> dict[str, Any]:
+    """Arguments for a kafka-python client. The two libraries differ only in how they ask for a token."""
     options: dict[str, Any] = {"bootstrap_servers": settings.broker.split(","), "client_id": settings.group}
-    sasl = bool(settings.sasl_mechanism or settings.sasl_username or settings.sasl_password)
+    oauth = settings.sasl_mechanism == "OAUTHBEARER" or bool(settings.sasl_token_provider)
+    sasl = bool(oauth or settings.sasl_mechanism or settings.sasl_username or settings.sasl_password)
     tls = bool(sasl or settings.tls_ca or settings.tls_certificate) if settings.tls is None else settings.tls
     options["security_protocol"] = ("SASL_" if sasl else "") + ("SSL" if tls else "PLAINTEXT")
-    if sasl:
+    if oauth:
+        if not settings.sasl_token_provider or settings.sasl_mechanism not in (None, "OAUTHBEARER"):
+            raise SidecartError('sasl_mechanism = "OAUTHBEARER" and sasl_token_provider go together')
+        options["sasl_mechanism"] = "OAUTHBEARER"
+        options["sasl_oauth_token_provider"] = load_provider(settings.sasl_token_provider, settings.sasl_token_argument)
+    elif sasl:
         if not (settings.sasl_mechanism and settings.sasl_username and settings.sasl_password):
             raise SidecartError("SASL needs all of sasl_mechanism, sasl_username and sasl_password")
         options["sasl_mechanism"] = settings.sasl_mechanism
@@ -39,15 +54,22 @@ def connection(settings: Settings) -> dict[str, Any]:
 @contextmanager
 def administer(settings: Settings) -> Iterator[KafkaAdminClient]:
     """Every command connects this way first, so a wrong address or credential is named in one place."""
+    options = blocking_connection(settings)
+    provider = options.get("sasl_oauth_token_provider")
     try:
+        if provider:
+            provider.token()  # The client would keep a provider's failure to itself, and try until its time was up.
         admin = KafkaAdminClient(
-            **connection(settings),
+            **options,
             bootstrap_timeout_ms=round(settings.connect_seconds * 1000),
             request_timeout_ms=REQUEST_MS,
             reconnect_backoff_max_ms=1000,
         )
     except SaslAuthenticationFailedError:
-        raise SidecartError(f"Kafka at {settings.broker} refused the SASL user name or password") from None
+        credential = "token" if provider else "user name or password"
+        raise SidecartError(f"Kafka at {settings.broker} refused the SASL {credential}") from None
+    except NoToken as error:
+        raise SidecartError(str(error)) from None
     except (KafkaError, OSError, ValueError) as error:
         advice = "check that it is running, and the TLS and SASL settings; connect_seconds sets the wait"
         raise SidecartError(f"can't connect to Kafka at {settings.broker} ({error}): {advice}") from None

@@ -8,19 +8,19 @@ from sidecart.streams.events.facts import Event
 from sidecart.streams.events.schema import BadEvent
 from sidecart.streams.kafka.positions import Positions
 from sidecart.streams.kafka.reader import read_batches
-from sidecart.streams.kafka.records import read_events
-from sidecart.streams.kafka.topics import Layout, partitions_of
+from sidecart.streams.kafka.records import read_entries
+from sidecart.streams.kafka.topics import Layout, Names, partitions_of
 from sidecart.streams.settings import Settings
 
 
 def event_partitions(settings: Settings, layout: Layout) -> list[TopicPartition]:
-    return partitions_of(layout, dict.fromkeys((settings.clicks_topic, settings.purchases_topic)))
+    return partitions_of(layout, Names.of(settings).event_topics)
 
 
 def usable_events(record: ConsumerRecord, settings: Settings) -> list[Event]:
     """For all readers but the workers, who write the dead letters."""
     try:
-        return read_events(record, settings)
+        return [entry for entry in read_entries(record, settings) if type(entry) is Event]
     except BadEvent:
         return []
 

@@ -1,15 +1,15 @@
 """Telling whether a topic with a common name, such as `items`, is Sidecart's or another application's."""
 
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 
 import msgspec
 from kafka import KafkaConsumer, TopicPartition
 
 from sidecart.streams.engine.recommendation import Recommendation
 from sidecart.streams.errors import SidecartError
-from sidecart.streams.events.schema import Item
-from sidecart.streams.kafka.client import REQUEST_MS, connection
+from sidecart.streams.events.schema import BadEvent, Item
+from sidecart.streams.kafka.client import REQUEST_MS, blocking_connection
 from sidecart.streams.merchandising.rules import AnyRule
 from sidecart.streams.settings import Settings
 
@@ -22,13 +22,24 @@ _decode_list = msgspec.json.Decoder(Recommendation).decode
 def holds_foreign_records(settings: Settings, topic: str, partitions: int) -> bool:
     """Whether most of its first records are no item, rule or list. An empty topic is nobody's."""
     values = _first_values(settings, [TopicPartition(topic, number) for number in range(partitions)])
-    return 2 * sum(map(_is_ours, values)) < len(values)
+    is_catalogue = topic == settings.items_topic
+    ours = sum(_is_ours(value) or (is_catalogue and _reads_as_item(value, settings)) for value in values)
+    return 2 * ours < len(values)
+
+
+def _reads_as_item(value: bytes, settings: Settings) -> bool:
+    """In an envelope or with mapped columns, and only if the settings name the topic under `[input.topics]` too."""
+    with suppress(BadEvent):
+        return settings.items_topic in settings.input.topics and bool(
+            settings.record_decoder.decode(settings.items_topic, value)
+        )
+    return False
 
 
 def _first_values(settings: Settings, partitions: list[TopicPartition]) -> list[bytes]:
     values: list[bytes] = []
     deadline = time.monotonic() + REQUEST_MS / 1000
-    with closing(KafkaConsumer(**connection(settings), auto_offset_reset="earliest")) as consumer:
+    with closing(KafkaConsumer(**blocking_connection(settings), auto_offset_reset="earliest")) as consumer:
         consumer.assign(partitions)
         ends = consumer.end_offsets(partitions)
         while len(values) < SAMPLE_RECORDS and any(consumer.position(tp) < end for tp, end in ends.items()):

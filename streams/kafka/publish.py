@@ -33,13 +33,14 @@ def publish(settings: Settings, events: Iterable[tuple[bytes, Event | Product]])
     """Send each event's own bytes, and count by topic. It returns only once Kafka has them all."""
     names = Names.of(settings)
     with administer(settings) as admin:
-        sender = Sender(settings, ensure(admin, settings, names.sources))
+        sender = Sender(settings, ensure(admin, settings, names.published_to))
     # The sender has a thread of its own, so that what a slow source has given does not wait for the rest.
     with ThreadPoolExecutor(1) as thread:
         sending = thread.submit(asyncio.run, sender.run())
         try:
             for raw, event in events:
-                sender.waiting.append((*address(names, event), raw))
+                topic, key = address(names, event)
+                sender.waiting.append((topic, key, settings.record_decoder.value_for(topic, raw, event)))
                 while len(sender.waiting) >= WAITING_EVENTS and not sender.stopped:
                     wait([sending], LINGER_SECONDS)
                 if sender.stopped:
@@ -59,7 +60,7 @@ def publish(settings: Settings, events: Iterable[tuple[bytes, Event | Product]])
 class Sender:
     def __init__(self, settings: Settings, layout: Layout) -> None:
         self._settings, self._layout = settings, layout
-        self.waiting: deque[tuple[str, str, bytes]] = deque()
+        self.waiting: deque[tuple[str, str, bytes | None]] = deque()
         self.sent: Counter[str] = Counter()
         self.more_to_come, self.stopped = True, False
 

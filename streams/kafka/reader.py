@@ -9,6 +9,7 @@ from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 from sidecart.streams.errors import SidecartError
 from sidecart.streams.kafka import epochs, internals
 from sidecart.streams.kafka.client import administer, connection
+from sidecart.streams.kafka.decoder import RecordDecoder
 from sidecart.streams.kafka.positions import Positions
 from sidecart.streams.kafka.topics import describe, partition_of, partitions_of
 from sidecart.streams.settings import Settings
@@ -17,8 +18,8 @@ POLL_MS = 100
 
 
 class Reader:
-    def __init__(self, consumer: AIOKafkaConsumer) -> None:
-        self._consumer = consumer
+    def __init__(self, consumer: AIOKafkaConsumer, decoder: RecordDecoder) -> None:
+        self._consumer, self._decoder = consumer, decoder
         self.partitions = list(consumer.assignment())
 
     async def ends(self, partitions: list[TopicPartition]) -> Positions:
@@ -42,11 +43,11 @@ class Reader:
         """Batches, until the end as it stands now."""
         ends = await self.ends(self.partitions)
         while not await self.has_reached(ends):
-            for records in (await self._consumer.getmany(timeout_ms=POLL_MS // 10)).values():
+            for records in (await self.poll(POLL_MS // 10)).values():
                 yield records
 
-    async def poll(self) -> dict[TopicPartition, list[ConsumerRecord]]:
-        return await self._consumer.getmany(timeout_ms=POLL_MS)
+    async def poll(self, timeout_ms: int = POLL_MS) -> dict[TopicPartition, list[ConsumerRecord]]:
+        return await self._decoder.get_decodable(self._consumer, timeout_ms)
 
 
 @asynccontextmanager
@@ -69,7 +70,7 @@ async def read(
             consumer.pause(*(partitions if paused else ()))
         for tp, offset in (starts or {}).items():
             consumer.seek(tp, offset)
-        yield Reader(consumer)
+        yield Reader(consumer, settings.record_decoder)
     finally:
         await consumer.stop()
 

@@ -9,8 +9,12 @@ from msgspec import Struct
 
 from sidecart.models.shop import Product
 from sidecart.streams.events.facts import Event
-from sidecart.streams.events.parse import OnFault, parse
+from sidecart.streams.events.mapping.paths import paths_in
+from sidecart.streams.events.parse import OnFault, entries_of
 from sidecart.streams.events.schema import BadEvent, text_id
+from sidecart.streams.events.settings import ITEM
+from sidecart.streams.events.stock import Retired
+from sidecart.streams.events.tables.names import plain
 from sidecart.streams.merchandising.rules import AnyRule, BadRule, parse_rule
 from sidecart.streams.settings import Settings
 
@@ -35,27 +39,37 @@ class Source(Struct, array_like=True):
 Record: TypeAlias = ConsumerRecord | Source
 
 
-class Retired(Struct):
-    """A tombstone on the catalogue topic."""
-
-    item_id: str
-
-
-def read_events(record: Record, settings: Settings, on_fault: OnFault | None = None) -> list[Event]:
-    entries = _parse(record, settings, on_fault)
-    events = [entry for entry in entries if isinstance(entry, Event)]
-    if len(events) < len(entries):
-        raise BadEvent(f"`type` item belongs on the topic {settings.items_topic}")
-    return events
+def read_entries(record: Record, settings: Settings, on_fault: OnFault | None = None) -> list[Event | Product]:
+    """What a record of an input topic holds: events, items, or nothing of use. Raises `BadEvent`."""
+    decoder = settings.record_decoder
+    if record.value is None:
+        return _tombstone(record, settings)
+    said = decoder.decode(record.topic, record.value)
+    if record.timestamp > 0:
+        return entries_of(said, record.timestamp, record.timestamp, on_fault)
+    return entries_of(said, time.time_ns() // 1_000_000, None, on_fault)
 
 
-def read_item(record: Record, settings: Settings) -> Product | Retired:
-    if record.value is None and record.key:
-        return Retired(_id_in_key(record.key, "item_id"))
-    match _parse(record, settings):
+def read_item(record: Record, settings: Settings) -> Product | None:
+    """From the catalogue's topic. None is for a record that is to be skipped."""
+    match read_entries(record, settings):
         case [Product() as product]:
             return product
-    raise BadEvent(f"`type` must be item on the topic {settings.items_topic}")
+        case []:
+            return None
+    raise BadEvent(f"`type` must be item on the topic {record.topic}")
+
+
+def _tombstone(record: Record, settings: Settings) -> list[Event | Product]:
+    """Where a topic holds only items it deletes one. On a shop's other topics it is Debezium's, after a deleted row."""
+    decoder = settings.record_decoder
+    mapper = decoder.mapper(record.topic)
+    if record.key and (mapper.only_items or mapper.settings.row_type == ITEM or record.topic == settings.items_topic):
+        key = decoder.as_json(record.key) if decoder.registry else record.key
+        return [Retired(_id_in_key(key, "item_id", mapper.settings.columns.get("item_id", "")))]
+    if mapper.enabled and not mapper.only_items:
+        return []
+    raise BadEvent("the record has no value")
 
 
 def read_rule(record: Record) -> tuple[str, AnyRule | None]:
@@ -74,10 +88,11 @@ def rule_id_of(record: Record) -> str:
         raise BadRule(str(error)) from None
 
 
-def _id_in_key(key: bytes, field: str) -> str:
+def _id_in_key(key: bytes, field: str, column: str = "") -> str:
     """A key is the id as text, or as Kafka Connect's JSON converter writes it.
 
     That is a JSON string or an object with the id, and with schemas on, either of them as the `payload` of an envelope.
+    If the id is mapped to a `column`, an object must have that: a table's primary key need not be the item's id.
     """
     try:
         text = key.decode()
@@ -89,18 +104,12 @@ def _id_in_key(key: bytes, field: str) -> str:
     if isinstance(value, dict) and value.keys() == {"schema", "payload"}:
         value = value["payload"]
     if isinstance(value, dict):
-        value = next(iter(value.values())) if len(value) == 1 else value.get(field)
+        names = {plain(field), *(plain(path[-1]) for path in paths_in(column))}
+        named = [each for name, each in value.items() if plain(name) in names or (len(value) == 1 and not column)]
+        value = named[0] if named else None
     if type(value) not in (str, int) or text.startswith("\0"):  # A schema registry's formats start with a zero byte.
-        raise BadEvent(f"the record's key must be the `{field}`, as text or JSON")
+        raise BadEvent(f"the record's key must be the `{column or field}`, as text or JSON")
     return text_id(value, "key")
-
-
-def _parse(record: Record, settings: Settings, on_fault: OnFault | None = None) -> list[Event | Product]:
-    if record.value is None:
-        raise BadEvent("the record has no value")
-    if record.timestamp > 0:
-        return parse(record.value, settings.input, record.timestamp, record.timestamp, on_fault)
-    return parse(record.value, settings.input, time.time_ns() // 1_000_000, None, on_fault)
 
 
 def dead_letter(record: Record, reason: str, max_bytes: int) -> tuple[bytes | None, bytes, list[tuple[str, bytes]]]:

@@ -52,16 +52,19 @@ class Names(NamedTuple):
     moves: str
     output: str
     dead_letters: str
+    shop_topics: tuple[str, ...]  # Further input topics. They are the shop's: Sidecart never creates or alters them.
 
     @classmethod
     def of(cls, settings: Settings) -> "Names":
         suffix = f"-{settings.run}" if settings.run else ""
         group = settings.group + suffix
+        usual = settings.clicks_topic, settings.purchases_topic
         return cls(
             group=group,
             clicks=settings.clicks_topic,
             purchases=settings.purchases_topic,
-            items=settings.items_topic,
+            # The catalogue is compacted by key, so it can't share a topic with events.
+            items=f"{settings.group}-items" if settings.items_topic in usual else settings.items_topic,
             rules=settings.rules_topic,
             catalogue=f"{settings.group}-catalogue",
             erasures=f"{settings.group}-erasures",
@@ -70,6 +73,7 @@ class Names(NamedTuple):
             moves=f"{group}-moves",
             output=settings.output or settings.recommendations_topic + suffix,
             dead_letters=settings.dead_letters_topic + suffix,
+            shop_topics=tuple(name for name in settings.input.topics if name not in (*usual, settings.items_topic)),
         )
 
     @property
@@ -77,7 +81,17 @@ class Names(NamedTuple):
         return f"{self.group}-learner"
 
     @property
+    def event_topics(self) -> tuple[str, ...]:
+        """Each may hold any mix of events, and items too, which workers forward to `items`."""
+        return tuple(dict.fromkeys((self.clicks, self.purchases, *self.shop_topics)))
+
+    @property
     def sources(self) -> tuple[str, ...]:
+        return *self.event_topics, self.items
+
+    @property
+    def published_to(self) -> tuple[str, ...]:
+        """Where `publish` and the gateway write."""
         return tuple(dict.fromkeys((self.clicks, self.purchases, self.items)))
 
     @property
@@ -181,7 +195,10 @@ def ensure(admin: KafkaAdminClient, settings: Settings, topics: Iterable[str]) -
     names, topics = Names.of(settings), list(topics)
     layout = describe(admin, topics)
     # Shoppers are split as the clicks are, so that a Java-keyed click needs no moving. The split never changes.
-    lanes = next((layout[t].partitions for t in (names.changelog, names.moves, names.clicks) if t in layout), None)
+    models = (names.changelog, names.moves, names.clicks, *names.shop_topics)
+    lanes = next((layout[topic].partitions for topic in models if topic in layout), None)
+    if absent := [topic for topic in names.shop_topics if topic in topics and topic not in layout]:
+        raise SidecartError(f"Kafka has no topic {', '.join(absent)}, which `topics` in the [input] settings names")
     missing = {
         topic: {
             "num_partitions": names.partitions(topic, lanes or settings.partitions),

@@ -1,7 +1,6 @@
 """Listing dead letters, and sending them again."""
 
 import asyncio
-import base64
 import time
 from collections.abc import Iterable, Iterator
 from functools import cache
@@ -16,8 +15,9 @@ from sidecart.streams.errors import SidecartError
 from sidecart.streams.events.encode import encode
 from sidecart.streams.events.facts import Event
 from sidecart.streams.events.files import Report
-from sidecart.streams.events.parse import parse
+from sidecart.streams.events.parse import entries_of
 from sidecart.streams.events.schema import BadEvent
+from sidecart.streams.events.stock import Retired
 from sidecart.streams.kafka.catalogue import LiveCatalogue, read_catalogue
 from sidecart.streams.kafka.publish import publish
 from sidecart.streams.kafka.reader import scan_topic
@@ -34,7 +34,12 @@ class Letter(Struct, omit_defaults=True):
     offset: int
     timestamp: int
     value: str  # With a mark for each byte that is not UTF-8.
-    value_base64: str | None = None  # Only where `value` has such marks.
+    value_base64: bytes | None = None  # Only where `value` has such marks. JSON holds bytes in base64.
+
+    def raw(self) -> bytes:
+        """The record's own bytes, unless somebody has mended `value`."""
+        exact = self.value_base64 or b""
+        return exact if exact.decode(errors="replace") == self.value else self.value.encode()
 
 
 def dead_letters(settings: Settings) -> list[Letter]:
@@ -55,7 +60,7 @@ def read_letters(path: Path) -> Iterator[Letter]:
 
 def resend(settings: Settings, letters: Iterable[Letter], report: Report) -> int:
     """Send those that can now be read, and count the events. Sending one twice does no harm."""
-    now = time.time_ns() // 1_000_000
+    now, items_topic = time.time_ns() // 1_000_000, Names.of(settings).items
 
     @cache
     def catalogue() -> LiveCatalogue:
@@ -63,8 +68,9 @@ def resend(settings: Settings, letters: Iterable[Letter], report: Report) -> int
 
     def as_of_today(letter: Letter, item: Product) -> list[Product]:
         """An item's letter counts from when it was first sent, so that it undoes nothing that the shop said later."""
-        catalogue().apply(Source(settings.items_topic, -1, letter.number, letter.timestamp, None, encode(item)))
-        products = [product for _, product in catalogue().take_changes() if product]
+        value = settings.record_decoder.value_for(items_topic, encode(item), item)
+        catalogue().apply(Source(items_topic, -1, letter.number, letter.timestamp, item.item_id.encode(), value))
+        products = [product or Retired(item_id) for item_id, product in catalogue().take_changes()]
         if not products:
             report(f"letter {letter.number} is not sent: the catalogue has a later word on that item")
         return products
@@ -72,10 +78,8 @@ def resend(settings: Settings, letters: Iterable[Letter], report: Report) -> int
     def readable() -> Iterator[tuple[bytes, Event | Product]]:
         for letter in letters:
             try:
-                if letter.value_base64 and "\ufffd" in letter.value:
-                    raise BadEvent("it is not UTF-8")
                 # An event with no time of its own had its record's, and must keep it.
-                events = parse(letter.value.encode(), settings.input, now, letter.timestamp)
+                events = entries_of(settings.record_decoder.decode(letter.topic, letter.raw()), now, letter.timestamp)
             except BadEvent as error:
                 report(f"letter {letter.number} still can't be read: {error}")
             else:
@@ -91,7 +95,7 @@ def letter_of(record: ConsumerRecord) -> Letter:
     raw = record.value or b""
     text = raw.decode(errors="replace")
     partition, offset, timestamp = (int(headers.get(name, -1)) for name in ("partition", "offset", "timestamp"))
-    exact = None if text.encode() == raw else base64.b64encode(raw).decode()
+    exact = None if text.encode() == raw else raw
     return Letter(
         record.offset, headers.get("reason", ""), headers.get("topic", ""), partition, offset, timestamp, text, exact
     )

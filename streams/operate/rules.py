@@ -8,7 +8,7 @@ import msgspec
 from kafka import KafkaProducer
 
 from sidecart.streams.errors import SidecartError
-from sidecart.streams.kafka.client import administer, connection
+from sidecart.streams.kafka.client import administer, blocking_connection
 from sidecart.streams.kafka.reader import scan_topic
 from sidecart.streams.kafka.rules import TopicRules
 from sidecart.streams.kafka.topics import Names, ensure
@@ -47,7 +47,9 @@ def change_rules(settings: Settings, changes: Mapping[str, AnyRule | None], repl
                 for name in versions:
                     store.keep(store.named(name))
         # In one transaction, so that no list is made under half of the change.
-        with closing(KafkaProducer(**connection(settings), transactional_id=f"{settings.group}-rules")) as producer:
+        with closing(
+            KafkaProducer(**blocking_connection(settings), transactional_id=f"{settings.group}-rules")
+        ) as producer:
             producer.init_transactions()
             producer.begin_transaction()
             for rule_id, rule in changed.items():

@@ -18,7 +18,7 @@ from msgspec import Struct
 from sidecart.streams.engine.quarantine import Quarantine
 from sidecart.streams.errors import SidecartError
 from sidecart.streams.kafka import positions
-from sidecart.streams.kafka.client import connection
+from sidecart.streams.kafka.client import blocking_connection
 from sidecart.streams.kafka.reader import scan
 from sidecart.streams.kafka.topics import Layout, Names, describe, partitions_of
 from sidecart.streams.kafka.trouble import KAFKA_TROUBLE
@@ -87,7 +87,7 @@ def write_control(settings: Settings, changes: Mapping[str, Quarantine | Run | s
 
 def produce(settings: Settings, records: Iterable[tuple[str, int, bytes, bytes | None]]) -> None:
     """Send each topic, partition, key and value, and wait until Kafka has them all."""
-    with closing(KafkaProducer(**connection(settings), acks="all")) as producer:
+    with closing(KafkaProducer(**blocking_connection(settings), acks="all")) as producer:
         for delivery in [producer.send(topic, value, key, partition=number) for topic, number, key, value in records]:
             delivery.get()
 

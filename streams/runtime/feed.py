@@ -11,6 +11,7 @@ from sidecart.streams import monitoring
 from sidecart.streams.kafka import internals
 from sidecart.streams.kafka.client import connection
 from sidecart.streams.kafka.positions import Positions
+from sidecart.streams.kafka.topics import Names
 from sidecart.streams.runtime.assignor import LaneAssignor
 from sidecart.streams.runtime.zipper import Records, Zipper
 from sidecart.streams.settings import Settings
@@ -50,7 +51,7 @@ class Feed(ConsumerRebalanceListener):
         self.assigned: set[TopicPartition] | None = None  # None while the group is being formed.
         self.epoch = 0
         self._ends: Positions | None = None  # None until `seek`.
-        self._zipped = settings.clicks_topic, settings.purchases_topic
+        self._zipped, self._decoder = Names.of(settings).event_topics, settings.record_decoder
         self._zippers: dict[int, Zipper] = {}
         self._resting: set[TopicPartition] = set()
         self._on_revoked = on_revoked
@@ -102,7 +103,7 @@ class Feed(ConsumerRebalanceListener):
         self._resting = set()
         for tp, offset in starts.items():
             self._consumer.seek(tp, offset)
-        self._ends, self._zippers = ends, {lane: Zipper() for lane in self.assignor.held}
+        self._ends, self._zippers = ends, {lane: Zipper(self._decoder.time_of) for lane in self.assignor.held}
         self.epoch += 1
 
     async def on_partitions_revoked(self, revoked: set[TopicPartition]) -> None:
@@ -122,7 +123,7 @@ class Feed(ConsumerRebalanceListener):
                 await asyncio.sleep(POLL_SECONDS)
             else:
                 self._hungry.set()
-                fetched = await self._consumer.getmany(timeout_ms=self._poll_ms)
+                fetched = await self._decoder.get_decodable(self._consumer, self._poll_ms)
         except Exception as error:
             parcel.error = error
         if parcel.epoch == self.epoch and self._ends is not None:

@@ -264,6 +264,8 @@ class Session(ABC):
         reported: Positions = {}
         while True:
             await asyncio.sleep(PROBE_SECONDS)
+            if self.settings.record_decoder.is_waiting:  # A restart would not bring the schema registry back.
+                self.watchdog.beat()
             if not self.claimed:
                 continue
             epoch, committed = self.feed.epoch, self.committed()

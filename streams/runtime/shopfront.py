@@ -15,6 +15,7 @@ from sidecart.streams.engine.lists import ListMaker
 from sidecart.streams.errors import SidecartError
 from sidecart.streams.kafka.catalogue import LiveCatalogue
 from sidecart.streams.kafka.follower import Follower
+from sidecart.streams.kafka.forwarding import ForwardedItems
 from sidecart.streams.kafka.rules import TopicRules
 from sidecart.streams.kafka.topics import Layout, Names
 from sidecart.streams.merchandising.rules import AnyRule, BadRule, check_together, read_rules
@@ -51,6 +52,10 @@ class Shopfront:
         self._rules_changed = True
         self._rules_turn = asyncio.Lock()
         self._arms_trouble: str | None = None
+
+    @property
+    def forwarded_items(self) -> ForwardedItems:
+        return self._catalogue.forwarded
 
     def chores(self) -> list[Coroutine[Any, Any, None]]:
         """To be run for as long as lists are made."""

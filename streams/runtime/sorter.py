@@ -6,13 +6,24 @@ from functools import partial
 import msgspec
 from aiokafka import ConsumerRecord
 
+from sidecart.models.shop import Product
 from sidecart.streams import monitoring
 from sidecart.streams.engine import codec
 from sidecart.streams.engine.intake import Intake, Request
 from sidecart.streams.errors import SidecartError
+from sidecart.streams.events.encode import encode
 from sidecart.streams.events.facts import Move
 from sidecart.streams.events.schema import BadEvent
-from sidecart.streams.kafka.records import Record, Source, dead_letter, read_events, read_item, read_rule
+from sidecart.streams.kafka.forwarding import ForwardedItems, origin_header
+from sidecart.streams.kafka.records import (
+    DEAD_HEADER_BYTES,
+    Record,
+    Source,
+    dead_letter,
+    read_entries,
+    read_item,
+    read_rule,
+)
 from sidecart.streams.kafka.topics import Names, partition_of
 from sidecart.streams.merchandising.rules import BadRule
 from sidecart.streams.runtime.lane import Lane
@@ -34,6 +45,7 @@ class Sorter:
     ) -> None:
         self._lane, self._settings, self._names = lane, settings, names
         self._moves: list[Move] = []
+        self._forwarded: ForwardedItems | None = None
         self.intake = Intake(
             lane.shoppers.find,
             requests,
@@ -43,7 +55,9 @@ class Sorter:
             streamed=streamed,
         )
 
-    def take_in(self, records: Iterable[ConsumerRecord]) -> None:
+    def take_in(self, records: Iterable[ConsumerRecord], forwarded: ForwardedItems | None) -> None:
+        """Items on topics of events are forwarded to the catalogue's, unless they have been or `forwarded` is None."""
+        self._forwarded = forwarded
         for record in records:
             if record.topic == self._names.moves:
                 self._receive(record)
@@ -71,12 +85,15 @@ class Sorter:
                 read_rule(record)
                 return
             # A batch with good and bad calls gets one dead letter, from the lane that read it first.
-            events = read_events(record, self._settings, None if relayed else partial(self._refuse, record))
+            entries = read_entries(record, self._settings, None if relayed else partial(self._refuse, record))
         except (BadEvent, BadRule) as error:
             self._refuse(record, str(error))
             return
         elsewhere = set()
-        for event in events:
+        for event in entries:
+            if isinstance(event, Product):
+                self._forward(record, event)
+                continue
             if (home := partition_of(event.user_id, self._lane.lane_count)) != self._lane.number:
                 elsewhere.add(home)
                 continue
@@ -85,8 +102,22 @@ class Sorter:
             except BadEvent as error:
                 self._refuse(record, str(error))
         for home in () if relayed else elsewhere:
-            source = Source(record.topic, record.partition, record.offset, record.timestamp, None, record.value)
-            self._relay(home, (source, None))
+            # As JSON, so that the other lane needs nothing from the schema registry.
+            value = record.value and self._settings.record_decoder.as_json(record.value)
+            self._relay(
+                home, (Source(record.topic, record.partition, record.offset, record.timestamp, None, value), None)
+            )
+
+    def _forward(self, record: Record, item: Product) -> None:
+        if self._forwarded is None or record in self._forwarded:
+            return
+        outbox, topic = self._lane.outbox, self._names.items
+        value = self._settings.record_decoder.value_for(topic, encode(item), item)
+        if len(value or b"") + DEAD_HEADER_BYTES > outbox.layout[topic].max_bytes:
+            self._refuse(record, f"the item is larger than max.message.bytes of the topic {topic}")
+        else:
+            partition = partition_of(item.item_id, outbox.layout[topic].partitions)
+            outbox.put(topic, partition, item.item_id.encode(), value, origin_header(record))
 
     def _receive(self, record: ConsumerRecord) -> None:
         try:

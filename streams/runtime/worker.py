@@ -184,8 +184,10 @@ class Worker(Session):
 
     async def _answer(self, batch: list[tuple[Lane, list[ConsumerRecord]]]) -> None:
         requests: list[Request] = []
+        # A replay of a range would forward later items without the earlier ones.
+        forwarded = None if self.span and self.span.starts else self._shopfront.forwarded_items
         for lane, records in batch:
-            Sorter(lane, self.settings, self.names, requests, self._streamed()).take_in(records)
+            Sorter(lane, self.settings, self.names, requests, self._streamed()).take_in(records, forwarded)
         await self._send_lists(requests, time.time())
 
     async def _change_shoppers(self, change: Callable[[Lane, Intake], None]) -> None:

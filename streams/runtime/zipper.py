@@ -5,38 +5,21 @@ would be late: lists would repeat the latest order's, and the learner would meet
 """
 
 from bisect import bisect_right
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from math import inf
 from operator import itemgetter
 
-import msgspec
 from aiokafka import ConsumerRecord, TopicPartition
-from msgspec import Struct
-
-from sidecart.streams.events.schema import BadEvent, milliseconds
 
 Records = list[ConsumerRecord]
 _when = itemgetter(0)
 
 
-class _Dated(Struct):
-    ts: int | float | str
-
-
-_decode = msgspec.json.Decoder(_Dated).decode
-
-
-def _time_of(record: ConsumerRecord) -> int:
-    try:
-        return milliseconds(_decode(record.value).ts)
-    except (msgspec.DecodeError, BadEvent, TypeError, ValueError, RecursionError):
-        return record.timestamp
-
-
 class Zipper:
     """Merges one lane's partitions. Each keeps its own order, so what has been given out of it is always a prefix."""
 
-    def __init__(self) -> None:
+    def __init__(self, time_of: Callable[[ConsumerRecord], int]) -> None:
+        self._time_of = time_of
         self.held: dict[TopicPartition, list[tuple[int, ConsumerRecord]]] = {}
 
     def zip(self, fetched: Mapping[TopicPartition, Records], behind: Collection[TopicPartition]) -> Records:
@@ -46,7 +29,7 @@ class Zipper:
         for tp, records in fetched.items():
             held = self.held.setdefault(tp, [])
             latest = held[-1][0] if held else 0
-            held += [(latest := max(latest, _time_of(record)), record) for record in records]
+            held += [(latest := max(latest, self._time_of(record)), record) for record in records]
         horizon = min((self.held[tp][-1][0] if self.held.get(tp) else -inf for tp in behind), default=inf)
         ready = []
         for tp in sorted(self.held):

@@ -1,7 +1,9 @@
 """TLS and SASL, as a user with no administrator's rights."""
 
 import json
+import os
 import shutil
+import time
 from contextlib import suppress
 from urllib.request import urlopen
 
@@ -28,6 +30,30 @@ from tests.support.shop import Broker, Shop
 
 PASSWORD = "correct-horse-battery"
 LOGIN = "org.apache.kafka.common.security"
+TOKEN_SECONDS = 10
+TOKEN_PROVIDER = f"""
+import time, jwt
+
+def token(user, seconds={TOKEN_SECONDS}):
+    now = time.time()
+    return jwt.encode(dict(sub=user, iat=now - 60, exp=now + seconds), None, "none"), (now + seconds) * 1000
+
+def expired(user):
+    return token(user, -30)
+
+def away(user):
+    raise TimeoutError("no answer")
+
+class Provider:
+    def __init__(self, user):
+        self.user = user
+
+    def token(self):
+        return token(self.user)[0]
+
+    def extensions(self):
+        return dict(logicalCluster="one")
+"""
 
 
 @pytest.fixture
@@ -48,7 +74,11 @@ def guarded(tmp_path, trained):
         "listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SASL_SSL:SASL_SSL",
         "ssl.keystore.type=PEM",
         f"ssl.keystore.location={tmp_path / 'broker.pem'}",
-        "sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512",
+        "sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512,OAUTHBEARER",
+        # Kafka's own validator of unsigned tokens. It ends a connection whose token has expired.
+        f"{listener}.oauthbearer.sasl.jaas.config={LOGIN}.oauthbearer.OAuthBearerLoginModule required "
+        'unsecuredLoginStringClaim_sub="broker";',
+        f"{listener}.oauthbearer.connections.max.reauth.ms=60000",
         f'{listener}.plain.sasl.jaas.config={LOGIN}.plain.PlainLoginModule required user_shop="{PASSWORD}";',
         *(f"{listener}.scram-sha-{n}.sasl.jaas.config={LOGIN}.scram.ScramLoginModule required;" for n in (256, 512)),
         "authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer",
@@ -78,21 +108,26 @@ def served(port, user):
     return None
 
 
-def test_every_command_works_on_pre_created_topics_and_none_prints_the_password(guarded):
+def test_every_command_works_on_pre_created_topics_and_none_prints_a_credential(guarded, monkeypatch):
     shop, secure = guarded
     said = [shop.run("worker", ok=False, state=shop.folder / "early", **secure)]
     assert "`sidecart topics`" in said[0].stderr
     assert {line.split()[1] for line in shop.run("topics").stdout.splitlines()} == set(shop.names.worker_topics)
 
     shop.create_topics()
-    shop.start("worker", **secure | {"sasl_mechanism": "PLAIN"})
-    shop.start("learner", **secure | {"sasl_mechanism": "SCRAM-SHA-256"})
-    shop.start("gateway", "--port", port := free_port(), **secure)
+    oauth = secure | {"sasl_mechanism": "OAUTHBEARER", "sasl_username": "", "sasl_password": ""}
+    oauth |= {"sasl_token_provider": "tokens:token", "sasl_token_argument": "shop"}
+    (shop.folder / "tokens.py").write_text(TOKEN_PROVIDER)
+    monkeypatch.setenv("PYTHONPATH", f"{shop.folder}{os.pathsep}{os.environ.get('PYTHONPATH', '')}")
+    shop.start("worker", **oauth)
+    shop.start("learner", **oauth | {"sasl_token_provider": "tokens:Provider"})
+    shop.start("gateway", "--port", port := free_port(), **oauth)
     file = events.write(shop.folder / "events.jsonl", [events.purchase("u", "o", ["gin-0", "tonic-0"], event_id="e")])
-    said.append(shop.run("publish", file, **secure))
+    said.append(shop.run("publish", file, **oauth))
     shop.list_for("u", "e")
     shop.settle(learner=True)
     assert shop.until(lambda: served(port, "u"))["trigger"] == "e"
+    first_tokens_expire = time.monotonic() + TOKEN_SECONDS
     (rules := shop.folder / "rules.toml").write_text('[[rules]]\nid = "r"\ntype = "block"\nitems = ["nothing"]')
     replay = "replay", "--name", "r", "--state", shop.folder / "r"
     shop.configure(run="r")
@@ -100,8 +135,20 @@ def test_every_command_works_on_pre_created_topics_and_none_prints_the_password(
     del shop.values["run"]
     shop.configure()
     commands = [("tail", "--no-follow"), ("status",), ("user", "u"), ("dead-letters", "list"), ("rules", "set", rules)]
-    said += [shop.run(*command, **secure) for command in (*commands, replay, ("diff", *[shop.names.output] * 2))]
+    commands += [replay, ("diff", *[shop.names.output] * 2), ("check", "--topic", shop.names.purchases)]
+    said += [shop.run(*command, **oauth) for command in commands]
     assert '"trigger":"e"' in said[2].stdout
+    for mechanism in ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"):  # `tail` uses both Kafka clients.
+        said.append(shop.run("tail", "--no-follow", **secure | {"sasl_mechanism": mechanism}))
+        assert '"trigger":"e"' in said[-1].stdout
+
+    shop.until(lambda: time.monotonic() > first_tokens_expire)
+    shop.send(events.cart("u", "pasta-0", 1, event_id="later"))
+    shop.until(lambda: served(port, "u")["trigger"] == "later")
+    shop.settle(learner=True)
+    for provider, cause in (("expired", "SASL"), ("away", "tokens:away failed: TimeoutError")):
+        said.append(shop.run("status", ok=False, **oauth | {"sasl_token_provider": f"tokens:{provider}", "debug": ""}))
+        assert cause in said[-1].stderr
 
     said.append(shop.run("status", ok=False, **secure | {"sasl_password": PASSWORD + "!", "debug": ""}))
     assert "SASL" in said[-1].stderr
@@ -115,6 +162,7 @@ def test_every_command_works_on_pre_created_topics_and_none_prints_the_password(
     assert "drops records by age" in said[-1].stderr
     printed = [done.stdout + done.stderr for done in said] + [log.read_text() for log in shop.folder.glob("*.log")]
     assert PASSWORD not in "".join(printed)
+    assert "eyJhbGci" not in "".join(printed)  # How every token starts.
 
 
 def test_a_password_is_sent_in_clear_only_on_request():

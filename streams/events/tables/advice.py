@@ -11,9 +11,9 @@ from sidecart.streams.events.settings import EVERY_ROW, ITEM, as_flags
 from sidecart.streams.events.tables import headers, shapes
 from sidecart.streams.events.tables.columns import SHOPPER_FIELDS
 from sidecart.streams.events.tables.names import plain
-from sidecart.streams.events.tables.rows import TYPE_WORDS
 from sidecart.streams.events.tables.table import Table
 from sidecart.streams.events.tables.times import Times
+from sidecart.streams.events.words import TYPE_WORDS
 
 # Parts of column names, in several languages. They are too loose to read by, and good enough to suggest.
 HINTS = {

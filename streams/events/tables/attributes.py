@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable
-from functools import lru_cache
 from itertools import compress
 from typing import Any
 
@@ -14,10 +13,8 @@ from sidecart.streams.events.tables import cells, lists
 from sidecart.streams.events.tables.chunk import Chunk
 from sidecart.streams.events.tables.columns import Layout
 from sidecart.streams.events.tables.export import CatalogueExport
-from sidecart.streams.events.tables.names import plain
+from sidecart.streams.events.tables.names import ATTRIBUTE_BYTES, attribute_name, plain
 
-# A longer text is left out, so that every item fits in a record.
-ATTRIBUTE_BYTES = limits.RECORD_BYTES // (2 * limits.ATTRIBUTES)
 NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?")
 GROUPED_NUMBER = re.compile(r"\W*\d+(,\d+|(,\d{3})+(\.\d+)?)( ?[^\d,]+)?")  # "1,5 kg" and "1,200" are one value.
 PACKED = re.compile(r'(?:^|,)(\w+)="?(.*?)"?(?=,\w+=|$)', re.DOTALL)  # "size=S,colour=Red"
@@ -26,12 +23,6 @@ PROSE = re.compile(r".*(description|body|note|comment|text|title|name|address|ur
 TAGS = re.compile(r".*(tag|label|keyword)s")
 LONGEST_LISTED_VALUE = 60
 OF_ONE_VARIANT = re.compile(r"variant_.*|.*(sku|gtin|barcode|price).*|id|token")  # Never passed on to another.
-
-
-@lru_cache(1 << 10)
-def attribute_name(column: str) -> str:
-    """ "Age Limit" is `age_limit`."""
-    return "_".join(re.findall(r"[^\W_]+", column.lower()))
 
 
 class Attributes:

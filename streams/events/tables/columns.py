@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from sidecart.streams.events.settings import EVERY_ROW, ITEM, InputSettings
+from sidecart.streams.events.settings import ITEM, InputSettings
 from sidecart.streams.events.tables import names, platforms
 from sidecart.streams.events.tables.export import CatalogueExport, CategoryColumn, Export, OrderExport, When
 from sidecart.streams.events.tables.names import Header, plain
@@ -70,7 +70,7 @@ class Layout:
 
 def recognise(column_names: Sequence[str], settings: InputSettings) -> Layout:
     """As much as can be made of these names, which may be nothing."""
-    header, given = Header(column_names), settings.types.get(EVERY_ROW)
+    header, given = Header(column_names), settings.row_type
     events = _match(header, settings, _export(header, platforms.ORDERS, platforms.ANY_ORDERS))
     if given != ITEM and any(field in events.places for field in SHOPPER_FIELDS):
         return events
@@ -116,7 +116,7 @@ def _match(header: Header, settings: InputSettings, export: Export) -> Layout:
         turned_off |= {"item_id", "variant_id"}
     if settings.item_key == "sku":
         turned_off.add("variant_id")
-    if EVERY_ROW in settings.types:
+    if settings.row_type:
         turned_off.add("type")
     # The platform's own names choose first, so that a usual name does not take their column.
     for name, wanted in (("item_id", usual["item_id"]), *export.columns.items(), *usual.items()):

@@ -8,6 +8,10 @@ import unicodedata
 from collections.abc import Sequence
 from functools import lru_cache
 
+from sidecart.streams.events import limits
+
+# A column with a longer text does not become an attribute, so that every item fits in a record.
+ATTRIBUTE_BYTES = limits.RECORD_BYTES // (2 * limits.ATTRIBUTES)
 UNIT = r"(?i)[(\[](?!s\)).*[)\]]|[ _](utc|ms|usd|eur|gbp|cad|aud|chf|jpy|inr|brl)$"
 
 PRODUCT_IDS = (
@@ -84,6 +88,12 @@ CATALOGUE_NAMES = {
 def plain(name: str) -> str:
     """A name without case, spaces or punctuation."""
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+@lru_cache(1 << 10)
+def attribute_name(column: str) -> str:
+    """ "Age Limit" is `age_limit`."""
+    return "_".join(re.findall(r"[^\W_]+", column.lower()))
 
 
 @lru_cache(1 << 10)

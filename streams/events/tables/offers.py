@@ -9,12 +9,8 @@ from sidecart.streams.events.tables.chunk import Chunk
 from sidecart.streams.events.tables.export import CatalogueExport
 from sidecart.streams.events.tables.names import plain
 from sidecart.streams.events.tables.times import DAY_SECONDS, Times
+from sidecart.streams.events.words import STOCK_WORDS
 
-IN_STOCK = (
-    "true t yes y instock available backorder onbackorder preorder limitedavailability availablefororder lowstock"
-)
-OUT_OF_STOCK = "false f no n outofstock soldout unavailable notavailable discontinued"
-STOCK_WORDS = dict.fromkeys(IN_STOCK.split(), True) | dict.fromkeys(OUT_OF_STOCK.split(), False)
 PERIOD = r"^(\d{4}-[^/]+)/(\d{4}-.+)$"  # An ISO 8601 interval, as a Merchant feed gives a sale's dates.
 
 

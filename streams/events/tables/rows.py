@@ -3,35 +3,18 @@
 import polars as pl
 
 from sidecart.streams.events import limits
-from sidecart.streams.events.dialects import ga4, segment
-from sidecart.streams.events.settings import ROW_TYPES, SKIP
+from sidecart.streams.events.settings import EVERY_ROW, ROW_TYPES, SKIP
 from sidecart.streams.events.tables import cells, placeholders, shapes
 from sidecart.streams.events.tables.chunk import Chunk
 from sidecart.streams.events.tables.export import OrderExport
 from sidecart.streams.events.tables.names import plain
 from sidecart.streams.events.tables.times import SERIAL_OF_1970
 from sidecart.streams.events.tables.zones import zone_named
+from sidecart.streams.events.words import GUEST, NEVER_PLACED, TYPE_WORDS, UNDONE
 
 Kind = pl.Enum([*ROW_TYPES, SKIP])
-USUAL_WORDS = {
-    "view": "view viewed views productview viewproduct itemview detail detailpageview click clicks clicked pv",
-    "cart": "cart carts add added addedtocart addcart cartadd addtobasket",
-    "uncart": "uncart remove removed removedfromcart cartremove removefrombasket",
-    "purchase": "purchase purchased buy bought order orders ordered transaction sale payment",
-    "refund": "refund refunded return returned",
-    "engagement": "engagement rating rate",
-}
-TYPE_WORDS = {word: kind for kind, words in USUAL_WORDS.items() for word in words.split()} | {
-    plain(name): kind for name, kind in (segment.TYPES | ga4.TYPES).items()
-}
 # What became of an order: it stands, it was placed and then refunded or cancelled, or it was never placed.
 Outcome = pl.Enum(["stands", "undone", "never placed"])
-UNDONE = "refunded returned cancelled canceled voided"
-NEVER_PLACED = (
-    "failed draft checkoutdraft autodraft pendingpayment awaitingpayment paymentfailed declined expired abandoned "
-    "incomplete trash fraud suspectedfraud"
-)
-GUEST = "guest-"
 WORDS_IN_A_REMEDY = 10
 
 
@@ -107,9 +90,13 @@ def read_order_headers(chunk: Chunk, export: OrderExport, now: int) -> pl.DataFr
 def _kinds(chunk: Chunk) -> pl.Series:
     if row_type := chunk.table.layout.row_type:
         return chunk.constant(row_type, Kind)
-    known = TYPE_WORDS | {plain(word): kind for word, kind in chunk.table.settings.types.items() if plain(word)}
+    types = chunk.table.settings.types
+    known = TYPE_WORDS | {
+        plain(word): kind for word, kind in types.items() if plain(word) and kind in (*ROW_TYPES, SKIP)
+    }
+    otherwise = SKIP if types.get(EVERY_ROW) == SKIP else None
     words = chunk.text("type")
-    kind = cells.meanings(words, lambda word: known.get(plain(word)), pl.String).cast(Kind)
+    kind = cells.meanings(words, lambda word: known.get(plain(word), otherwise), pl.String).cast(Kind)
     if kind.null_count():
         # Only a guess: rows of an order are purchases, and most other rows of a log are views.
         in_order = set(words.filter(chunk.text("order_id").is_not_null()))

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from sidecart.streams.events.settings import BASKET, EVERY_ROW, InputSettings
+from sidecart.streams.events.settings import BASKET, InputSettings
 from sidecart.streams.events.tables.columns import SHOPPER_FIELDS, Layout, recognise
 from sidecart.streams.events.tables.names import STOCK_COUNTS, plain
 from sidecart.streams.events.tables.source import Sample
@@ -21,8 +21,8 @@ def understand(sample: Sample, settings: InputSettings) -> tuple[Layout, str | N
         _reconsider_list(layout, sample)
     if "type" in layout.places:
         return layout, None
-    if EVERY_ROW in settings.types:
-        layout.row_type = settings.types[EVERY_ROW].replace(BASKET, "purchase")
+    if settings.row_type:
+        layout.row_type = settings.row_type.replace(BASKET, "purchase")
         return layout, None
     layout.row_type, assumed = _implied_type(layout, sample)
     return layout, assumed
