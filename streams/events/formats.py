@@ -25,7 +25,7 @@ from sidecart.streams.events.settings import InputSettings
 if TYPE_CHECKING:
     import polars as pl
 
-    from sidecart.streams.events.tables.source import Source
+    from sidecart.streams.events.tables.source import TableSource
 
 JSON_SUFFIXES = {".jsonl", ".ndjson", ".json"}
 OBJECT_LINE = re.compile(rb'^ *\{\s*"[^"]', re.MULTILINE)  # In a CSV cell, the quote would be doubled.
@@ -45,7 +45,7 @@ class Contents(NamedTuple):
     """A file has either records, which are lines of JSON and can be read once, or tables, each with its journal."""
 
     records: Iterable[Block] = ()
-    tables: "list[tuple[Source, Journal]] | None" = None
+    tables: "list[tuple[TableSource, Journal]] | None" = None
 
 
 def open_file(
@@ -91,7 +91,7 @@ def _open_workbook(content: bytes, settings: InputSettings, journal: Journal, fo
     from sidecart.streams.events.tables.workbook import read_sheets
 
     sheets = read_sheets(content, settings, folder)
-    tables: list[tuple[Source, Journal]] = []
+    tables: list[tuple[TableSource, Journal]] = []
     for sheet in sheets:
         own = Journal(journal.path, journal.report, "row", sheet.name if len(sheets) > 1 else None)
         own.understood["format"] = "a workbook, " + (f"header on row {sheet.above}" if sheet.above else "no header")

@@ -152,6 +152,12 @@ def test_advice_applies_only_to_the_files_that_need_it_and_keeps_the_flags_given
     assert (found["orders"], found["catalogued"], found["unknown_items"]) == (2, 2, 0)
 
 
+def test_two_tables_with_no_time_in_either_are_advised_as_a_pair(saved):
+    files = saved("order_id,user_id\n1,ann\n2,ann\n", "orders.csv"), saved("order_id,product_id\n1,a\n1,b\n2,a\n")
+    found = follow_advice(*files)
+    assert (found["orders"], found["shoppers"]) == (2, 1)
+
+
 def test_orders_by_sku_and_a_catalogue_by_id_are_told_how_to_match(saved):
     files = saved(ORDERS + "1,u,jug,1\n"), saved("id,sku,title\n7,jug,Jug\n", "items.csv")
     assert "not in the catalogue" in findings(*files)["verdict"]

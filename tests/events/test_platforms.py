@@ -163,7 +163,7 @@ CAP,de,configurable,,Kappe,2,,,,,,,,,,,,
 CAP,,configurable,"Shop,Shop/New,Shop/Men/Caps\\/Hats",Cap,1,"Catalog, Search",10,,,cap,/c/a/cap.jpg,\
 "climate=Cool|Mild,care=wash, dry,cost=3,manufacturer=Fell",0,1,0,1,"sku=CAP-S,size=S|sku=CAP-M,size=M"
 CAP-M,,simple,,Cap M,1,Not Visible Individually,10,8,1/2/20,cap-m,,size=M,0,0,0,1,
-OLD,,configurable,Shop/Men,Old,2,"Catalog, Search",5,,,,,,0,1,0,1,"sku=OLD-S,size=S|sku=OLD-M,size=M"
+OLD,,configurable,Shop/Men,Old,2.00E+00,"Catalog, Search",5,,,,,,0,1,0,1,"sku=OLD-S,size=S|sku=OLD-M,size=M"
 OLD-S,,simple,Shop/Men,Old S,1,Not Visible Individually,5,,,,,,4,1,0,1,
 OLD-M,,simple,Shop/Men,Old M,1,Catalog,5,,,,,,4,1,0,1,
 PART,,simple,Shop/Men,Part,1,Not Visible Individually,5,,,,,,4,1,0,1,

@@ -37,10 +37,8 @@ def lacking(table: Table) -> list[str]:
         return []
     if not any(field in layout.places for field in SHOPPER_FIELDS):
         fields.append("user_id")
-    if "ts" not in layout.places and table.settings.time_format != "row-order":
-        orders = headers.headers_for(table)
-        if not any("ts" in other.layout.places or other.settings.time_format == "row-order" for other in orders):
-            fields.append("ts")
+    if not (headers.give_times([table]) or headers.give_times(headers.headers_for(table))):
+        fields.append("ts")
     if "type" not in layout.places and layout.row_type is None:
         fields.append("type")
     return fields

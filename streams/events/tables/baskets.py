@@ -13,7 +13,7 @@ from sidecart.streams.events.journal import Reject
 from sidecart.streams.events.tables import lists, shapes
 from sidecart.streams.events.tables.chunk import Chunk
 from sidecart.streams.events.tables.delimited import SEPARATORS, TextFile
-from sidecart.streams.events.tables.source import CHUNK_ROWS, Source, cell
+from sidecart.streams.events.tables.source import CHUNK_ROWS, TableSource, cell
 
 NOT_AN_ITEM = re.compile(r"\d+[-/.]\d+[-/.]\d+\b.*|[-$]?\d+\.\d+")  # A date or an amount.
 COUNTED = r"^(\d+) ?\u00d7 *(.+)$"  # As WooCommerce's reports write a quantity: 2, a multiplication sign, the name.
@@ -54,7 +54,7 @@ def _items(text: str) -> list[str]:
     )
 
 
-class BasketLines(Source):
+class BasketLines(TableSource):
     """A text file with one order on each line and no header, as a table with the one column `items`."""
 
     is_plain_text = True

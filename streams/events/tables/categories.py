@@ -12,7 +12,7 @@ from sidecart.streams.events.tables import cells, lists
 from sidecart.streams.events.tables.columns import Layout
 from sidecart.streams.events.tables.export import CategoryColumn
 from sidecart.streams.events.tables.names import plain
-from sidecart.streams.events.tables.source import Source, scan
+from sidecart.streams.events.tables.source import TableSource, scan
 
 Path = tuple[str, ...]
 NO_CATEGORY = {"uncategorized", "uncategorised", "none", "na"}
@@ -22,7 +22,7 @@ BETWEEN_COLUMNS = "\0"
 
 
 class Categories:
-    def __init__(self, source: Source, layout: Layout) -> None:
+    def __init__(self, source: TableSource, layout: Layout) -> None:
         self._source, self._layout = source, layout
         self._of_row = lru_cache(1 << 16)(self._read_row)
 

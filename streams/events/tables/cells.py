@@ -52,7 +52,11 @@ def ids(cells: pl.Series) -> pl.Series:
 
 def word(text: str) -> str:
     """A status or a flag as it is compared: "In_Stock" is "instock", and "'-1.0" is "-1"."""
-    return re.sub(r"^'|\.0*$|[\s_]|(?<=\w)-", "", unicodedata.normalize("NFKC", text).casefold())
+    text = re.sub(r"^'|\.$|[\s_]|(?<=\w)-", "", unicodedata.normalize("NFKC", text).casefold())
+    try:
+        return f"{float(text):g}"
+    except ValueError:
+        return text
 
 
 def meanings(cells: pl.Series, meaning: Callable[[str], object], kind: pl.DataType | type[pl.DataType]) -> pl.Series:

@@ -20,7 +20,7 @@ from sidecart.streams.events.journal import Reject
 from sidecart.streams.events.opening import open_bytes
 from sidecart.streams.events.settings import InputSettings
 from sidecart.streams.events.tables.columns import HEADER_WITHIN_LINES, HeaderRow, best_header
-from sidecart.streams.events.tables.source import Source, cell
+from sidecart.streams.events.tables.source import TableSource, cell
 
 SEPARATORS = ",;\t|"
 CHUNK_CHARACTERS = 2 << 20
@@ -51,7 +51,7 @@ def find_header(top: Sequence[str], settings: InputSettings) -> HeaderRow | None
     return best_header(rows(), settings)
 
 
-class Delimited(Source):
+class Delimited(TableSource):
     is_plain_text = True
 
     def __init__(self, file: TextFile, header: HeaderRow) -> None:

@@ -11,12 +11,12 @@ import polars as pl
 from sidecart.streams.errors import SidecartError
 from sidecart.streams.events.journal import Reject
 from sidecart.streams.events.opening import open_bytes
-from sidecart.streams.events.tables.source import CHUNK_ROWS, Source, cell
+from sidecart.streams.events.tables.source import CHUNK_ROWS, TableSource, cell
 
 PRODUCT_ELEMENTS = ("item", "entry", "product", "offer")
 
 
-class XmlFeed(Source):
+class XmlFeed(TableSource):
     def __init__(self, path: Path) -> None:
         self._path = path
         # An element such as `sale_price` may first appear in the last product.

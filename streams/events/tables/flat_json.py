@@ -12,12 +12,12 @@ from sidecart.streams.events.journal import Reject
 from sidecart.streams.events.opening import line_blocks, numbered, open_bytes
 from sidecart.streams.events.parse import decode_all, decode_checked, decode_object
 from sidecart.streams.events.schema import BadEvent
-from sidecart.streams.events.tables.source import CHUNK_ROWS, Source, cell
+from sidecart.streams.events.tables.source import CHUNK_ROWS, TableSource, cell
 
 NESTED_ROWS = ("events", "items", "line_items", "lineItems", "lines", "products")
 
 
-class FlatJson(Source):
+class FlatJson(TableSource):
     """Where an object holds a list of events or of order lines, each of those is a row, with the outer fields too."""
 
     def __init__(self, path: Path, first_objects: list[dict[str, Any]]) -> None:

@@ -31,6 +31,10 @@ def headers_for(lines: Table) -> list[Table]:
     return list(filter(is_order_headers, lines.all_tables()))
 
 
+def give_times(tables: list[Table]) -> bool:
+    return any("ts" in table.layout.places or table.settings.time_format == "row-order" for table in tables)
+
+
 def lines_for(headers: Table) -> list[Table]:
     return list(filter(_is_order_lines, headers.all_tables())) if is_order_headers(headers) else []
 

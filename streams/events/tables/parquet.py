@@ -8,13 +8,13 @@ import polars as pl
 
 from sidecart.streams.events.journal import Reject
 from sidecart.streams.events.opening import Block
-from sidecart.streams.events.tables.source import CHUNK_ROWS, Source, cell
+from sidecart.streams.events.tables.source import CHUNK_ROWS, TableSource, cell
 
 RECORD_COLUMNS = {"items", "events", "properties", "event_params"}
 RECORD_ROWS = 5_000
 
 
-class Parquet(Source):
+class Parquet(TableSource):
     def __init__(self, table: Path | pl.DataFrame) -> None:
         self._table = (
             pl.scan_parquet(table, glob=False, hive_partitioning=False) if isinstance(table, Path) else table.lazy()

@@ -82,7 +82,7 @@ def _read_log(
     describing = bool(table.settings.describe_items) and has_descriptions
     for chunk in chunks(table, _needed_places(table, export, describing)):
         chunk = baskets.lines_of(chunk) if layout.item_lists else chunk
-        rows = read_rows(chunk, export, now, bool(header_tables))
+        rows = read_rows(chunk, export, now, headers.give_times(header_tables))
         if describing:
             describe(chunk, rows, described)
         lines.add(orders.keyed(rows.filter(in_order).drop(NOT_IN_ORDERS)))

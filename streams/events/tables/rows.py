@@ -18,10 +18,10 @@ Outcome = pl.Enum(["stands", "undone", "never placed"])
 WORDS_IN_A_REMEDY = 10
 
 
-def read_rows(chunk: Chunk, export: OrderExport, now: int, has_headers: bool) -> pl.DataFrame:
+def read_rows(chunk: Chunk, export: OrderExport, now: int, timed_by_headers: bool) -> pl.DataFrame:
     """A bad line of an order stays, marked so, since it may be the one that names the order's shopper and time.
 
-    `has_headers` says that another table has a row for each order.
+    `timed_by_headers` says that another table, with a row for each order, has the orders' times.
     """
     kind = _kinds(chunk)
     chunk.skip(kind == SKIP, "of a type to skip")
@@ -53,7 +53,9 @@ def read_rows(chunk: Chunk, export: OrderExport, now: int, has_headers: bool) ->
             "line": chunk.lines,
             "kind": kind,
             "user_id": user_id,
-            "ts": chunk.constant(None, pl.Int64) if has_headers and "ts" not in chunk else _times(chunk, order_id, now),
+            "ts": chunk.constant(None, pl.Int64)
+            if timed_by_headers and "ts" not in chunk
+            else _times(chunk, order_id, now),
             "event_id": chunk.ids("event_id"),
             "item_id": item_id,
             "dwell": chunk.numbers("dwell", ~in_order, least=0),

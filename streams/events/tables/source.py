@@ -15,7 +15,7 @@ CHUNK_ROWS = 100_000
 SAMPLE_ROWS = 2000
 
 
-class Source(Protocol):
+class TableSource(Protocol):
     header: list[str]
     is_plain_text: bool = False  # Whether the setting `encoding` says how its bytes are read.
 
@@ -30,7 +30,7 @@ def cell(place: int) -> str:
     return f"cell{place}"
 
 
-def scan(source: Source, places: Sequence[int]) -> Iterator[pl.Series]:
+def scan(source: TableSource, places: Sequence[int]) -> Iterator[pl.Series]:
     """The text of these columns, one after the other, a chunk at a time. Bad rows are left for the main reading."""
     for frame in source.chunks(places, lambda line, reason: None) if places else ():
         yield pl.concat(cells.text(frame[cell(place)]) for place in places)
@@ -39,7 +39,7 @@ def scan(source: Source, places: Sequence[int]) -> Iterator[pl.Series]:
 class Sample:
     """A table's first rows, which are read only if they are asked for."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: TableSource) -> None:
         self._source, self.header = source, source.header
 
     def column(self, place: int) -> pl.Series:

@@ -9,7 +9,7 @@ from sidecart.streams.events.journal import Journal
 from sidecart.streams.events.settings import InputSettings
 from sidecart.streams.events.tables import cells, placeholders, shapes
 from sidecart.streams.events.tables.categories import Categories
-from sidecart.streams.events.tables.source import Sample, Source, polars_errors, scan
+from sidecart.streams.events.tables.source import Sample, TableSource, polars_errors, scan
 from sidecart.streams.events.tables.times import Times
 
 NUMBER_FIELDS = ("quantity", "price", "sale_price", "line_total", "value", "dwell", "rating")
@@ -19,7 +19,11 @@ class Table:
     """`all_tables` gives every table among the command's files, this one too. It opens them, so it is called late."""
 
     def __init__(
-        self, source: Source, settings: InputSettings, journal: Journal, all_tables: Callable[[], Sequence["Table"]]
+        self,
+        source: TableSource,
+        settings: InputSettings,
+        journal: Journal,
+        all_tables: Callable[[], Sequence["Table"]],
     ) -> None:
         self.source, self.settings, self.journal, self.all_tables = source, settings, journal, all_tables
         self.sample = Sample(source)

@@ -7,12 +7,12 @@ from sidecart.streams.events.settings import BASKET, EVERY_ROW, InputSettings, a
 from sidecart.streams.events.tables import baskets
 from sidecart.streams.events.tables.columns import recognise
 from sidecart.streams.events.tables.delimited import Delimited, TextFile, find_header
-from sidecart.streams.events.tables.source import Source
+from sidecart.streams.events.tables.source import TableSource
 
 LINES_LOOKED_AT = 200
 
 
-def open_text(path: Path, settings: InputSettings, journal: Journal) -> Source:
+def open_text(path: Path, settings: InputSettings, journal: Journal) -> TableSource:
     file = TextFile(path, settings.encoding)
     top = file.top(LINES_LOOKED_AT)
     if "\0" in "".join(top[:1]):  # UTF-16 has a zero byte beside every ASCII character.

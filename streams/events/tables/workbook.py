@@ -10,10 +10,10 @@ from sidecart.streams.errors import SidecartError
 from sidecart.streams.events.journal import Reject
 from sidecart.streams.events.settings import InputSettings
 from sidecart.streams.events.tables.columns import HEADER_WITHIN_LINES, best_header
-from sidecart.streams.events.tables.source import CHUNK_ROWS, Source, cell
+from sidecart.streams.events.tables.source import CHUNK_ROWS, TableSource, cell
 
 
-class Sheet(Source):
+class Sheet(TableSource):
     """A sheet's cells as text. They wait in a Parquet file, so that many workbooks don't add up in memory."""
 
     def __init__(self, name: str, cells: pl.DataFrame, settings: InputSettings, copy: Path) -> None:
