@@ -1,4 +1,4 @@
-"""Shoppers and moves as bytes (MessagePack).
+"""Shoppers and repartition records as bytes (MessagePack).
 
 A shopper is two records, so that an event does not rewrite all that came before: a history, and a head with the clicks
 and orders since. Their archive is any number of further records, each written once. Every key begins with a hash of the
@@ -20,7 +20,7 @@ from sidecart.streams.events.facts import Alias, Fact, Merge, Move, Profile
 FORMAT = 2  # The first byte of every value.
 HEAD, PAST, ARCHIVE = b"h", b"p", b"a"  # The byte after the hash. An archive record's key goes on with a number.
 KEY_BYTES = 16
-CHUNK_BYTES = 64 << 10  # Facts that take more are split over several archive records, or several moves.
+CHUNK_BYTES = 64 << 10  # Facts that take more are split over several archive records, or repartition records.
 _FACT_KINDS = get_args(Fact)  # Stored by index: add new kinds at the end.
 
 
@@ -108,7 +108,7 @@ def unpack_shopper(user_id: str, head: Head | None, history_value: bytes | None)
     if history_value:
         history = _decode_history(body(history_value))
         shopper.views, shopper.cart_moves = history.views, history.cart_moves
-        shopper.cart = {move.item_id: move for move in history.cart}
+        shopper.cart = {click.item_id: click for click in history.cart}
         shopper.orders, shopper.refunds = history.orders, history.refunds
         shopper.engagements, shopper.profile = history.engagements, history.profile
     if head:
@@ -133,13 +133,13 @@ def unpack_archive(value: bytes) -> tuple[int, list[Fact]]:
     return archive.saved, _unpack_facts(archive.facts)
 
 
-def pack_move(move: Move) -> PackedMove:
-    return PackedMove(move.user_id, list(map(_pack_fact, move.facts)), move.via, move.handover)
+def pack_move(record: Move) -> PackedMove:
+    return PackedMove(record.user_id, list(map(_pack_fact, record.facts)), record.via, record.handover)
 
 
-def pack_move_in_parts(move: Move) -> list[PackedMove]:
+def pack_move_in_parts(record: Move) -> list[PackedMove]:
     """A handover carries an archive, which may be larger than a Kafka record."""
-    return [PackedMove(move.user_id, chunk, move.via, move.handover) for chunk in _chunks(move.facts)]
+    return [PackedMove(record.user_id, chunk, record.via, record.handover) for chunk in _chunks(record.facts)]
 
 
 def unpack_move(packed: PackedMove) -> Move:

@@ -61,7 +61,7 @@ class Shoppers(dict[str, Shopper]):
 class Intake:
     """Applies events, and gathers their effects in order until the caller takes them.
 
-    Set `requests` or `lessons` to None to be spared making them. With `moves` None, every shopper is within reach of
+    Set `requests` or `lessons` to None to be spared making them. With `outgoing` None, every shopper is within reach of
     `find`, and facts for another shopper are delivered at once. An event that one of the `quarantines` covers
     goes to its shopper's archive, and has no other effect. `streamed` names the placements that get lists besides
     the main one, each with the types of event after which it does.
@@ -70,7 +70,7 @@ class Intake:
     find: FindShopper
     requests: list[Request] | None = None
     lessons: list[Lesson] | None = None
-    moves: list[Move] | None = None
+    outgoing: list[Move] | None = None
     erased: list[Shopper] = field(default_factory=list)
     cart_days: float = CART_DAYS
     quarantines: Sequence[Quarantine] = ()
@@ -89,12 +89,12 @@ class Intake:
                 return
         self._deliver(shopper, (fact,), (), False)
 
-    def receive(self, move: Move) -> None:
-        shopper = self.find(move.user_id)
+    def receive(self, record: Move) -> None:
+        shopper = self.find(record.user_id)
         # Ids merged in a circle: the least of them keeps the events, whichever merge came last.
-        if move.user_id in move.via and move.user_id == min(move.via[move.via.index(move.user_id) :]):
+        if record.user_id in record.via and record.user_id == min(record.via[record.via.index(record.user_id) :]):
             shopper.merged = shopper.lent = None
-        self._deliver(shopper, move.facts, move.via, move.handover)
+        self._deliver(shopper, record.facts, record.via, record.handover)
 
     def review(self, shopper: Shopper) -> None:
         """After a change of quarantines: fill the logs again from all the shopper's events, the archived ones too."""
@@ -211,22 +211,22 @@ class Intake:
         On its way to an alias it names its sender in `via`, so that it stops at a device that is now another's.
         """
         aliases = [alias.user_id for alias in shopper.all_aliases() if alias.ts <= erase.ts]
-        moves = [Move(user_id, (erase,), (shopper.user_id,)) for user_id in aliases]
+        records = [Move(user_id, (erase,), (shopper.user_id,)) for user_id in aliases]
         if shopper.merged and (not via or shopper.merged.into == via[-1]):
-            moves.append(Move(shopper.merged.into, (erase,)))
+            records.append(Move(shopper.merged.into, (erase,)))
         shopper.erase(erase.ts)
         self.erased.append(shopper)
         self._withdraw(shopper)
         self.remake(shopper)
-        for move in moves:
-            self.send(move)
+        for record in records:
+            self.send(record)
 
-    def send(self, move: Move) -> None:
-        if self.moves is not None:
-            self.moves.append(move)
+    def send(self, record: Move) -> None:
+        if self.outgoing is not None:
+            self.outgoing.append(record)
             return
         # A queue in place of recursion, since a chain of merged ids can be of any length.
-        queue = self.moves = [move]
+        queue = self.outgoing = [record]
         for queued in queue:
             self.receive(queued)
-        self.moves = None
+        self.outgoing = None

@@ -25,7 +25,7 @@ DEAD_HEADER_BYTES = 4 << 10  # With the framing of the record and its batch.
 KEPT_RULE = b"#kept"  # It ends the keys of the records that workers add to the rules topic: see `rules`.
 
 
-class Source(Struct, array_like=True):
+class SourceRecord(Struct, array_like=True):
     """What matters of a `ConsumerRecord`, in a form that can be relayed to another lane."""
 
     topic: str
@@ -36,7 +36,7 @@ class Source(Struct, array_like=True):
     value: bytes | None
 
 
-Record: TypeAlias = ConsumerRecord | Source
+Record: TypeAlias = ConsumerRecord | SourceRecord
 
 
 def read_entries(record: Record, settings: Settings, on_fault: OnFault | None = None) -> list[Event | Product]:

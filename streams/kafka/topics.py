@@ -49,7 +49,7 @@ class Names(NamedTuple):
     erasures: str
     control: str
     changelog: str
-    moves: str
+    repartition: str  # Records on their way to the lane of their shopper.
     output: str
     dead_letters: str
     shop_topics: tuple[str, ...]  # Further input topics. They are the shop's: Sidecart never creates or alters them.
@@ -70,7 +70,7 @@ class Names(NamedTuple):
             erasures=f"{settings.group}-erasures",
             control=f"{settings.group}-control",
             changelog=f"{group}-{TABLE}-changelog",
-            moves=f"{group}-moves",
+            repartition=f"{group}-moves",
             output=settings.output or settings.recommendations_topic + suffix,
             dead_letters=settings.dead_letters_topic + suffix,
             shop_topics=tuple(name for name in settings.input.topics if name not in (*usual, settings.items_topic)),
@@ -96,7 +96,7 @@ class Names(NamedTuple):
 
     @property
     def worker_reads(self) -> tuple[str, ...]:
-        return *self.sources, self.rules, self.moves
+        return *self.sources, self.rules, self.repartition
 
     @property
     def registers(self) -> tuple[str, ...]:
@@ -121,7 +121,7 @@ class Names(NamedTuple):
             return COMPACTED | LARGE_RECORDS
         if topic in (*self.registers, self.output) or topic.startswith(self.placement("")):
             return COMPACTED
-        return SHORT_LIVED | LARGE_RECORDS if topic in (self.moves, self.dead_letters) else {}
+        return SHORT_LIVED | LARGE_RECORDS if topic in (self.repartition, self.dead_letters) else {}
 
 
 @dataclass
@@ -195,7 +195,7 @@ def ensure(admin: KafkaAdminClient, settings: Settings, topics: Iterable[str]) -
     names, topics = Names.of(settings), list(topics)
     layout = describe(admin, topics)
     # Shoppers are split as the clicks are, so that a Java-keyed click needs no moving. The split never changes.
-    models = (names.changelog, names.moves, names.clicks, *names.shop_topics)
+    models = (names.changelog, names.repartition, names.clicks, *names.shop_topics)
     lanes = next((layout[topic].partitions for topic in models if topic in layout), None)
     if absent := [topic for topic in names.shop_topics if topic in topics and topic not in layout]:
         raise SidecartError(f"Kafka has no topic {', '.join(absent)}, which `topics` in the [input] settings names")

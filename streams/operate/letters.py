@@ -21,7 +21,7 @@ from sidecart.streams.events.stock import Retired
 from sidecart.streams.kafka.catalogue import LiveCatalogue, read_catalogue
 from sidecart.streams.kafka.publish import publish
 from sidecart.streams.kafka.reader import scan_topic
-from sidecart.streams.kafka.records import Source
+from sidecart.streams.kafka.records import SourceRecord
 from sidecart.streams.kafka.topics import Names
 from sidecart.streams.settings import Settings
 
@@ -69,7 +69,7 @@ def resend(settings: Settings, letters: Iterable[Letter], report: Report) -> int
     def as_of_today(letter: Letter, item: Product) -> list[Product]:
         """An item's letter counts from when it was first sent, so that it undoes nothing that the shop said later."""
         value = settings.record_decoder.value_for(items_topic, encode(item), item)
-        catalogue().apply(Source(items_topic, -1, letter.number, letter.timestamp, item.item_id.encode(), value))
+        catalogue().apply(SourceRecord(items_topic, -1, letter.number, letter.timestamp, item.item_id.encode(), value))
         products = [product or Retired(item_id) for item_id, product in catalogue().take_changes()]
         if not products:
             report(f"letter {letter.number} is not sent: the catalogue has a later word on that item")

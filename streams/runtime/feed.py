@@ -1,4 +1,4 @@
-"""Membership of the consumer group, and the records that come of it, a parcel at a time."""
+"""Membership of the consumer group, and the records that come of it, a poll batch at a time."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
@@ -13,7 +13,7 @@ from sidecart.streams.kafka.client import connection
 from sidecart.streams.kafka.positions import Positions
 from sidecart.streams.kafka.topics import Names
 from sidecart.streams.runtime.assignor import LaneAssignor
-from sidecart.streams.runtime.zipper import Records, Zipper
+from sidecart.streams.runtime.time_merge import Records, TimeMerge
 from sidecart.streams.settings import Settings
 
 POLL_SECONDS, FETCH_SECONDS = 0.05, 0.1
@@ -22,7 +22,7 @@ MOST_HELD = 2000  # Records of a partition that is ahead of its lane, before it 
 
 
 @dataclass
-class Parcel:
+class PollBatch:
     """All that one poll gave, even if that is nothing: it is also the agent's clock."""
 
     epoch: int
@@ -33,7 +33,7 @@ class Parcel:
 
 
 class Feed(ConsumerRebalanceListener):
-    """`epoch` changes whenever the partitions or the place in them do; a parcel from an earlier epoch is void.
+    """`epoch` changes whenever the partitions or the place in them do; a poll batch from an earlier epoch is void.
 
     A `patient` feed lets records gather for a moment, which costs it and the broker a fraction of the requests.
     """
@@ -51,8 +51,8 @@ class Feed(ConsumerRebalanceListener):
         self.assigned: set[TopicPartition] | None = None  # None while the group is being formed.
         self.epoch = 0
         self._ends: Positions | None = None  # None until `seek`.
-        self._zipped, self._decoder = Names.of(settings).event_topics, settings.record_decoder
-        self._zippers: dict[int, Zipper] = {}
+        self._merged_topics, self._decoder = Names.of(settings).event_topics, settings.record_decoder
+        self._merges: dict[int, TimeMerge] = {}
         self._resting: set[TopicPartition] = set()
         self._on_revoked = on_revoked
         self._hungry = asyncio.Event()
@@ -103,7 +103,7 @@ class Feed(ConsumerRebalanceListener):
         self._resting = set()
         for tp, offset in starts.items():
             self._consumer.seek(tp, offset)
-        self._ends, self._zippers = ends, {lane: Zipper(self._decoder.time_of) for lane in self.assignor.held}
+        self._ends, self._merges = ends, {lane: TimeMerge(self._decoder.time_of) for lane in self.assignor.held}
         self.epoch += 1
 
     async def on_partitions_revoked(self, revoked: set[TopicPartition]) -> None:
@@ -115,8 +115,8 @@ class Feed(ConsumerRebalanceListener):
         self.assigned = assigned
         self.hold()
 
-    async def poll(self) -> Parcel:
-        parcel, fetched = Parcel(self.epoch), {}
+    async def poll(self) -> PollBatch:
+        polled, fetched = PollBatch(self.epoch), {}
         try:
             if self._ends is None:
                 internals.raise_group_error(self._consumer)
@@ -125,16 +125,16 @@ class Feed(ConsumerRebalanceListener):
                 self._hungry.set()
                 fetched = await self._decoder.get_decodable(self._consumer, self._poll_ms)
         except Exception as error:
-            parcel.error = error
-        if parcel.epoch == self.epoch and self._ends is not None:
-            self._pack(parcel, fetched, self._ends)
-        return parcel
+            polled.error = error
+        if polled.epoch == self.epoch and self._ends is not None:
+            self._pack(polled, fetched, self._ends)
+        return polled
 
     async def report(self, positions: Positions) -> None:
         """Commit to the group, for the tools that show lag. Nothing resumes from these offsets."""
         await self._consumer.commit(positions)
 
-    def _pack(self, parcel: Parcel, fetched: dict[TopicPartition, Records], ends: Positions) -> None:
+    def _pack(self, polled: PollBatch, fetched: dict[TopicPartition, Records], ends: Positions) -> None:
         lanes, (positions, stable) = self.assignor.lanes, internals.progress(self._consumer)
         finished = {tp for tp, end in ends.items() if positions.get(tp, -1) >= end}
         for tp in finished:
@@ -145,22 +145,22 @@ class Feed(ConsumerRebalanceListener):
             if records:
                 monitoring.RECORDS.labels(tp.topic).inc(len(records))
                 latest = max(map(attrgetter("timestamp"), records))
-                parcel.latest_timestamps[tp.topic] = max(latest, parcel.latest_timestamps.get(tp.topic, 0))
-                if tp.topic in self._zipped:
+                polled.latest_timestamps[tp.topic] = max(latest, polled.latest_timestamps.get(tp.topic, 0))
+                if tp.topic in self._merged_topics:
                     events.setdefault(tp.partition % lanes, {})[tp] = records
                 else:
-                    parcel.records.setdefault(tp.partition % lanes, []).extend(records)
-        behind = [tp for tp, end in stable.items() if positions[tp] < end and tp.topic in self._zipped]
+                    polled.records.setdefault(tp.partition % lanes, []).extend(records)
+        behind = [tp for tp, end in stable.items() if positions[tp] < end and tp.topic in self._merged_topics]
         if not behind:
             # A fetch now would come back with a record or two, and those that follow would wait a whole turn more.
             self._hungry.clear()
         resting = set(finished)
-        for lane, zipper in self._zippers.items():
-            if lane in events or zipper.held:
+        for lane, time_merge in self._merges.items():
+            if lane in events or time_merge.held:
                 to_come = [tp for tp in behind if tp.partition % lanes == lane and tp not in finished]
-                if records := zipper.zip(events.get(lane, {}), to_come):
-                    parcel.records.setdefault(lane, []).extend(records)
-                for tp, held in zipper.held.items():
+                if records := time_merge.ready(events.get(lane, {}), to_come):
+                    polled.records.setdefault(lane, []).extend(records)
+                for tp, held in time_merge.held.items():
                     positions[tp] = held[0][1].offset
                     if len(held) > MOST_HELD:
                         resting.add(tp)
@@ -168,4 +168,4 @@ class Feed(ConsumerRebalanceListener):
             self._consumer.pause(*resting - self._resting)
             self._consumer.resume(*self._resting - resting)
             self._resting = resting
-        parcel.positions = positions
+        polled.positions = positions

@@ -3,7 +3,7 @@
 The order that loses nothing and counts nothing twice:
 
 1. On taking a lane, fence its last owner, and only then catch up with the changelog.
-2. Send lists, dead letters and moves as they are made, inside a transaction.
+2. Send lists, dead letters and repartition records as they are made, inside a transaction.
 3. Add the changed shoppers and the input positions to the changelog, wait for every batch, and commit.
 4. Write the same changes to RocksDB, in one batch with the changelog offset.
 

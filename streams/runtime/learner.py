@@ -34,7 +34,7 @@ from sidecart.streams.offline.spill import Timeline
 from sidecart.streams.runtime import rocks, table
 from sidecart.streams.runtime.control import ControlFollower
 from sidecart.streams.runtime.erasures import catch_up_on_erasures, read_erasures
-from sidecart.streams.runtime.feed import Parcel
+from sidecart.streams.runtime.feed import PollBatch
 from sidecart.streams.runtime.gate import PROBES, GateProbe, probe
 from sidecart.streams.runtime.item_feed import ItemChanges, ItemFeed
 from sidecart.streams.runtime.releases import Releases
@@ -130,21 +130,21 @@ class Learner(Session):
         log.info("learning from model %s", self._releases.head.name if self._releases.head else "none")
         return dict(self._positions), self._learned_to or self.span_ends(beginnings)
 
-    async def process(self, parcel: Parcel) -> None:
+    async def process(self, polled: PollBatch) -> None:
         if self._shoppers is None:
             return
         if self._control.latest.quarantines != self._quarantines:
             await self.unclaim()
             return
-        await self.confirm(self._positions | parcel.positions)
-        items = await self._items.changes_before(parcel)
+        await self.confirm(self._positions | polled.positions)
+        items = await self._items.changes_before(polled)
         try:
-            await self._in_thread(self._step, self._shoppers, items, parcel)
+            await self._in_thread(self._step, self._shoppers, items, polled)
         except Superseded:
             log.warning("the model store has another newest version; carrying on from that one")
             await self.unclaim()
             return
-        if self._learned_to == self._committed and parcel.epoch == self.feed.epoch:
+        if self._learned_to == self._committed and polled.epoch == self.feed.epoch:
             self._learned_to = None
             self.feed.seek(self._positions, self.span_ends(self._positions))
 
@@ -219,15 +219,15 @@ class Learner(Session):
             count += len(batch)
         return count
 
-    def _step(self, shoppers: table.ShopperTable, items: ItemChanges, parcel: Parcel) -> None:
-        """A candidate waits for the next parcel, whose orders it is judged on before they are learned."""
-        entries = list(self._read(parcel))
+    def _step(self, shoppers: table.ShopperTable, items: ItemChanges, polled: PollBatch) -> None:
+        """A candidate waits for the next poll batch, whose orders it is judged on before they are learned."""
+        entries = list(self._read(polled))
         if self._candidate:
             with self._refreshing():
                 self._settle(shoppers, self._probes(shoppers, entries))
         self._teach_items(items)
         self._take_in(shoppers, entries, learning=self._learned_to is None)
-        self._positions = self._positions | parcel.positions
+        self._positions = self._positions | polled.positions
         if self._learned_to is not None:
             self._settle(shoppers, [])
             return
@@ -253,8 +253,8 @@ class Learner(Session):
             self._candidate = self._releases.prepare(last=self.finished.is_set())
             self._settle(shoppers, [])
 
-    def _read(self, parcel: Parcel) -> Iterator[Event]:
-        for records in parcel.records.values():
+    def _read(self, polled: PollBatch) -> Iterator[Event]:
+        for records in polled.records.values():
             for record in records:
                 if record.topic != self.names.items:
                     yield from usable_events(record, self.settings)

@@ -35,7 +35,7 @@ class App(faust.App):
 
 
 class FaustProgram:
-    """A Faust app whose one agent is given each parcel of records as a single event."""
+    """A Faust app whose one agent is given each poll batch of records as a single event."""
 
     def __init__(
         self, name: str, folder: Path, topics: Sequence[str], lanes: int, handle: Callable[[Any], Awaitable[None]]
@@ -48,13 +48,13 @@ class FaustProgram:
         self._store: Any = self.app.Table(TABLE, key_type=bytes, value_type=bytes, options=rocksdb).data
         self._handled: asyncio.Future[Exception | None] | None = None
 
-        async def read_events(parcels: faust.StreamT[Any]) -> None:
-            self._channel.set_result(parcels.channel)
-            async for parcel in parcels:
+        async def read_events(batches: faust.StreamT[Any]) -> None:
+            self._channel.set_result(batches.channel)
+            async for polled in batches:
                 assert self._handled
                 try:
-                    await handle(parcel)
-                except Exception as error:  # Faust would restart the agent and skip the parcel.
+                    await handle(polled)
+                except Exception as error:  # Faust would restart the agent and skip the poll batch.
                     self._handled.set_result(error)
                 else:
                     self._handled.set_result(None)
@@ -68,13 +68,13 @@ class FaustProgram:
     async def stop(self) -> None:
         await self.app.agents.stop()
 
-    async def deliver(self, parcel: Any) -> None:
-        """Return once the agent is done with the parcel, or raise what it raised."""
+    async def deliver(self, polled: Any) -> None:
+        """Return once the agent is done with the poll batch, or raise what it raised."""
         self._handled = asyncio.get_running_loop().create_future()
         tp = TP(self._topic.topics[0], 0)
         message = Message(tp.topic, tp.partition, 0, 0.0, 0, None, None, None, None, tp=tp)
         message.generation_id = self.app.consumer_generation_id
-        await (await self._channel).put(self.app.create_event(None, parcel, None, message))
+        await (await self._channel).put(self.app.create_event(None, polled, None, message))
         if error := await asyncio.shield(self._handled):
             raise error
 

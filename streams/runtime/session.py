@@ -24,7 +24,7 @@ from sidecart.streams.kafka.positions import Positions
 from sidecart.streams.kafka.topics import Layout, Names
 from sidecart.streams.kafka.trouble import KAFKA_TROUBLE, REFUSALS, LeaderChanged
 from sidecart.streams.runtime import rocks
-from sidecart.streams.runtime.feed import Feed, Parcel
+from sidecart.streams.runtime.feed import Feed, PollBatch
 from sidecart.streams.runtime.folder import occupy
 from sidecart.streams.runtime.loop import run_to_completion
 from sidecart.streams.runtime.program import FaustProgram
@@ -72,7 +72,7 @@ class Session(ABC):
         """Take up the assigned partitions. Gives where to start in each, and where to stop in any."""
 
     @abstractmethod
-    async def process(self, parcel: Parcel) -> None: ...
+    async def process(self, polled: PollBatch) -> None: ...
 
     @abstractmethod
     async def commit(self) -> None: ...
@@ -186,17 +186,17 @@ class Session(ABC):
         while True:
             await self.program.deliver(await self.feed.poll())
 
-    async def _handle(self, parcel: Parcel) -> None:
+    async def _handle(self, polled: PollBatch) -> None:
         async with self.turn:
             try:
-                if parcel.error:
-                    raise parcel.error
-                if parcel.epoch != self.feed.epoch or self.feed.assigned is None:
+                if polled.error:
+                    raise polled.error
+                if polled.epoch != self.feed.epoch or self.feed.assigned is None:
                     return
                 if self.claimed:
-                    for topic, timestamp in parcel.latest_timestamps.items():
+                    for topic, timestamp in polled.latest_timestamps.items():
                         self.layout[topic].note_timestamp(timestamp)
-                    await self.process(parcel)
+                    await self.process(polled)
                 else:
                     await self._claim(self.feed.assigned)
             except StoreUnavailable as error:

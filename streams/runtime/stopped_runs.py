@@ -109,8 +109,8 @@ class StoppedRunEraser:
                 lane = Lane(number, db, run, self._layout() | layout, shoppers)
                 try:
                     await lane.open(lambda: None)
-                    # Moves are dropped, since the list of erasures has every merged id too.
-                    catch_up_on_erasures(shoppers, intake := Intake(shoppers.find, moves=[]))
+                    # Nothing is repartitioned, since the list of erasures has every merged id too.
+                    catch_up_on_erasures(shoppers, intake := Intake(shoppers.find, outgoing=[]))
                     missed |= {shopper.user_id for shopper in intake.erased}
                     await lane.commit()
                 finally:

@@ -25,14 +25,14 @@ from sidecart.streams.runtime import rocks, runs
 from sidecart.streams.runtime.carry_over import older_events
 from sidecart.streams.runtime.control import ControlFollower
 from sidecart.streams.runtime.erasures import catch_up_on_erasures, read_erasures
-from sidecart.streams.runtime.feed import Parcel
+from sidecart.streams.runtime.feed import PollBatch
 from sidecart.streams.runtime.lane import RESTORED, Lane
 from sidecart.streams.runtime.placement_topics import PlacementTopics
+from sidecart.streams.runtime.recent_lists import RecentLists, recent_output
+from sidecart.streams.runtime.record_router import RecordRouter
 from sidecart.streams.runtime.review import Review
 from sidecart.streams.runtime.session import Session, Span
 from sidecart.streams.runtime.shopfront import Shopfront
-from sidecart.streams.runtime.shown import Shown, recent_output
-from sidecart.streams.runtime.sorter import Sorter
 from sidecart.streams.runtime.stopped_runs import StoppedRunEraser
 from sidecart.streams.runtime.table import ShopperTable
 from sidecart.streams.settings import Settings
@@ -54,7 +54,7 @@ class Worker(Session):
         self.subscription = self.names.worker_reads
         self._shopfront = Shopfront(settings, lambda: self.layout)
         self._lists = self._shopfront.lists
-        self._shown = Shown()
+        self._recent = RecentLists()
         self._placements = PlacementTopics(settings, self.ask)
         self._lanes: dict[int, Lane] = {}
         self._commit_due = 0.0
@@ -62,10 +62,10 @@ class Worker(Session):
         self._fewest_partitions = 0  # That the output has had.
 
     def lane_count(self) -> int:
-        lanes, moves = (self.layout[topic].partitions for topic in (self.names.changelog, self.names.moves))
-        if lanes != moves:
+        lanes, count = (self.layout[topic].partitions for topic in (self.names.changelog, self.names.repartition))
+        if lanes != count:
             raise SidecartError(
-                f"{self.names.moves} has {moves} partitions and {self.names.changelog} has {lanes}: "
+                f"{self.names.repartition} has {count} partitions and {self.names.changelog} has {lanes}: "
                 "they need the same number; recreate the one that was changed"
             )
         return lanes
@@ -114,7 +114,9 @@ class Worker(Session):
                 await asyncio.to_thread(runs.announce, self.settings, control)
             outputs = [self.names.output, *map(self.names.placement, self._placements.partitions)]
             starts = await self.ask(recent_output, outputs)
-            await self._shown.recall(self.settings, starts, lambda user_id: partition_of(user_id, lanes) in self._lanes)
+            await self._recent.recall(
+                self.settings, starts, lambda user_id: partition_of(user_id, lanes) in self._lanes
+            )
         await self._change_shoppers(lambda lane, intake: catch_up_on_erasures(lane.shoppers, intake))
         # A replay of a range is meant to lack all other events, and leaves them to the workers who take it over.
         if any(lane.carrying_over for lane in self._lanes.values()) and not (self.span and self.span.starts):
@@ -122,14 +124,14 @@ class Worker(Session):
         log.info("serving lanes %s of %d with model %s", sorted(self._lanes), lanes, self._lists.version)
         return {tp: self._lanes[tp.partition % lanes].positions[tp] for tp in beginnings}, self.span_ends(beginnings)
 
-    async def process(self, parcel: Parcel) -> None:
-        if parcel.records:
+    async def process(self, polled: PollBatch) -> None:
+        if polled.records:
             await self._shopfront.sync()
         await self._placements.refresh(self._lists.policies)
         lanes = self.lane_count()
         batch: list[tuple[Lane, list[ConsumerRecord]]] = []
         size = 0
-        for number, records in parcel.records.items():
+        for number, records in polled.records.items():
             for start in range(0, len(records), SLICE):
                 batch.append((self._lanes[number], records[start : start + SLICE]))
                 if (size := size + len(batch[-1][1])) >= SLICE:
@@ -137,7 +139,7 @@ class Worker(Session):
                     batch, size = [], 0
         if batch:
             await self._answer(batch)
-        for tp, position in parcel.positions.items():
+        for tp, position in polled.positions.items():
             self._lanes[tp.partition % lanes].positions[tp] = position
         if time.monotonic() >= self._commit_due:
             await self._replace_outdated()
@@ -156,7 +158,7 @@ class Worker(Session):
         self._commit_due = time.monotonic() + self.settings.commit_seconds
 
     async def release(self) -> None:
-        lanes, self._lanes, self._shown = self._lanes, {}, Shown()
+        lanes, self._lanes, self._recent = self._lanes, {}, RecentLists()
         self._shopfront.save_failed()
         for lane in lanes.values():
             await lane.outbox.close()
@@ -165,13 +167,13 @@ class Worker(Session):
         return {tp: offset for lane in self._lanes.values() for tp, offset in lane.committed.items()}
 
     async def drained(self) -> bool:
-        """The moves that the last events caused must have arrived too."""
+        """The repartition records that the last events caused must have arrived too."""
         async with self.turn:
             if any(lane.review.under_way or lane.shoppers.changed for lane in self._lanes.values()):
                 return False
             committed = self.committed()
-            moves = await self.ask(ends, [tp for tp in committed if tp.topic == self.names.moves], False)
-            return len(self._lanes) == self.lane_count() and all(committed[tp] >= end for tp, end in moves.items())
+            sent = await self.ask(ends, [tp for tp in committed if tp.topic == self.names.repartition], False)
+            return len(self._lanes) == self.lane_count() and all(committed[tp] >= end for tp, end in sent.items())
 
     async def _each_lane(self, step: Callable[[Lane], Awaitable[None]]) -> None:
         """Every lane's step ends before any error is raised, so that none runs on behind `release`."""
@@ -187,16 +189,16 @@ class Worker(Session):
         # A replay of a range would forward later items without the earlier ones.
         forwarded = None if self.span and self.span.starts else self._shopfront.forwarded_items
         for lane, records in batch:
-            Sorter(lane, self.settings, self.names, requests, self._streamed()).take_in(records, forwarded)
+            RecordRouter(lane, self.settings, self.names, requests, self._streamed()).take_in(records, forwarded)
         await self._send_lists(requests, time.time())
 
     async def _change_shoppers(self, change: Callable[[Lane, Intake], None]) -> None:
         """For changes that no record brings. Each shopper gets one list, made once all of them are in."""
         requests: list[Request] = []
         for lane in self._lanes.values():
-            sorter = Sorter(lane, self.settings, self.names, requests, self._streamed())
-            change(lane, sorter.intake)
-            sorter.send_on()
+            router = RecordRouter(lane, self.settings, self.names, requests, self._streamed())
+            change(lane, router.intake)
+            router.send_on()
         await self._send_lists(list({(r.user_id, r.placement): r for r in requests}.values()), time.time())
 
     async def _review(self) -> None:
@@ -245,9 +247,9 @@ class Worker(Session):
         def profile_of(user_id: str) -> dict[str, Scalar]:
             return profile.attributes if (profile := find(user_id).profile) else {}
 
-        self._shown.trim()
+        self._recent.trim()
         revision = self._shopfront.take_revision()
-        outdated = [] if self.span else self._shown.outdated(revision, self._lists, profile_of)
+        outdated = [] if self.span else self._recent.outdated(revision, self._lists, profile_of)
         for start in range(0, len(outdated), SLICE):
             streamed = self._streamed()
             requests = [
@@ -277,7 +279,7 @@ class Worker(Session):
         outputs[None] = self.names.output, self.layout[self.names.output].partitions, self._fewest_partitions
         keys = [(request.user_id, request.placement) for request in requests]
         for key, answer in dict(zip(keys, answers, strict=True)).items():
-            self._shown.note(key, answer, active)
+            self._recent.note(key, answer, active)
             user_id, (topic, partitions, _) = key[0], outputs[key[1]]
             outbox = self._lanes[partition_of(user_id, lanes)].outbox
             routes[key] = outbox.queue(topic, partition_of(user_id, partitions)), user_id.encode()

@@ -13,9 +13,9 @@ from sidecart.streams.events.encode import encode
 from sidecart.streams.events.files import read_lines
 from sidecart.streams.events.schema import BadEvent
 from sidecart.streams.gateway.posting import read_posted
-from sidecart.streams.kafka.records import Source, read_entries
+from sidecart.streams.kafka.records import SourceRecord, read_entries
 from sidecart.streams.operate import topic_check
-from sidecart.streams.runtime.zipper import Zipper
+from sidecart.streams.runtime.time_merge import TimeMerge
 from sidecart.streams.settings import load_settings
 from tests.support.own_records import COLUMNS, MAPPING, TS, TYPES, change, read, theirs, with_schema
 
@@ -151,7 +151,7 @@ def test_a_login_a_profile_and_an_erasure_can_be_mapped():
     types = {"SignedIn": "merge", "Traits": "profile", "Forget": "erase"}
     settings = mapped(columns={"type": "what", "user_id": "who", "attributes": "traits"}, types=types)
     records = [{"what": word, "who": "u", "anonymous_id": "phone", "traits": {"tier": 2}} for word in types]
-    sources = (Source("clicks", 0, 0, TS, None, json.dumps(record).encode()) for record in records)
+    sources = (SourceRecord("clicks", 0, 0, TS, None, json.dumps(record).encode()) for record in records)
     [merge], [profile], [erase] = (read_entries(source, settings) for source in sources)
     assert (merge.user_id, merge.fact.into, profile.fact.attributes) == ("phone", "u", {"tier": 2})
     assert (erase.user_id, type(erase.fact).__name__) == ("u", "Erase")
@@ -202,11 +202,11 @@ def test_files_and_the_gateway_read_a_record_as_a_worker_does(tmp_path):
 def test_a_backlog_of_mapped_topics_is_merged_by_the_events_own_times():
     def backlog(topic, *times):
         values = (json.dumps(theirs(CART | {"ts": TS + ms})).encode() for ms in times)
-        return [Source(topic, 0, ms, TS, None, value) for ms, value in zip(times, values, strict=True)]
+        return [SourceRecord(topic, 0, ms, TS, None, value) for ms, value in zip(times, values, strict=True)]
 
     fetched = {("a", 0): backlog("a", 1, 4), ("b", 0): backlog("b", 2, 3)}
-    zipper = Zipper(mapped(**MAPPING, topics="a,b").record_decoder.time_of)
-    assert [record.offset for record in zipper.zip(fetched, [])] == [1, 2, 3, 4]
+    time_merge = TimeMerge(mapped(**MAPPING, topics="a,b").record_decoder.time_of)
+    assert [record.offset for record in time_merge.ready(fetched, [])] == [1, 2, 3, 4]
 
 
 KEY_NAMES = """meta name at customer id product sku order lines qty each type title category price stock op after before
@@ -225,7 +225,7 @@ def test_any_record_is_read_or_refused_and_never_stops_a_worker(base, changes, i
     for record in (base | changes, change("u", base | changes), with_schema(changes)):
         for topic in ("clicks", "items"):
             with suppress(BadEvent):
-                source = Source(topic, 0, 0, TS, None, json.dumps(record).encode())
+                source = SourceRecord(topic, 0, 0, TS, None, json.dumps(record).encode())
                 assert isinstance(settings.record_decoder.time_of(source), int)
                 assert isinstance(read_entries(source, settings), list)
 
@@ -234,7 +234,9 @@ def test_check_proposes_settings_with_which_the_whole_sample_is_read(tmp_path):
     changed = {"meta": {"name": "ProductUpdated"}, "product": {"sku": "7", "title": "Gin"}}
     shown = {"meta": {"name": "ProductViewed", "at": TS}, "customer": {"id": "u"}, "product": {"sku": "gin"}}
     records = [theirs(CART), theirs(ORDER), changed, shown, {"meta": {"name": 'Ping "me"'}}]
-    sample = [Source("web", 0, n, TS, None, json.dumps(with_schema(each)).encode()) for n, each in enumerate(records)]
+    sample = [
+        SourceRecord("web", 0, n, TS, None, json.dumps(with_schema(each)).encode()) for n, each in enumerate(records)
+    ]
     findings = topic_check.examine(mapped(), "web", sample)
     assert (findings.formats, findings.now.rejected) == ({"JSON + Kafka Connect": 5}, 5)
     assert findings.with_proposal.read == {"cart": 1, "purchase": 1, "item": 1, "view": 1}

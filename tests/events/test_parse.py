@@ -35,9 +35,9 @@ def assert_storable(entries):
             assert msgspec.json.decode(msgspec.json.encode(entry), type=Product) == entry
             continue
         assert entry.user_id
-        move = Move(entry.user_id, (entry.fact,))
-        packed = msgspec.msgpack.decode(codec.body(codec.pack(codec.pack_move(move))), type=codec.PackedMove)
-        assert codec.unpack_move(packed) == move
+        record = Move(entry.user_id, (entry.fact,))
+        packed = msgspec.msgpack.decode(codec.body(codec.pack(codec.pack_move(record))), type=codec.PackedMove)
+        assert codec.unpack_move(packed) == record
         shoppers = Shoppers()
         Intake(shoppers.__getitem__).apply(entry)
         for user_id, shopper in shoppers.items():

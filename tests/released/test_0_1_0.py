@@ -179,9 +179,9 @@ def test_a_worker_the_learner_and_a_replay_carry_on_where_the_release_stopped(fo
     recorded["shoppers"]["u3"]["profile"] = {"attributes": {"region": "new"}}
     assert_every_fact_is_kept(shop.latest(shop.names.changelog), recorded)
 
-    # Records that the release left on the moves topic are applied again, which changes nothing.
+    # Records that the release left on the repartition topic are applied again, which changes nothing.
     for record in recorded["moves"]:
-        shop.producer.produce(shop.names.moves, base64.b64decode(record["value"]), partition=record["partition"])
+        shop.producer.produce(shop.names.repartition, base64.b64decode(record["value"]), partition=record["partition"])
     shop.producer.flush()
     shop.settle()
     assert not list(shop.records(shop.names.dead_letters))

@@ -12,7 +12,7 @@ from sidecart.models.shop import Product
 from sidecart.streams.events.schema import BadEvent
 from sidecart.streams.events.stock import StockUpdate, updated
 from sidecart.streams.kafka.catalogue import LiveCatalogue
-from sidecart.streams.kafka.records import Retired, Source, read_item, read_rule
+from sidecart.streams.kafka.records import Retired, SourceRecord, read_item, read_rule
 from sidecart.streams.kafka.rules import TopicRules
 from sidecart.streams.settings import Settings
 
@@ -24,7 +24,7 @@ SAID = st.sampled_from(
 
 def record(offset, fields, partition=0, timestamp=None, key=b"gin"):
     value = None if fields is None else json.dumps({"type": "item", "item_id": "gin", **fields}).encode()
-    return Source("items", partition, offset, offset if timestamp is None else timestamp, key, value)
+    return SourceRecord("items", partition, offset, offset if timestamp is None else timestamp, key, value)
 
 
 def reading(*records):
@@ -35,7 +35,7 @@ def reading(*records):
 
 
 def saved(catalogue):
-    return [Source("sidecart-catalogue", 0, 0, 0, key, value) for key, value in catalogue.take_unsaved(10)]
+    return [SourceRecord("sidecart-catalogue", 0, 0, 0, key, value) for key, value in catalogue.take_unsaved(10)]
 
 
 def gin(catalogue):
@@ -117,7 +117,9 @@ def test_a_tombstone_whose_key_names_no_item_is_refused(key):
 
 def test_a_rule_that_two_producers_put_in_different_partitions_goes_by_the_later_record():
     block = b'{"type": "block", "id": "r", "items": ["gin"]}'
-    for records in permutations([Source("rules", 0, 9, 10, b"r", None), Source("rules", 3, 0, 20, b'"r"', block)]):
+    for records in permutations(
+        [SourceRecord("rules", 0, 9, 10, b"r", None), SourceRecord("rules", 3, 0, 20, b'"r"', block)]
+    ):
         rules = TopicRules()
         for each in records:
             rules.apply(each)
@@ -131,13 +133,15 @@ def test_a_rule_outlives_the_compaction_of_a_bad_record_with_its_id_but_not_its_
             rules.apply(each)
         return rules
 
-    good = Source("rules", 0, 0, 10, b"r", b'{"type": "block", "id": "r", "items": ["gin"]}')
-    bad = Source("rules", 0, 1, 20, b"r", b'{"type": "block", "id": "r", "itmes": ["gin", "rum"]}')
+    good = SourceRecord("rules", 0, 0, 10, b"r", b'{"type": "block", "id": "r", "items": ["gin"]}')
+    bad = SourceRecord("rules", 0, 1, 20, b"r", b'{"type": "block", "id": "r", "itmes": ["gin", "rum"]}')
     ((partition, key, value),) = rules_after(good, bad).take_unsaved()
-    kept = Source("rules", partition, 2, 30, key, value)
+    kept = SourceRecord("rules", partition, 2, 30, key, value)
     assert read_rule(kept)[1] is None, "it is no dead letter"
     assert rules_after(bad, kept).in_force() == rules_after(good).in_force() != {}
     assert list(rules_after(good, bad, kept).take_unsaved()) == []
     assert (
-        rules_after(kept).in_force() == rules_after(bad, Source("rules", 0, 2, 25, b"r", None), kept).in_force() == {}
+        rules_after(kept).in_force()
+        == rules_after(bad, SourceRecord("rules", 0, 2, 25, b"r", None), kept).in_force()
+        == {}
     )

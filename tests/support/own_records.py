@@ -6,7 +6,7 @@ from msgspec import to_builtins
 
 from sidecart.streams.events.encode import encode
 from sidecart.streams.events.stock import Retired
-from sidecart.streams.kafka.records import Source, read_entries
+from sidecart.streams.kafka.records import SourceRecord, read_entries
 
 TS = 1_767_225_600_000
 COLUMNS = {
@@ -64,5 +64,5 @@ def with_schema(payload, *fields):
 def read(settings, value, topic="clicks", key=None):
     """What a record is read as, in Sidecart's own form."""
     raw = value if value is None or isinstance(value, bytes) else json.dumps(to_builtins(value)).encode()
-    entries = read_entries(Source(topic, 0, 0, TS + 5000, key, raw), settings)
+    entries = read_entries(SourceRecord(topic, 0, 0, TS + 5000, key, raw), settings)
     return [{"retired": e.item_id} if isinstance(e, Retired) else json.loads(encode(e)) for e in entries]

@@ -205,7 +205,7 @@ class Shop:
             return group_status(admin, group, topics.describe(admin, read), read)
 
     def settle(self, learner=False, patience=PATIENCE):
-        """Until all that was sent is committed. A move that is still in a transaction shows at the second look."""
+        """Until all that was sent is committed. Repartitioned records may show only at a second look."""
 
         def idle():
             return not any(self.group(learner).lag.values())

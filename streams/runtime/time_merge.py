@@ -15,14 +15,14 @@ Records = list[ConsumerRecord]
 _when = itemgetter(0)
 
 
-class Zipper:
+class TimeMerge:
     """Merges one lane's partitions. Each keeps its own order, so what has been given out of it is always a prefix."""
 
     def __init__(self, time_of: Callable[[ConsumerRecord], int]) -> None:
         self._time_of = time_of
         self.held: dict[TopicPartition, list[tuple[int, ConsumerRecord]]] = {}
 
-    def zip(self, fetched: Mapping[TopicPartition, Records], behind: Collection[TopicPartition]) -> Records:
+    def ready(self, fetched: Mapping[TopicPartition, Records], behind: Collection[TopicPartition]) -> Records:
         """Give the records that nothing yet to be fetched can precede. Only partitions `behind` have more to fetch."""
         if not self.held and len({*fetched, *behind}) <= 1:
             return next(iter(fetched.values()), [])

@@ -31,15 +31,15 @@ _decode = msgspec.json.Decoder(Recommendation).decode
 ListKey = tuple[str, str | None]  # A shopper, and a placement or None for the main list.
 
 
-class ShownList(NamedTuple):
+class RecentList(NamedTuple):
     active: float  # When the shopper last did something.
     anchors: tuple[str, ...]
     items: list[str]
 
 
-class Shown:
+class RecentLists:
     def __init__(self) -> None:
-        self._lists: OrderedDict[ListKey, ShownList] = OrderedDict()  # Longest idle first.
+        self._lists: OrderedDict[ListKey, RecentList] = OrderedDict()  # Longest idle first.
         self._doubtful: dict[ListKey, None] = {}  # The lists that are still to be checked, from the last one back.
 
     def note(self, key: ListKey, recommendation: Recommendation | None, active: float | None) -> None:
@@ -49,10 +49,10 @@ class Shown:
             return
         items = [pick.item_id for pick in recommendation.items]
         if active is not None:
-            self._lists[key] = ShownList(active, recommendation.anchors, items)
+            self._lists[key] = RecentList(active, recommendation.anchors, items)
             self._lists.move_to_end(key)
         elif earlier := self._lists.get(key):
-            self._lists[key] = ShownList(earlier.active, recommendation.anchors, items)
+            self._lists[key] = RecentList(earlier.active, recommendation.anchors, items)
 
     def trim(self) -> None:
         cutoff = time.time() - RECENT_SECONDS

@@ -18,7 +18,7 @@ from sidecart.streams.kafka.forwarding import ForwardedItems, origin_header
 from sidecart.streams.kafka.records import (
     DEAD_HEADER_BYTES,
     Record,
-    Source,
+    SourceRecord,
     dead_letter,
     read_entries,
     read_item,
@@ -29,12 +29,12 @@ from sidecart.streams.merchandising.rules import BadRule
 from sidecart.streams.runtime.lane import Lane
 from sidecart.streams.settings import Settings
 
-# A record on the moves topic is a source record that came in on another lane's partition, or a merge's or erasure's.
-Relayed = tuple[Source, None] | tuple[None, codec.PackedMove]
-_decode_relayed = msgspec.msgpack.Decoder(tuple[Source | None, codec.PackedMove | None]).decode
+# The repartition topic holds source records that came to the wrong lane, and what merges and erasures pass on.
+Relayed = tuple[SourceRecord, None] | tuple[None, codec.PackedMove]
+_decode_relayed = msgspec.msgpack.Decoder(tuple[SourceRecord | None, codec.PackedMove | None]).decode
 
 
-class Sorter:
+class RecordRouter:
     def __init__(
         self,
         lane: Lane,
@@ -44,12 +44,12 @@ class Sorter:
         streamed: Mapping[str, Collection[str]],
     ) -> None:
         self._lane, self._settings, self._names = lane, settings, names
-        self._moves: list[Move] = []
+        self._outgoing: list[Move] = []
         self._forwarded: ForwardedItems | None = None
         self.intake = Intake(
             lane.shoppers.find,
             requests,
-            moves=self._moves,
+            outgoing=self._outgoing,
             cart_days=settings.cart_days,
             quarantines=lane.review.quarantines,
             streamed=streamed,
@@ -59,18 +59,18 @@ class Sorter:
         """Items on topics of events are forwarded to the catalogue's, unless they have been or `forwarded` is None."""
         self._forwarded = forwarded
         for record in records:
-            if record.topic == self._names.moves:
+            if record.topic == self._names.repartition:
                 self._receive(record)
             else:
                 self._apply(record, relayed=False)
         self.send_on()
 
     def send_on(self) -> None:
-        """Put the moves and erasures that `intake` has gathered in the lane's outbox. Call it once."""
+        """Put the repartition records and erasures that `intake` has gathered in the lane's outbox. Call it once."""
         lane = self._lane
-        for move in self._moves:
-            for part in codec.pack_move_in_parts(move):
-                self._relay(partition_of(move.user_id, lane.lane_count), (None, part))
+        for facts in self._outgoing:
+            for part in codec.pack_move_in_parts(facts):
+                self._relay(partition_of(facts.user_id, lane.lane_count), (None, part))
         for shopper in self.intake.erased:
             lane.outbox.put(self._names.erasures, 0, codec.shopper_key(shopper.user_id), b"%d" % shopper.erased)
             lane.shoppers.note_erasure()
@@ -105,7 +105,7 @@ class Sorter:
             # As JSON, so that the other lane needs nothing from the schema registry.
             value = record.value and self._settings.record_decoder.as_json(record.value)
             self._relay(
-                home, (Source(record.topic, record.partition, record.offset, record.timestamp, None, value), None)
+                home, (SourceRecord(record.topic, record.partition, record.offset, record.timestamp, None, value), None)
             )
 
     def _forward(self, record: Record, item: Product) -> None:
@@ -121,17 +121,17 @@ class Sorter:
 
     def _receive(self, record: ConsumerRecord) -> None:
         try:
-            source, move = _decode_relayed(codec.body(record.value or b"\0"))
+            source, facts = _decode_relayed(codec.body(record.value or b"\0"))
         except (msgspec.DecodeError, SidecartError):
             self._refuse(record, "only workers of this version or an earlier one may write to this topic")
             return
         if source:
             self._apply(source, relayed=True)
-        elif move:
-            self.intake.receive(codec.unpack_move(move))
+        elif facts:
+            self.intake.receive(codec.unpack_move(facts))
 
     def _relay(self, lane: int, relayed: Relayed) -> None:
-        self._lane.outbox.put(self._names.moves, lane, None, codec.pack(relayed))
+        self._lane.outbox.put(self._names.repartition, lane, None, codec.pack(relayed))
 
     def _refuse(self, record: Record, reason: str) -> None:
         monitoring.DEAD_LETTERS.inc()
