@@ -4,13 +4,14 @@ import argparse
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from bench.streaming import commands, gateway, latency, scale, throughput
+from bench.streaming import commands, formats, gateway, latency, scale, throughput
 from bench.streaming.rig import Rig
 from tests.support.shop import Broker
 
 PARTS = {
     "throughput": throughput.one_core,
     "rules": throughput.under_rules,
+    "formats": formats.formats,
     "latency": latency.latency,
     "learner": throughput.learner_keeps_up,
     "recovery": throughput.recovery,

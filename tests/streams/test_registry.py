@@ -67,7 +67,8 @@ def avro_with_a_reference(registry):
 
 
 def json_schema(registry):
-    schema = {"title": "Activity", "type": "object", "required": ["meta"]}
+    schema = {"$schema": "http://json-schema.org/draft-07/schema#"}
+    schema |= {"title": "Activity", "type": "object", "required": ["meta"]}
     return writer(JSONSerializer(json.dumps(schema), registry.client), uuid4().hex)
 
 

@@ -70,29 +70,30 @@ class Mapper:
             return []
         return [*self._events(kind, _FoundValues(found, shape.columns, self.settings), fields, shape)]
 
-    def _type(self, fields: Fields, shape: RecordShape, found: Fields, record_is_row: bool) -> str:
-        word = None
+    def _type(self, fields: Fields, shape: RecordShape, found: Fields, is_database_row: bool) -> str:
+        has_shopper, unknown_word = not found.keys().isdisjoint(SHOPPER_FIELDS), None
         for path in shape.type_paths:
             value = dig(fields, path)
-            if kind := self._types.get(_word(value)):
-                # With a type for every record, a column that merely has a usual name is not asked.
-                is_chosen = "type" in self._mapped or _word(value) in self._own_types or path == ("type",)
-                if is_chosen or self._other_type in ("", SKIP):
-                    return ITEM if self.only_items and kind not in (SKIP, DELETE) else kind
-            elif word is None and value is not None:
-                word = f"`{'.'.join(path)}` {str(value)[:40]!r}"
+            if kind := self._types.get(word := _word(value)):
+                # Where all records have one type, a column that merely has a usual name does not overrule it.
+                is_chosen = word in self._own_types or "type" in self._mapped or (value == kind and has_shopper)
+                if self.only_items and is_chosen and kind in (SKIP, DELETE):
+                    return kind
+                if not self.only_items and (is_chosen or self._other_type in ("", SKIP)):
+                    return kind
+            elif unknown_word is None and value is not None:
+                unknown_word = f"`{'.'.join(path)}` {str(value)[:40]!r}"
         if self.only_items:
             return ITEM
-        if self._other_type:
+        if self._other_type and (unknown_word or self._other_type != SKIP):
             return self._other_type
-        is_about_nobody = "type" not in self._mapped and not found.keys() & SHOPPER_FIELDS
-        # A click that has lost its shopper may have a title too. Taken for an entry, it would replace the real one.
-        if is_about_nobody and record_is_row and not word and values_at(fields, shape.item).keys() - {"item_id"}:
-            return ITEM
-        if word:
-            raise BadEvent(f"{word} is not a known event type: add it to `types`, with a type or with skip")
+        if unknown_word:
+            raise BadEvent(f"{unknown_word} is not a known event type: add it to `types`, with a type or with skip")
         if "order_id" in found:
             return "purchase"
+        # A click that has lost its shopper may have a title too. Taken for an entry, it would replace the real one.
+        if is_database_row and not has_shopper and values_at(fields, shape.item).keys() - {"item_id"}:
+            return ITEM
         raise BadEvent(f'the record has no `{shape.columns["type"]}`: map `type`, or give `types` a type for "*"')
 
     def _events(self, kind: str, said: "_FoundValues", fields: Fields, shape: RecordShape) -> list[UserEvent]:
@@ -205,7 +206,7 @@ class Mapper:
             return {}
         parent = next(path for path in shape.item["item_id"] if dig(fields, path) not in (None, ""))[:-1]
         used = [*shape.item.values(), shape.event.get("ts", []), shape.event.get("event_id", [])]
-        used.append([path for path in shape.type_paths if _word(dig(fields, path)) in self._types])
+        used.append([path for path in shape.type_paths if self._types.get(_word(dig(fields, path))) == ITEM])
         taken = {path[-1] for some in used for path in some}
         product = parsed(dig(fields, parent)) if parent else row
         leftovers = [

@@ -10,7 +10,15 @@ from sidecart.streams.events import limits
 from sidecart.streams.events.dialects.common import loose_id
 from sidecart.streams.events.mapping.envelopes import scaled_decimal
 from sidecart.streams.events.mapping.paths import parsed
-from sidecart.streams.events.schema import MICROSECONDS_BELOW, BadEvent, as_time, milliseconds
+from sidecart.streams.events.schema import (
+    MICROSECONDS_BELOW,
+    MILLISECONDS_BELOW,
+    SECONDS_BELOW,
+    BadEvent,
+    as_time,
+    milliseconds,
+    text_id,
+)
 from sidecart.streams.events.settings import InputSettings
 from sidecart.streams.events.tables.names import plain
 from sidecart.streams.events.words import STOCK_WORDS
@@ -23,6 +31,8 @@ MONGO_KEYS = ("$oid", "$numberLong", "$numberDecimal", "$date")  # MongoDB's ext
 
 
 def identifier(value: Any, column: str) -> str:
+    if type(value) is str:  # Most are, and a worker reads several for each event.
+        return text_id(value, column)
     value = _bare(value)
     if value is not None and type(value) not in (str, int, float):
         raise BadEvent(f"`{column}` is not an id: {_shown(value)}")
@@ -61,6 +71,8 @@ def category_levels(value: Any) -> list[Any]:
 
 def moment(value: Any, column: str, settings: InputSettings) -> int | float | None:
     """As Sidecart's `ts`. A time of 0 is none, since Protobuf can't tell the two apart."""
+    if type(value) is int and SECONDS_BELOW <= value < MILLISECONDS_BELOW:
+        return value
     value = _bare(value)
     if type(value) is str:
         if (written := _written_time(value, settings)) is not None:
