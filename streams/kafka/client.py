@@ -71,7 +71,8 @@ def administer(settings: Settings) -> Iterator[KafkaAdminClient]:
     except NoToken as error:
         raise SidecartError(str(error)) from None
     except (KafkaError, OSError, ValueError) as error:
-        advice = "check that it is running, and the TLS and SASL settings; connect_seconds sets the wait"
+        login = "the TLS and SASL settings" + " and the token" * bool(provider)
+        advice = f"check that it is running, and {login}; connect_seconds sets the wait"
         raise SidecartError(f"can't connect to Kafka at {settings.broker} ({error}): {advice}") from None
     with closing(admin):
         try:

@@ -1,11 +1,17 @@
-"""The two clients' errors."""
+"""The two Kafka clients' errors, and the schema registry's."""
 
 import aiokafka.errors
 import kafka.errors
 
+from sidecart.streams.errors import SidecartError
+
 
 class LeaderChanged(aiokafka.errors.KafkaError):
     """What was read since the last commit may come from two logs that do not agree."""
+
+
+class RegistryUnavailable(SidecartError):
+    """The schema registry gave no answer about a schema, so nothing can be said of the records that need it."""
 
 
 KAFKA_TROUBLE = (aiokafka.errors.KafkaError, kafka.errors.KafkaError)

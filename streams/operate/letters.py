@@ -37,9 +37,8 @@ class Letter(Struct, omit_defaults=True):
     value_base64: bytes | None = None  # Only where `value` has such marks. JSON holds bytes in base64.
 
     def raw(self) -> bytes:
-        """The record's own bytes, unless somebody has mended `value`."""
-        exact = self.value_base64 or b""
-        return exact if exact.decode(errors="replace") == self.value else self.value.encode()
+        """The record's own bytes, unless somebody has mended all the marks in `value`."""
+        return self.value_base64 if self.value_base64 and "\ufffd" in self.value else self.value.encode()
 
 
 def dead_letters(settings: Settings) -> list[Letter]:
@@ -70,7 +69,8 @@ def resend(settings: Settings, letters: Iterable[Letter], report: Report) -> int
         """An item's letter counts from when it was first sent, so that it undoes nothing that the shop said later."""
         value = settings.record_decoder.value_for(items_topic, encode(item), item)
         catalogue().apply(SourceRecord(items_topic, -1, letter.number, letter.timestamp, item.item_id.encode(), value))
-        products = [product or Retired(item_id) for item_id, product in catalogue().take_changes()]
+        changes = [product for _, product in catalogue().take_changes()]
+        products = [product or item for product in changes if product or isinstance(item, Retired)]
         if not products:
             report(f"letter {letter.number} is not sent: the catalogue has a later word on that item")
         return products

@@ -1,8 +1,10 @@
 """Records with a shop's own field names, and in Kafka Connect's and Debezium's envelopes."""
 
 import json
+import re
 import tomllib
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -166,6 +168,12 @@ def test_debeziums_changes_to_a_product_table_need_no_settings(topic):
     assert read(mapped(), {"op": "t", "source": {}}, topic) == []
 
 
+def test_a_products_own_type_is_an_attribute_and_no_event_type():
+    settings = mapped(types={"*": "skip"}, topics={"products": {"types": {"*": "item"}}, "more": {}})
+    assert read(settings, GIN_ROW | {"type": "cart"}, "products") == [GIN | {"attributes": {"type": "cart"}}]
+    assert read(settings, change("c", GIN_ROW), "more") == [GIN]
+
+
 def test_an_inventory_row_changes_only_the_stock():
     row = {"sku": "gin", "qty": 0, "warehouse": "north", "updated_at": TS}
     assert read(mapped(), change("u", row), "items") == [{"type": "item", "item_id": "gin", "in_stock": False}]
@@ -245,3 +253,12 @@ def test_check_proposes_settings_with_which_the_whole_sample_is_read(tmp_path):
     assert read(settings, records[0], "web")[0].items() >= {"user_id": "u", "item_id": "gin", "ts": TS}.items()
     assert [line["quantity"] for line in read(settings, records[1], "web")[0]["items"]] == [2, 1]
     assert read(settings, records[-1], "web") == []
+
+
+def test_the_manuals_example_is_read_with_the_manuals_settings():
+    page = (Path(__file__).parents[2] / "docs/own-records.md").read_text()
+    records, settings = (re.search(f"```{language}\n(.*?)```", page, re.S)[1] for language in ("json", "toml"))
+    [cart], [order] = (
+        read(mapped(**tomllib.loads(settings)["input"]), line.encode(), "web.activity") for line in records.splitlines()
+    )
+    assert (cart["type"], cart["item_id"], order["order_id"], order["items"][0]["quantity"]) == ("cart", "gin", "o1", 2)

@@ -15,7 +15,7 @@ from google.protobuf import descriptor_pool, json_format, message_factory, text_
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
 
 from sidecart.streams.events.schema import BadEvent
-from sidecart.streams.kafka.registry.schemas import RegistryUnavailable
+from sidecart.streams.kafka.trouble import RegistryUnavailable
 from sidecart.streams.settings import load_settings
 from tests.events.test_mapping import CART, GIN, GIN_ROW, ORDER
 from tests.support.own_records import AVRO, LINE, MAPPING, change, read, record, theirs

@@ -12,6 +12,7 @@ from confluent_kafka.schema_registry import SchemaRegistryClient, SchemaRegistry
 from sidecart.streams.errors import SidecartError
 from sidecart.streams.events.schema import BadEvent
 from sidecart.streams.kafka.registry.formats import BadSchema, ToJson, converter
+from sidecart.streams.kafka.trouble import RegistryUnavailable
 
 log = logging.getLogger(__name__)
 
@@ -20,10 +21,6 @@ REQUEST_SECONDS, RETRY_SECONDS = 5.0, 1.0
 REFUSAL_SECONDS = 60.0  # A schema that the registry lacks may be restored, so it is asked for again after this.
 # The registry's own codes for a subject, a version and a schema that it lacks. Any other 404 may be a proxy's.
 NOT_FOUND = (40401, 40402, 40403)
-
-
-class RegistryUnavailable(SidecartError):
-    """The registry gave no answer about a schema, so nothing can be said of the records that need it."""
 
 
 class UnusableSchema(NamedTuple):
