@@ -14,6 +14,14 @@ from tests.support.gateway import Gateway, list_path
 
 SECONDS = 3
 SHOPPERS = (100_000, 1_000_000, 5_000_000)
+OWN_RULES = [
+    {"id": "dear", "type": "block", "price": {"at_least": 20}},
+    {"id": "spread", "type": "cap", "most": 2},
+]
+PLACEMENTS = [
+    {"id": "plain", "type": "placement", "count": 4, "min_chance": 0.001},
+    {"id": "ruled", "type": "placement", "count": 4, "rules": OWN_RULES},
+]
 
 
 def request(path: str, secret: str, body: object = None) -> bytes:
@@ -50,10 +58,23 @@ def endpoints(rig: Rig, gateway: Gateway) -> None:
     tokens = {user: gateway.token(user) for user, _ in carts}
     views = [{"type": "view", "user_id": user, "item_id": cart[0]} for user, cart in carts]
     ask = "/v1/recommendations"
+    rules = gateway.shop.names.rules
+    gateway.shop.send_raw((rules, rule["id"], json.dumps(rule)) for rule in PLACEMENTS)
+
+    def for_carts(**fields: object) -> list[bytes]:
+        return [request(ask, tokens[user], {"cart": cart, "ts": rig.cut, **fields}) for user, cart in carts]
+
+    pages = [
+        {"requests": [{"item_id": view["item_id"], "placement": "plain"} for view in views[n : n + 12]]}
+        for n in range(0, 1200, 12)
+    ]
     cases = {
         "latest": [request(list_path(user), tokens[user]) for user, _ in carts],
         "item, stranger": [request(ask, key, {"item_id": cart[0], "ts": rig.cut}) for _, cart in carts],
-        "cart, shopper": [request(ask, tokens[user], {"cart": cart, "ts": rig.cut}) for user, cart in carts],
+        "cart, shopper": for_carts(),
+        "placement, cart, shopper": for_carts(placement="plain"),
+        "placement with rules and details": for_carts(placement="ruled", details=True),
+        "batch of 12 items": [request(f"{ask}/batch", key, page) for page in pages],
         "post 1": [request("/v1/events", key, view) for view in views],
         "post 100": [request("/v1/events", key, views[n : n + 100]) for n in range(0, len(views), 100)],
         "console search, no match": [request("/console/search", key, {"words": "no such thing"})],

@@ -21,6 +21,12 @@ tests:
       - {series: 'sidecart_gateway_requests_total{status="200"}', values: 0+1000x40}
       - {series: 'sidecart_gateway_requests_total{status="404"}', values: 0+500x40}
       - {series: 'sidecart_gateway_synced_timestamp_seconds{job="sidecart-gateway"}', values: 0+60x40}
+      - {series: 'sidecart_listed_items_total{placement="cart", intent="complements"}', values: 0+1000x40}
+      - {series: 'sidecart_filler_items_total{placement="cart", intent="complements"}', values: 0+200x40}
+      - {series: 'sidecart_listed_items_total{placement="home", intent="for_you"}', values: 0+1000x40}
+      - {series: 'sidecart_filler_items_total{placement="home", intent="for_you"}', values: 0+900x40}
+      - {series: 'sidecart_listed_items_total{placement="quiet", intent="next"}', values: 0+4x40}
+      - {series: 'sidecart_filler_items_total{placement="quiet", intent="next"}', values: 0+4x40}
     promql_expr_test:
       - {expr: ALERTS, eval_time: 40m, exp_samples: []}
 
@@ -144,3 +150,15 @@ tests:
         exp_alerts:
           - exp_labels: {severity: info, job: sidecart-gateway}
             exp_annotations: {summary: "A process is not taking up new versions. Is it frozen or pinned, or cut off from the store?"}
+
+  - name: a placement shows little but best sellers
+    interval: 1m
+    input_series:
+      - {series: 'sidecart_listed_items_total{placement="cart", intent="complements"}', values: 0+1000x40}
+      - {series: 'sidecart_filler_items_total{placement="cart", intent="complements"}', values: 0+800x40}
+    alert_rule_test:
+      - alertname: SidecartMostlyFiller
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: warning, placement: cart}
+            exp_annotations: {summary: "Over half of a placement's items are mere best sellers. Does the model know the events' item ids, and are the rules too tight?"}

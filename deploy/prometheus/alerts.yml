@@ -70,6 +70,14 @@ groups:
         for: 15m
         labels: {severity: info}
         annotations: {summary: "A process is not taking up new versions. Is it frozen or pinned, or cut off from the store?"}
+      # Best sellers are the right `for_you` list for a stranger, so that intent is left out.
+      - alert: SidecartMostlyFiller
+        expr: |
+          sum by (placement) (increase(sidecart_filler_items_total{intent!="for_you"}[15m]))
+            > 0.5 * sum by (placement) (increase(sidecart_listed_items_total{intent!="for_you"}[15m])) + 100
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "Over half of a placement's items are mere best sellers. Does the model know the events' item ids, and are the rules too tight?"}
 
       - alert: SidecartGatewayFailing
         expr: sum(rate(sidecart_gateway_requests_total{status=~"5.."}[5m])) > 0.01 * sum(rate(sidecart_gateway_requests_total[5m]))

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from sidecart.streams.cli import evaluate, files, gateway, merchandising, models, operate, streaming
+from sidecart.streams.cli import evaluate, export, files, gateway, merchandising, models, operate, report, streaming
 from sidecart.streams.errors import SidecartError
 
 app = typer.Typer(
@@ -17,7 +17,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for module in (streaming, gateway, files, evaluate, operate, models, merchandising):
+for module in (streaming, gateway, files, export, evaluate, operate, models, merchandising, report):
     app.add_typer(module.commands)
 
 

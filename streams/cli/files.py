@@ -71,11 +71,7 @@ def simulate(
 
     lists = {"intent": intent, "repeats": repeats, "frozen": frozen, "version": version, "count": count, "rules": rules}
     settings = options.settings(config, model=model, input=reading, **lists)
-    for source in (file, *(history or ())):
-        if not source.exists():
-            raise SidecartError(f"can't read {source}: there is no such file")
-        if out.exists() and out.samefile(source):
-            raise SidecartError(f"--out would overwrite the input {source}")
+    options.check_inputs((file, *(history or ())), out)
     simulation = Simulation.from_store(settings)
     if placement:
         simulation.follow_placement(placement)

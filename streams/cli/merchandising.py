@@ -1,11 +1,13 @@
-"""Commands for rules and experiments."""
+"""Commands for rules, of which placements and experiments are two kinds."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option, Typer, echo
+from typer import Abort, Argument, Option, Typer, confirm, echo
 
 from sidecart.streams.cli import options
+from sidecart.streams.errors import SidecartError
 
 commands = Typer()
 rules = Typer(help="Change the merchandising rules of the running workers.", no_args_is_help=True)
@@ -16,16 +18,41 @@ commands.add_typer(rules, name="rules")
 def set_rules(
     file: Annotated[Path, Argument(help="Rules as TOML or JSON.")],
     replace: Annotated[bool, Option("--replace", help="Delete every rule that is not in the file.")] = False,
+    yes: Annotated[bool, Option("--yes", help="Do not ask about rules that match no item.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only say how many items each rule matches.")] = False,
     broker: options.Broker = None,
     model: options.Model = None,
     config: options.Config = None,
 ) -> None:
-    """Add a file's rules to the rules topic, each in place of any with its id."""
-    from sidecart.streams.merchandising.rules import read_rules
+    """Add a file's rules to the rules topic, each in place of any with its id, and say what each matches."""
+    from sidecart.streams.merchandising.matches import count_matches
+    from sidecart.streams.merchandising.rules import AnyRule, read_rules
     from sidecart.streams.operate.rules import change_rules
+    from sidecart.streams.operate.snapshot import add_live_catalogue, released_model
 
-    settings = options.settings(config, broker=broker, model=model)
-    echo(f"changed {change_rules(settings, {rule.id: rule for rule in read_rules(file)}, replace)} rules")
+    def review(changed: Mapping[str, AnyRule | None]) -> None:
+        add_live_catalogue(lists := released_model(settings), settings)
+        products = list(lists.model.products())
+        counted = count_matches(given, products)
+        for found in counted:
+            anchors = "" if found.anchors is None else f", in the lists of {found.anchors:,} anchors"
+            echo(f"{found.name}: matches {found.items:,} of {len(products):,} items{anchors}")
+        idle = [found.name for found in counted if found.matches_nothing and found.owner in changed]
+        if idle and not (yes or dry_run or _confirmed(f"Nothing matches {', '.join(idle)}. Set the rules anyway?")):
+            cause = "check the spelling" if products else "neither Kafka nor --model has a catalogue yet"
+            raise SidecartError(f"no rule was set, since nothing matches {', '.join(idle)}: {cause}, or give --yes")
+
+    settings, given = options.settings(config, broker=broker, model=model), read_rules(file)
+    count = change_rules(settings, {rule.id: rule for rule in given}, replace, review, dry_run)
+    echo(f"{'would change' if dry_run else 'changed'} {count} rules")
+
+
+def _confirmed(question: str) -> bool:
+    try:
+        return confirm(question, err=True)
+    except Abort:  # There is nobody to ask, as in a script.
+        echo(err=True)
+        return False
 
 
 @rules.command()
@@ -45,30 +72,3 @@ def list_rules(broker: options.Broker = None, config: options.Config = None) -> 
 
     for _, (rule, _) in sorted(current_rules(options.settings(config, broker=broker)).items()):
         options.print_json(rule)
-
-
-@commands.command()
-def experiment(
-    since: Annotated[str | None, Option("--from", metavar="TIME", help="Count from here. [when it was set]")] = None,
-    broker: options.Broker = None,
-    rules: options.Rules = None,
-    json: options.Json = False,
-    config: options.Config = None,
-) -> None:
-    """Show the running experiment's click and attach rates for each arm, with 95% intervals."""
-    from sidecart.streams.merchandising.results import Estimate
-    from sidecart.streams.operate.experiments import experiment_results
-
-    def shown(estimate: Estimate | None, form: str) -> str:
-        return f"{estimate.value:{form}} ({estimate.low:{form}} to {estimate.high:{form}})" if estimate else "-"
-
-    settings = options.settings(config, broker=broker, rules=rules)
-    running, arms = experiment_results(settings, options.moment(since, "--from"))
-    if json:
-        options.print_json({"experiment": running.id, "arms": arms})
-        return
-    row = "{:16} {:>9} {:>12}  {:26} {:26} {}".format
-    echo(row(running.id, "shoppers", "impressions", "click rate", "attach rate", "items per order"))
-    for arm in arms:
-        rates = shown(arm.click_rate, ".1%"), shown(arm.attach_rate, ".1%"), shown(arm.items_per_order, ".2f")
-        echo(row(arm.arm, arm.shoppers, arm.impressions, *rates))

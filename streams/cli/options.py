@@ -1,5 +1,6 @@
 """Options that several commands share. None means "not given": see `settings.load_settings`."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -44,6 +45,15 @@ def settings(config: Path | None, **flags: Any) -> "Settings":
     loaded = load_settings(config, **flags)
     logs.set_up(loaded.log_format)
     return loaded
+
+
+def check_inputs(inputs: Iterable[Path], out: Path) -> None:
+    """Before any slow work is done."""
+    for source in inputs:
+        if not source.exists():
+            raise SidecartError(f"can't read {source}: there is no such file")
+        if out.exists() and out.samefile(source):
+            raise SidecartError(f"--out would overwrite the input {source}")
 
 
 def print_json(value: object) -> None:

@@ -11,7 +11,7 @@ LOG_SECONDS = 2
 
 
 @contextmanager
-def countdown() -> Iterator[Callable[[str, int], None]]:
+def countdown(unit: str = "records") -> Iterator[Callable[[str, int], None]]:
     """Gives a function to tell each stage's remaining count to. A terminal gets bars, and a log gets lines."""
     console = Console(stderr=True)
     tasks: dict[str, TaskID] = {}
@@ -25,7 +25,7 @@ def countdown() -> Iterator[Callable[[str, int], None]]:
         total = totals[stage] = max(totals[stage], left, 1)
         bars.update(tasks[stage], total=total, completed=total - left)
         if bars.disable and (not left or time.monotonic() > logged + LOG_SECONDS):
-            console.print(f"{stage}: {1 - left / total:.0%}, {left} records left")
+            console.print(f"{stage}: {1 - left / total:.0%}, {left} {unit} left")
             logged = time.monotonic()
 
     with Progress(console=console, disable=not console.is_terminal) as bars:

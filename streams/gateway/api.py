@@ -32,13 +32,16 @@ from sidecart.streams.gateway.messages import (
     Placements,
     Recommendations,
     Refusal,
+    ReportQuery,
     StoredListQuery,
     Token,
     TokenRequest,
 )
 from sidecart.streams.gateway.posting import Post, read_posted
+from sidecart.streams.gateway.reports import Reports
 from sidecart.streams.gateway.streams import Streams
 from sidecart.streams.merchandising.policies import UnknownPlacement
+from sidecart.streams.merchandising.report import ShopReport
 
 HEARTBEAT_SECONDS = 15  # Proxies close a connection that is quiet for longer, often at 30 or 60.
 LATEST = "/v1/users/{user_id}/recommendations"
@@ -52,6 +55,7 @@ class Api:
     streams: Streams
     post: Post
     reading: InputSettings
+    reports: Reports
 
     def operations(self) -> list[Operation]:
         stored = partial(Operation, gives=Recommendation, for_tokens=True, query=StoredListQuery)
@@ -64,6 +68,7 @@ class Api:
             ),
             Operation("POST", "/v1/explanations", self.explain, ExplainRequest, Explanations),
             Operation("GET", "/v1/placements", self.placements, gives=Placements),
+            Operation("GET", "/v1/report", self.report, gives=ShopReport, query=ReportQuery),
             Operation("GET", "/v1/items", self.find_items, gives=FoundItems, for_tokens=True, query=ItemsQuery),
             Operation("GET", "/v1/items/{item_id}", self.find_item, gives=ItemDetails, for_tokens=True),
             Operation("POST", "/v1/events", self.post_events, Events, Accepted, for_tokens=True),
@@ -140,6 +145,13 @@ class Api:
         """The placements that are among the rules."""
         await self.lists.sync()
         return reply(Placements(list(self.lists.maker.policies.placements.values())))
+
+    async def report(self, call: Call) -> web.Response:
+        """What each placement earned each day, and the running experiment's results.
+
+        It reads the click and purchase topics, so it takes seconds or more. One is made at a time.
+        """
+        return reply(await self.reports.make(call.query(ReportQuery)))
 
     async def find_item(self, call: Call) -> web.Response:
         """An item's title, price, image, link and stock. A token sees only the gateway's `public_attributes`.

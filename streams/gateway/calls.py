@@ -51,9 +51,9 @@ class Call(NamedTuple):
         given = self.request.query
         values = (
             {
-                field.name: given.getall(field.name) if _is_list(field.type) else given[field.name]
+                field.encode_name: given.getall(field.encode_name) if _is_list(field.type) else given[field.encode_name]
                 for field in msgspec.structs.fields(kind)
-                if field.name in given
+                if field.encode_name in given
             }
             if given
             else {}

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
 from sidecart.models.shop import Intent
 from sidecart.streams.engine.details import ItemDetails
@@ -82,6 +82,14 @@ class StoredListQuery(Struct):
     count: Count | None = None
     placement: Annotated[str, Meta(description="This placement's list, in place of the main one")] | None = None
     details: bool = False
+
+
+class ReportQuery(Struct):
+    first: Annotated[str, Meta(description="A date or a time. Unset: all that Kafka holds")] | None = field(
+        default=None, name="from"
+    )
+    to: Annotated[str, Meta(description="A time, or a date whose whole day is included")] | None = None
+    timezone: Annotated[str, Meta(description="Of the days, such as Europe/Berlin")] | None = None
 
 
 class ItemsQuery(Struct):

@@ -49,7 +49,12 @@ def _parameters(operation: Operation) -> list[dict[str, Any]]:
     ids = re.findall(r"\{(\w+)\}", operation.path)
     fields = msgspec.structs.fields(operation.query) if operation.query else ()
     return [{"name": name, "in": "path", "required": True, "schema": ID_SCHEMA} for name in ids] + [
-        {"name": field.name, "in": "query", "required": field.required, "schema": msgspec.json.schema(field.type)}
+        {
+            "name": field.encode_name,
+            "in": "query",
+            "required": field.required,
+            "schema": msgspec.json.schema(field.type),
+        }
         for field in fields
     ]
 

@@ -28,6 +28,7 @@ from sidecart.streams.gateway.console.api import Console
 from sidecart.streams.gateway.lists import Lists
 from sidecart.streams.gateway.mirror import Mirror
 from sidecart.streams.gateway.posting import ANSWER_SECONDS, Post
+from sidecart.streams.gateway.reports import Reports
 from sidecart.streams.gateway.router import Router
 from sidecart.streams.gateway.streams import Streams
 from sidecart.streams.gateway.switch_over import SwitchOver
@@ -124,7 +125,7 @@ class Gateway:
         self._resources.callback(mirror.close)
         self._follower = Follower(settings, mirror.topics, cluster.layout, mirror.apply, mirror.starts)
         lists = self._lists = Lists(self._shopfront, mirror, settings.cart_days)
-        public = Api(access, lists, self._streams, self._post, settings.input).operations()
+        public = Api(access, lists, self._streams, self._post, settings.input, Reports(settings)).operations()
         console = Console(settings, cluster, lists, mirror).operations() if settings.gateway.console else []
         self._app = Router(settings.gateway, access, self.ready.is_set).application(public, console)
 

@@ -108,6 +108,10 @@ class LiveCatalogue:
         saved, stated = self._saved.get(item_id), self._stated.get(item_id)
         return saved.then(stated) if saved and stated else stated or saved or _NOTHING
 
+    def products(self) -> Iterator[tuple[str, Product | None]]:
+        """Every item, as `take_changes` gives those that have changed."""
+        return ((item_id, self.state(item_id).product(item_id)) for item_id in self._saved | self._stated)
+
     def take_changes(self) -> list[tuple[str, Product | None]]:
         """Each item that has changed since the last call, as `ItemState.product` gives it."""
         changed, self._changed = self._changed, {}

@@ -1,129 +1,80 @@
-"""What each arm of an experiment achieved."""
+"""What each arm of an experiment achieved, and its lift over the control."""
 
-from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass, field
-from math import sqrt
-from statistics import NormalDist
+from collections.abc import Sequence
 
 import numpy as np
 from msgspec import Struct
 
-from sidecart.models.shop import Click, Order
-from sidecart.streams.events.facts import Event, Impression, Merge
+from sidecart.streams.merchandising.attribution import ShopperOutcome
 from sidecart.streams.merchandising.experiments import arm_of
-from sidecart.streams.merchandising.rec_id import rec_id_suffix
-from sidecart.streams.merchandising.rules import Experiment
+from sidecart.streams.merchandising.intervals import Estimate, Ratio, lift, mean, rate
+from sidecart.streams.merchandising.rules import Arm, Experiment
 
-ATTACH_MS = 24 * 3600 * 1000
-Z = NormalDist().inv_cdf(0.975)
-
-
-class Estimate(Struct):
-    """With its 95% interval."""
-
-    value: float
-    low: float
-    high: float
+RATES = ("click_rate", "attach_rate", "conversion")  # The other figures are amounts.
 
 
-class ArmResult(Struct):
-    arm: str
-    shoppers: int
-    impressions: int
+class Figures(Struct):
+    """Each is null where there is too little to go on."""
+
     click_rate: Estimate | None
     attach_rate: Estimate | None
     items_per_order: Estimate | None
+    conversion: Estimate | None
+    order_value: Estimate | None
+    revenue_per_shopper: Estimate | None
 
 
-@dataclass
-class _Person:
-    shown: set[str] = field(default_factory=set)
-    clicks: list[tuple[str, Click]] = field(default_factory=list)
-    orders: dict[str, Order] = field(default_factory=dict)
+class ArmResult(Figures, kw_only=True):
+    arm: str
+    shoppers: int
+    impressions: int
+    lift: Figures | None  # Over the control, as shares of its figures. Null for the control itself.
 
 
-class Results:
+class ExperimentResult(Struct):
+    experiment: str
+    control: str  # The holdout, or else the first arm.
+    arms: list[ArmResult]
+
+
+def experiment_result(experiment: Experiment, shoppers: Sequence[ShopperOutcome]) -> ExperimentResult:
     """Lists count for the arm that their `rec_id` names, and orders for the arm that their buyer is in."""
-
-    def __init__(self, experiment: Experiment) -> None:
-        self._experiment = experiment
-        self._people: dict[str, _Person] = defaultdict(_Person)
-        self._merged: dict[str, str] = {}
-
-    def count(self, event: Event) -> None:
-        person, fact = self._people[event.user_id], event.fact
-        if isinstance(fact, Impression):
-            person.shown.add(fact.rec_id)
-        elif isinstance(fact, Click) and event.rec_id and fact.kind != "uncart":
-            person.shown.add(event.rec_id)  # A list that was clicked was seen, whether or not that was reported.
-            person.clicks.append((event.rec_id, fact))
-        elif isinstance(fact, Order):
-            person.orders.setdefault(fact.id, fact)
-        elif isinstance(fact, Merge):
-            self._merged.setdefault(event.user_id, fact.into)
-
-    def by_arm(self) -> list[ArmResult]:
-        people, results = self._joined(), []
-        for arm in self._experiment.arms:
-            suffix = rec_id_suffix(None, self._experiment.id, arm.name)
-            members = [person for user_id, person in people.items() if arm_of(self._experiment, user_id) == arm]
-            shown, clicked, attached = (
-                np.array([sum(rec_id.endswith(suffix) for rec_id in lists(person)) for person in people.values()])
-                for lists in (lambda person: person.shown, _clicked, _attached)
+    arms = [arm_of(experiment, shopper.user_id).name for shopper in shoppers]
+    control = next((arm for arm in experiment.arms if arm.holdout), experiment.arms[0])
+    ratios = {arm.name: _ratios(experiment, arm, shoppers, arms) for arm in experiment.arms}
+    results = []
+    for arm, own in ratios.items():
+        lifts = {name: lift(ratio, ratios[control.name][name]) for name, ratio in own.items()}
+        results.append(
+            ArmResult(
+                **{name: rate(ratio) if name in RATES else mean(ratio) for name, ratio in own.items()},
+                arm=arm,
+                shoppers=arms.count(arm),
+                impressions=int(own["click_rate"].bottoms.sum()),
+                lift=None if arm == control.name else Figures(**lifts),
             )
-            orders = np.array([len(person.orders) for person in members])
-            lines = np.array([sum(len(order.items) for order in person.orders.values()) for person in members])
-            rates = rate(clicked, shown), rate(attached, shown)
-            results.append(ArmResult(arm.name, len(members), int(shown.sum()), *rates, mean(lines, orders)))
-        return results
-
-    def _joined(self) -> dict[str, _Person]:
-        """A guest who clicks, logs in and buys is one person."""
-        people: dict[str, _Person] = defaultdict(_Person)
-        for user_id, part in self._people.items():
-            path = [user_id]
-            while (into := self._merged.get(path[-1])) and into not in path:
-                path.append(into)
-            person = people[path[-1]]
-            person.shown |= part.shown
-            person.clicks += part.clicks
-            person.orders |= part.orders
-        return people
+        )
+    return ExperimentResult(experiment.id, control.name, results)
 
 
-def _clicked(person: _Person) -> Iterable[str]:
-    return {rec_id for rec_id, _ in person.clicks}
-
-
-def _attached(person: _Person) -> Iterable[str]:
+def _ratios(experiment: Experiment, arm: Arm, shoppers: Sequence[ShopperOutcome], arms: list[str]) -> dict[str, Ratio]:
+    """One for each field of `Figures`."""
+    lists = [
+        [found for found in shopper.lists if (found.about.experiment, found.about.arm) == (experiment.id, arm.name)]
+        for shopper in shoppers
+    ]
+    shown = np.array([len(own) for own in lists])
+    clicked = np.array([sum(bool(found.clicked) for found in own) for own in lists])
+    attached = np.array([sum(bool(found.revenue) for found in own) for own in lists])
+    members = [shopper for shopper, name in zip(shoppers, arms, strict=True) if name == arm.name]
+    orders, one_each = np.array([len(member.orders) for member in members]), np.ones(len(members))
+    lines = np.array([sum(len(order.items) for order in member.orders) for member in members])
+    revenue = np.array([member.revenue for member in members])
     return {
-        rec_id
-        for rec_id, click in person.clicks
-        for order in person.orders.values()
-        if 0 <= order.ts - click.ts <= ATTACH_MS and click.item_id in order.items
+        "click_rate": Ratio(clicked, shown),
+        "attach_rate": Ratio(attached, shown),
+        "items_per_order": Ratio(lines, orders),
+        "conversion": Ratio(np.minimum(orders, 1), one_each),
+        "order_value": Ratio(revenue, orders),
+        "revenue_per_shopper": Ratio(revenue, one_each),
     }
-
-
-def _ratio(tops: np.ndarray, bottoms: np.ndarray) -> tuple[float, float]:
-    """A ratio of sums over shoppers and its variance, by the delta method: one shopper's lists are not independent."""
-    ratio, shoppers = tops.sum() / bottoms.sum(), np.count_nonzero(bottoms)
-    spread = ((tops - ratio * bottoms) ** 2).sum() / bottoms.sum() ** 2
-    return float(ratio), float(spread * shoppers / max(shoppers - 1, 1))
-
-
-def mean(tops: np.ndarray, bottoms: np.ndarray) -> Estimate | None:
-    if np.count_nonzero(bottoms) < 2:
-        return None
-    value, variance = _ratio(tops, bottoms)
-    return Estimate(value, max(value - Z * sqrt(variance), 0), value + Z * sqrt(variance))
-
-
-def rate(hits: np.ndarray, tries: np.ndarray) -> Estimate | None:
-    """Wilson's interval, for as many independent tries as these are worth."""
-    if not tries.sum():
-        return None
-    p, variance = _ratio(hits, tries)
-    n = float(min(p * (1 - p) / variance, tries.sum()) if variance else np.count_nonzero(tries))
-    centre, half = p + Z**2 / (2 * n), Z * sqrt(p * (1 - p) / n + Z**2 / (4 * n**2))
-    return Estimate(p, max((centre - half) / (1 + Z**2 / n), 0), min((centre + half) / (1 + Z**2 / n), 1))

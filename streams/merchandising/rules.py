@@ -4,6 +4,7 @@ import re
 import tomllib
 from collections import Counter
 from collections.abc import Iterable
+from datetime import UTC, datetime, timedelta, tzinfo
 from math import inf
 from pathlib import Path
 from typing import Annotated, Literal
@@ -11,7 +12,7 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta, Struct
 
-from sidecart.models.shop import DAY_MS, Intent, Repeats
+from sidecart.models.shop import Intent, Repeats
 from sidecart.streams.errors import SidecartError
 from sidecart.streams.events import limits
 from sidecart.streams.events.schema import BadEvent, Id, Time, milliseconds
@@ -58,10 +59,15 @@ class Rule(Struct, frozen=True, kw_only=True, tag_field="type", forbid_unknown_f
         return start <= ts < end
 
 
-def moment_of(value: int | float | str, field: str, end_of_day: bool = False) -> int:
-    if isinstance(value, str) and _DATE.fullmatch(value):
-        return milliseconds(f"{value}T00:00:00Z", field) + end_of_day * DAY_MS
-    return milliseconds(value, field)
+def moment_of(value: int | float | str, field: str, end_of_day: bool = False, zone: tzinfo = UTC) -> int:
+    """A time as events give it, or a date, which stands for the start or the end of that day."""
+    if not (isinstance(value, str) and _DATE.fullmatch(value)):
+        return milliseconds(value, field)
+    try:
+        midnight = datetime.fromisoformat(value).replace(tzinfo=zone) + timedelta(days=end_of_day)
+    except (ValueError, OverflowError):
+        raise BadEvent(f"`{field}` {value!r} is not a date") from None
+    return round(midnight.timestamp() * 1000)
 
 
 class ListRule(Rule, frozen=True, kw_only=True):

@@ -17,7 +17,7 @@ from sidecart.streams.engine.shopper import CART_DAYS
 from sidecart.streams.errors import SidecartError
 from sidecart.streams.events.facts import Event
 from sidecart.streams.events.files import Report, to_stderr
-from sidecart.streams.merchandising.rules import read_rules
+from sidecart.streams.merchandising.rules import AnyRule, read_rules
 from sidecart.streams.offline.lessons import take_in
 from sidecart.streams.offline.pace import Pace
 from sidecart.streams.offline.spill import StoredShoppers
@@ -71,9 +71,7 @@ class Simulation:
     ) -> "Simulation":
         lists = ListMaker(settings.count, settings.repeats, settings.intent)
         lists.upgrade(version, patches)
-        lists.set_rules(read_rules(Path(settings.rules)) if settings.rules else ())
-        for fixed in routes_for_arms(settings.model, lists.experiment):
-            lists.fix(fixed.version.name, fixed.patches)
+        set_rules(lists, read_rules(Path(settings.rules)) if settings.rules else (), settings.model)
         return cls(lists, trainer, cart_days=settings.cart_days)
 
     def follow_placement(self, name: str) -> None:
@@ -126,6 +124,13 @@ class Simulation:
         if patch:
             self._refreshes += 1
             self.lists.upgrade(f"{self._first_version}+{self._refreshes}", [patch])
+
+
+def set_rules(lists: ListMaker, rules: Iterable[AnyRule], store: str) -> None:
+    """Also loads the versions that an experiment's arms name."""
+    lists.set_rules(rules)
+    for fixed in routes_for_arms(store, lists.experiment):
+        lists.fix(fixed.version.name, fixed.patches)
 
 
 def write_answers(answers: Iterable[Answer], out: IO[bytes]) -> int:

@@ -95,3 +95,8 @@ class StoredShoppers:
         self._events += 1
         if self._events % EVENTS_BETWEEN_WRITES == 0:
             self._table.write(self._table.changes())
+
+    def everyone(self) -> tuple[int, Iterator[Shopper]]:
+        """How many shoppers there are, and a copy of each."""
+        self._table.write(self._table.changes())
+        return self._table.count(), (shopper for _, shopper in self._table.stored())

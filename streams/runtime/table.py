@@ -110,6 +110,10 @@ class ShopperTable:
             if head.user_id is not None:
                 yield key, self._read(head.user_id, key, head)
 
+    def count(self) -> int:
+        """How many shoppers `stored` gives."""
+        return sum(head.user_id is not None for _, head in _heads(self._db.items()))
+
     def peek(self, user_id: str) -> Shopper:
         """One shopper as last written. Changing this copy has no effect."""
         key = codec.shopper_key(user_id)

@@ -1,10 +1,11 @@
 """Placements, details, item lookup, batches and explanations, over HTTP."""
 
 import json
+from urllib.request import urlopen
 
 import pytest
 
-from tests.support.events import T0, item, purchase, view
+from tests.support.events import T0, item, other, purchase, view
 from tests.support.gateway import list_path, messages, shown
 
 RULES = [
@@ -81,7 +82,7 @@ def test_details_and_lookups_show_a_token_only_the_public_attributes(gateway):
             assert found | CARD | {"item_id": "card/1", "attributes": attributes} == found
         assert (len(several["items"]), several["missing"]) == (1, ["nothing"])
     assert [gateway.call(path).status for path in ("/v1/items/nothing", "/v1/items")] == [404, 400]
-    for path, body in (("/v1/explanations", {"cart": []}), ("/v1/placements", None)):
+    for path, body in (("/v1/explanations", {"cart": []}), ("/v1/placements", None), ("/v1/report", None)):
         assert gateway.call(path, body, token).status == 403
 
 
@@ -104,3 +105,19 @@ def test_explanations_say_why_one_item_is_there_and_another_is_not(gateway):
     assert [found["rank"] for found in whole["explanations"]] == list(range(1, 11))
     card, gin = gateway.call("/v1/explanations", asked | {"about": ["card/1", "gin-0"]}).body["explanations"]
     assert (card["rule"], gin["rank"], "cart" in gin["kept_out"]) == ("card", None, True)
+
+
+def test_what_a_placement_earns_reaches_the_report_and_its_fillers_the_metrics(gateway):
+    listed = gateway.ask(token := gateway.token("earner"), placement="small", item_id="unheard-of").body
+    rec_id, bought = listed["rec_id"], shown(listed)[0]
+    gateway.post(other("impression", "earner", rec_id=rec_id), view("earner", bought, 1, rec_id=rec_id), secret=token)
+    gateway.post(purchase("earner", "o", [], 2) | {"items": [{"item_id": bought, "price": 4.5}]})
+    report = gateway.call("/v1/report?from=2025-12-31&timezone=America/Chicago").body
+    (day,) = next(found["days"] for found in report["placements"] if found["placement"] == "small")
+    fillers = [line["reason"] for line in listed["items"]].count("popular")
+    assert (day["day"], day["impressions"], day["attach_rate"], day["revenue"]) == ("2025-12-31", 1, 1, 4.5)
+    assert day["filler_share"] == fillers / 3 > 0
+    assert gateway.call("/v1/report?from=soon").status == 400
+    with urlopen(f"http://127.0.0.1:{gateway.metrics_port}/metrics") as response:
+        values = dict(line.rsplit(" ", 1) for line in response.read().decode().splitlines())
+    assert float(values['sidecart_filler_items_total{intent="complements",placement="small"}']) >= fillers

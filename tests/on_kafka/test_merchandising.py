@@ -86,6 +86,28 @@ def test_an_experiment_splits_shoppers_and_reports_each_arm(shop):
     assert (arms["usual"]["click_rate"]["value"], arms["short"]["attach_rate"]["value"]) == (0, 1)
     assert arms["usual"]["click_rate"]["high"] < arms["short"]["click_rate"]["low"] < 1
     assert arms["none"]["click_rate"] is None
+    report = json.loads(shop.run("report", "--json").stdout)
+    assert report["experiment"]["arms"] == list(arms.values())
+    assert report["placements"][0]["total"]["attached"] == arms["short"]["shoppers"]
+
+
+def test_rules_set_counts_matches_and_refuses_a_misspelling_and_export_follows_the_live_shop(shop):
+    shop.send(item("sauce-0", brand="Acme"), item("sauce-1", in_stock=False), cart("u", "pasta-0", event_id="e"))
+    shop.start("worker")
+    text = (
+        '[[rules]]\nid = "b"\ntype = "block"\nbrands = ["{}"]\n[[rules]]\nid = "p"\ntype = "placement"\non = ["cart"]'
+    )
+    (file := shop.folder / "rules.toml").write_text(text.format("Amce"))
+    assert "nothing matches b" in shop.run("rules", "set", file, ok=False).stderr
+    assert not shop.latest(shop.names.rules)
+    file.write_text(text.format("Acme"))
+    assert shop.run("rules", "set", file).stdout == "b: matches 1 of 48 items\nchanged 2 rules\n"
+    shop.list_for("u", "e")
+    shop.run("export", "--per", "user", "--out", out := shop.folder / "lists.jsonl")
+    found = json.loads(out.read_text())
+    assert (found["user_id"], found["anchors"], len(found["items"])) == ("u", ["pasta-0"], 10)
+    assert shown(found)[0] in ("sauce-2", "sauce-3")
+    assert not {"sauce-0", "sauce-1"} & set(shown(found))
 
 
 def test_a_streamed_placement_has_its_own_topic_which_stock_dates_and_erasures_reach(shop):

@@ -134,7 +134,13 @@ def test_every_command_works_on_pre_created_topics_and_none_prints_a_credential(
     shop.create_topics()
     del shop.values["run"]
     shop.configure()
-    commands = [("tail", "--no-follow"), ("status",), ("user", "u"), ("dead-letters", "list"), ("rules", "set", rules)]
+    commands = [
+        ("tail", "--no-follow"),
+        ("status",),
+        ("user", "u"),
+        ("dead-letters", "list"),
+        ("rules", "set", rules, "--yes"),
+    ]
     commands += [replay, ("diff", *[shop.names.output] * 2), ("check", "--topic", shop.names.purchases)]
     said += [shop.run(*command, **oauth) for command in commands]
     assert '"trigger":"e"' in said[2].stdout

@@ -12,7 +12,7 @@ HEAVY = {"numba", "torch", "faust", "polars"}
     ("modules", "needed"),
     [
         ("cli kafka.tail kafka.publish events.check.run engine.recommendation store.listing", set()),
-        ("operate.status operate.shoppers operate.outputs operate.rules operate.letters operate.experiments", set()),
+        ("operate.status operate.shoppers operate.outputs operate.rules operate.letters operate.report", set()),
         ("offline.simulate gateway.server", {"numba"}),
         ("runtime.worker operate.replay", {"numba", "faust"}),
     ],

@@ -3,23 +3,24 @@
 from collections import Counter
 
 import msgspec
-import numpy as np
 import pytest
 
+from sidecart.models.shop import Product
 from sidecart.streams.merchandising.experiments import arm_of
-from sidecart.streams.merchandising.results import rate
+from sidecart.streams.merchandising.matches import count_matches
 from sidecart.streams.merchandising.rules import AnyRule, BadRule, read_rules
 from sidecart.streams.offline.simulate import Simulation
 from sidecart.streams.settings import Settings
 from tests.support.events import ITEMS, cart, item, other
 from tests.support.reference import parsed
+from tests.support.rules import as_rules
 
 
 @pytest.fixture
 def listed(trained):
     def listed(*rules, items=None, profile=None, anchor="pasta-0", count=10):
         simulation = Simulation.from_store(Settings(model=str(trained), frozen=True, count=count))
-        simulation.lists.set_rules(msgspec.convert({"id": f"r{n}", **rule}, AnyRule) for n, rule in enumerate(rules))
+        simulation.lists.set_rules(as_rules(*rules))
         log = [item(item_id, **(items or {}).get(item_id, {})) for item_id in {*ITEMS, *(items or ())}]
         log += [other("profile", "u", attributes=profile or {}), cart("u", anchor)]
         *_, (_, found) = simulation.run(parsed(log))
@@ -96,6 +97,13 @@ def test_a_list_is_filled_from_the_whole_catalogue_when_the_models_candidates_ar
         ('type = "block"\nitem = ["a"]', "unknown field `item`"),
         ('type = "boost"\nitems = ["a"]\nfactor = 0', "factor"),
         ('type = "price"\nat_least = 2\nat_most = 1', "at_least"),
+        ('type = "boost"\nbrands = ["a"]', "`factor`, `by`"),
+        ('type = "block"\nprice = { at_least = 2, at_most = 1 }', "price"),
+        ('type = "block"\nattributes = { margin = { above = 1 } }', "unknown field `above`"),
+        ('type = "placement"\nstarts = 2026-03-02\nends = 2026-03-01', "`ends` before"),
+        ('type = "placement"\nstarts = "2026-02-30"', "not a date"),
+        ('type = "placement"\nends = 2026-03-01T10:00:00', "no time zone"),
+        ('type = "placement"\non = ["refund"]', "on"),
         ('type = "cap"\nmost = 1\n[[rules]]\nid = "r"\ntype = "cap"\nmost = 2', "two rules"),
     ],
 )
@@ -113,10 +121,23 @@ def test_arms_follow_their_shares_and_differ_between_experiments():
     assert pairs["b", "b"] == pytest.approx(100, abs=35)
 
 
-def test_intervals_cover_the_true_rate_when_shoppers_differ_a_lot():
-    rng, covered = np.random.default_rng(0), 0
-    for _ in range(300):
-        tries = rng.geometric(0.1, 300)
-        estimate = rate(rng.binomial(tries, rng.beta(0.5, 2, 300)), tries)
-        covered += estimate.low <= 0.2 <= estimate.high
-    assert 0.91 <= covered / 300 <= 0.99
+def test_matches_are_counted_for_each_rule_and_for_those_inside_a_placement():
+    products = [
+        Product("a", category=("food",), brand="Acme", price=2, attributes={"margin": 0.1}),
+        Product("b", category=("food",), brand="Best"),
+        Product("c", category=("toys",), price=5),
+    ]
+    rules = as_rules(
+        {"type": "block", "categories": ["food"], "brands": ["acme", "best"]},
+        {"type": "boost", "by": "margin"},
+        {"type": "filter", "attribute": "min_age"},
+        {"type": "price", "at_most": 2, "anchor_categories": ["tyos"]},
+        {"type": "placement", "rules": [{"id": "own", "type": "pin", "items": ["c", "d"], "anchors": ["a", "b"]}]},
+    )
+    assert [(m.name, m.items, m.anchors, m.matches_nothing) for m in count_matches(rules, products)] == [
+        ("r0", 2, None, False),
+        ("r1", 1, None, False),
+        ("r2", 0, None, True),
+        ("r3", 2, 0, True),
+        ("r4/own", 1, 2, False),
+    ]

@@ -1,0 +1,51 @@
+"""Fresh lists for every item or every shopper."""
+
+from collections.abc import Iterable, Iterator
+from itertools import islice
+
+from msgspec.structs import replace
+
+from sidecart.models.shop import Query
+from sidecart.streams.engine.intake import EVENT_TYPES, Request, latest_request
+from sidecart.streams.engine.lists import ListMaker
+from sidecart.streams.engine.queries import cart_query, view_query
+from sidecart.streams.engine.recommendation import Recommendation
+from sidecart.streams.engine.shopper import Shopper
+from sidecart.streams.merchandising.policies import ListOptions
+
+BATCH = 256  # Lists made in one call of the engine.
+
+
+class Export:
+    def __init__(
+        self, lists: ListMaker, placement: str | None, options: ListOptions, now: int, rules_at: int, cart_days: float
+    ) -> None:
+        """Shoppers are taken as of `now`, and rules that have dates as of `rules_at`."""
+        self._lists, self._placement, self._options = lists, placement, options
+        self._now, self._rules_at, self._cart_days = now, rules_at, cart_days
+        self._types = (lists.policies.placement(placement).on if placement else ()) or EVENT_TYPES
+
+    def for_items(self, item_ids: Iterable[str]) -> Iterator[Recommendation | None]:
+        """What a stranger would get on each item's page."""
+        stranger = Shopper("")
+        queries = (view_query(stranger, self._now, item_id, self._cart_days) for item_id in item_ids)
+        return self._answers(Request("", query, None, self._placement) for query in queries)
+
+    def for_shoppers(self, shoppers: Iterable[Shopper]) -> Iterator[Recommendation | None]:
+        """One answer for each. It is None for a shopper who has no event, as after an erasure or a merge."""
+        return self._answers(map(self._request, shoppers))
+
+    def _request(self, shopper: Shopper) -> Request:
+        """The anchors are those of the shopper's latest event, except that `for_you` has only their cart."""
+        request = latest_request(shopper, self._cart_days, self._placement, self._types)
+        if request.query is None:
+            return request
+        query = cart_query(shopper, self._now, None, self._cart_days)
+        policy = self._lists.policies.policy(self._placement, shopper.user_id, self._rules_at)
+        if (self._options.intent or policy.intent) != "for_you":
+            query = Query(request.query.anchors, query.visit)
+        return replace(request, query=query)
+
+    def _answers(self, requests: Iterator[Request]) -> Iterator[Recommendation | None]:
+        while batch := list(islice(requests, BATCH)):
+            yield from self._lists.answer(batch, self._options, self._rules_at)
