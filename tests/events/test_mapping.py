@@ -174,6 +174,19 @@ def test_a_products_own_type_is_an_attribute_and_no_event_type():
     assert read(settings, change("c", GIN_ROW), "more") == [GIN]
 
 
+@pytest.mark.parametrize(("row", "item_id"), [(GIN_ROW, "7"), (GIN_ROW | {"SKU": "gin"}, "gin")])
+def test_a_flat_product_row_is_read_beside_a_mapping_for_nested_events(row, item_id):
+    [item] = read(mapped(**MAPPING), change("c", row), "items")
+    assert item.items() >= (GIN | {"item_id": item_id}).items()
+
+
+@pytest.mark.parametrize("columns", [{}, {"item_id": "sku"}])
+def test_an_order_lines_own_id_is_not_taken_for_an_items(columns):
+    lines = [{"id": 1, "sku": "gin"}, {"id": 2, "sku": None, "title": "Tip"}]
+    [order] = read(mapped(topics="orders", columns=columns), {"order_id": "o", "line_items": lines}, "orders")
+    assert [line["item_id"] for line in order["items"]] == ["gin"]
+
+
 def test_an_inventory_row_changes_only_the_stock():
     row = {"sku": "gin", "qty": 0, "warehouse": "north", "updated_at": TS}
     assert read(mapped(), change("u", row), "items") == [{"type": "item", "item_id": "gin", "in_stock": False}]

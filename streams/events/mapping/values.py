@@ -6,9 +6,11 @@ from datetime import datetime
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from sidecart.streams.events import limits
+import msgspec
+
+from sidecart.streams.events import limits, schema
 from sidecart.streams.events.dialects.common import loose_id
-from sidecart.streams.events.mapping.envelopes import scaled_decimal
+from sidecart.streams.events.mapping.envelopes import Fields, scaled_decimal
 from sidecart.streams.events.mapping.paths import parsed
 from sidecart.streams.events.schema import (
     MICROSECONDS_BELOW,
@@ -17,6 +19,7 @@ from sidecart.streams.events.schema import (
     BadEvent,
     as_time,
     milliseconds,
+    refusal,
     text_id,
 )
 from sidecart.streams.events.settings import InputSettings
@@ -28,6 +31,28 @@ NUMBER = re.compile(r"(?:[$€£¥₹] ?|[A-Z]{3} )?(-?[0-9]{1,15}(?:\.[0-9]+)?)
 EPOCH = re.compile(r"[0-9]{1,20}(\.[0-9]+)?")
 DATE_THEN_YEAR = re.compile(r"([0-9]{1,2})[./-]([0-9]{1,2})[./-]([0-9]{4})(.*)")
 MONGO_KEYS = ("$oid", "$numberLong", "$numberDecimal", "$date")  # MongoDB's extended JSON: {"$oid": "65a..."}.
+
+
+class FoundValues(msgspec.Struct, gc=False):
+    """The values that were found in a record or an order line, with the means to read each."""
+
+    found: Fields
+    columns: dict[str, str]
+    settings: InputSettings
+
+    def id(self, name: str) -> str:
+        return identifier(self.found[name], self.columns[name]) if name in self.found else ""
+
+    def needed_id(self, name: str) -> str:
+        if name not in self.found:
+            raise BadEvent(f"the record has no `{self.columns[name]}`")
+        return identifier(self.found[name], self.columns[name])
+
+    def number(self, name: str, least: float = -limits.MAGNITUDE) -> float | None:
+        return number(self.found[name], self.columns[name], self.settings, least) if name in self.found else None
+
+    def time(self) -> int | float | None:
+        return moment(self.found.get("ts"), self.columns["ts"], self.settings)
 
 
 def identifier(value: Any, column: str) -> str:
@@ -86,6 +111,19 @@ def moment(value: Any, column: str, settings: InputSettings) -> int | float | No
         return None
     in_nanoseconds = MICROSECONDS_BELOW <= value < MICROSECONDS_BELOW * 1000
     return as_time(milliseconds(value // 1000 if in_nanoseconds else value, column))
+
+
+def checked(message: Fields) -> Any:
+    """One of Sidecart's messages, held to the types and limits of its schema."""
+    try:
+        return msgspec.convert(message, schema.Message)
+    except msgspec.ValidationError as error:
+        raise refusal(error) from None
+
+
+def word_of(value: Any) -> str:
+    """A type or a status as it is compared."""
+    return plain(value) if type(value) is str else plain(str(value)) if type(value) in (int, bool) else ""
 
 
 def _written_time(text: str, settings: InputSettings) -> float | None:
