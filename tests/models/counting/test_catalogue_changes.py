@@ -1,10 +1,12 @@
 """Counts outlive what happens to the catalogue."""
 
+import random
+
 import pytest
 
 from sidecart.models.shop import Query
 from tests.support.events import ITEMS, PAIRS, T0, history, item, purchase, traffic
-from tests.support.learning import PAIRINGS, LearningShop, paired_orders, picks
+from tests.support.learning import PAIRINGS, LearningShop, day, paired_orders, picks
 
 ENTRIES = [event for event in history() if event["type"] == "item"]
 ORDERS = [event for event in history() if event["type"] == "purchase"]
@@ -30,12 +32,30 @@ def test_half_the_catalogue_is_retired_and_restored_with_its_counts(pair_shop):
     assert pair_shop.unserved() == {}
 
 
+def test_an_item_that_is_retired_before_its_orders_are_read_is_not_listed():
+    shop = LearningShop()
+    shop.trainer.retire("honey")
+    assert shop.send(purchase(f"u{n}", "o", ["tea", "honey"], day(0)) for n in range(12)).listed("tea") == []
+
+
 @pytest.mark.parametrize("batch", [100, 1], ids=["at once", "one by one"])
 def test_orders_that_are_read_before_their_items_entries_still_link_the_categories(batch):
     shop = LearningShop().send(ORDERS)
     for first in range(0, len(ENTRIES), batch):
         shop.send(ENTRIES[first : first + batch])
     assert kinds_that_follow_new_items(shop) == PAIRS
+
+
+@pytest.mark.parametrize("batch", [100, 1], ids=["at once", "one by one"])
+def test_renamed_categories_keep_their_links(batch):
+    def renamed(entry):
+        return [level.title() for level in entry["category"]]
+
+    unsold = [item(f"{kind}-unsold") for pair in PAIRS.items() for kind in pair]
+    shop, entries = LearningShop().send([*unsold, *ENTRIES, *ORDERS]), [*unsold, *ENTRIES]
+    for first in range(0, len(entries), batch):
+        shop.send(entry | {"category": renamed(entry)} for entry in entries[first : first + batch])
+    assert kinds_that_follow_new_items(shop, renamed) == PAIRS
 
 
 def test_a_shops_first_new_item_is_listed_with_its_partner_and_near_the_top_of_no_other_list():
@@ -52,3 +72,17 @@ def test_a_shops_first_new_item_is_listed_with_its_partner_and_near_the_top_of_n
 
 def test_a_rush_of_ordinary_orders_leaves_the_pairings_in_place(pair_shop):
     assert pair_shop.send(paired_orders(1500, 0, 0.001, name="sale")).unserved() == {}
+
+
+def test_renaming_the_categories_again_and_again_makes_no_staple_a_complement():
+    rng, entries = random.Random(0), [*ENTRIES, item("bananas")]
+    orders = [
+        order | {"items": [*order["items"], {"item_id": "bananas"}]} if rng.random() < 0.9 else order
+        for order in ORDERS
+    ]
+    shop = LearningShop().send([*entries, *orders])
+    before = {anchor: shop.listed(anchor)[:2] for anchor in ITEMS}
+    for year in range(3):
+        shop.send(entry | {"category": [f"{level} {year}" for level in entry["category"]]} for entry in entries)
+    assert "bananas" not in {item_id for listed in before.values() for item_id in listed}
+    assert "bananas" not in {item_id for anchor in ITEMS for item_id in shop.listed(anchor)[:2]}

@@ -3,6 +3,7 @@
 import pytest
 
 from sidecart.models.counting import counter
+from sidecart.streams.engine.shopper import ORDERS, VIEWS
 from tests.support.events import cart, click, other, purchase, view
 from tests.support.learning import HOUR, MINUTE, LearningShop, day, paired_orders
 
@@ -71,6 +72,14 @@ def test_a_retried_order_with_a_new_time_is_the_same_order_and_another_shoppers_
     shop = LearningShop().send([purchase("ann", "1001", ["tea"], day(0))]).restart(keep_state=False)
     shop.send([purchase("ann", "1001", ["tea"], day(1)), purchase("bob", "1001", ["tea"], day(1))])
     assert shop.counts()["tea", "orders"] == 2
+
+
+def test_resending_orders_and_views_that_the_shoppers_state_has_dropped_changes_nothing():
+    log = [purchase("ann", f"o{n}", [f"a{n % 50}", f"b{n % 50}"], day(n)) for n in range(ORDERS + 50)]
+    log += [view("ann", f"a{n}", day(0) + n * MINUTE) for n in range(2 * VIEWS)]
+    shop = LearningShop().send(log)
+    before = shop.counts()
+    assert shop.send(log).counts() == before
 
 
 @pytest.mark.parametrize("orders", [399, 400, 401, 500, 1000])

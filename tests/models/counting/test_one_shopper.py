@@ -34,6 +34,12 @@ def test_a_shopper_who_clicks_on_two_items_for_weeks_counts_once_for_each_and_fo
     assert pair_shop.unserved() == {}
 
 
+@pytest.mark.parametrize("make", [view, cart])
+def test_a_crawler_is_not_learned_from(make):
+    shop = LearningShop().send(make("crawler", f"page{n}", day(0) + n * 200) for n in range(1000))
+    assert sum(shop.counts("clicks").values()) < 100
+
+
 @pytest.mark.parametrize("apart", [1000, HOUR], ids=["a second apart", "an hour apart"])
 def test_thousands_of_orders_of_one_pair_by_one_shopper_count_as_a_habit(pair_shop, apart):
     orders = 10 * ORDERS
@@ -88,3 +94,12 @@ def test_the_orders_of_an_id_that_many_people_share_are_learned_as_separate_gues
     assert min(counts[anchor, partner, "shoppers"] for anchor, partner in GUESTS_PAIRINGS.items()) >= 14
     assert not any(counts[anchor, "repeats"] for anchor in GUESTS_PAIRINGS)
     assert pair_shop.restart(keep_state=False).send(orders).counts() == counts
+
+
+@pytest.mark.parametrize("user", ["guest", "till-7"])
+def test_a_shop_whose_orders_all_have_one_id_has_pairings_and_recent_best_sellers(user):
+    this_years = {f"new-a{n}": f"new-b{n}" for n in range(10)}
+    log = [*paired_orders(2000, -400, 40), *paired_orders(150, -7, 7, this_years, "new")]
+    shop = LearningShop().send(order | {"user_id": user} for order in log)
+    assert shop.unserved(PAIRINGS | this_years) == {}
+    assert all(item_id.startswith("new") for item_id in shop.listed())
