@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from sidecart.models.shop import Pick, Product
+from sidecart.models.shop import Product
 from sidecart.streams.engine.recommendation import Recommendation
 from sidecart.streams.merchandising.serving_model import ServingModel
 
@@ -25,17 +25,13 @@ class ItemDetails(Struct, gc=False):
     attributes: dict[str, Any]
 
 
-class DetailedPick(Pick, kw_only=True):
+class DetailedPick(ItemDetails):
     """One line of a recommendation, ready to render."""
 
-    title: str | None
-    price: float | None
-    image_url: str | None
-    url: str | None
-    brand: str | None
-    category: tuple[str, ...]
-    in_stock: bool
-    attributes: dict[str, Any]
+    score: float
+    reason: str
+    because: str | None
+    chance: float
 
 
 class DetailedRecommendation(Recommendation):

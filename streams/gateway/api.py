@@ -37,7 +37,7 @@ from sidecart.streams.gateway.messages import (
     Token,
     TokenRequest,
 )
-from sidecart.streams.gateway.posting import Post, read_posted
+from sidecart.streams.gateway.posting import EventProducer, read_posted
 from sidecart.streams.gateway.reports import Reports
 from sidecart.streams.gateway.streams import Streams
 from sidecart.streams.merchandising.policies import UnknownPlacement
@@ -53,7 +53,7 @@ class Api:
     access: Access
     lists: Lists
     streams: Streams
-    post: Post
+    post: EventProducer
     reading: InputSettings
     reports: Reports
 

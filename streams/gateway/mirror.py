@@ -39,11 +39,12 @@ class Progress(Struct, array_like=True):
 
 class Mirror:
     def __init__(
-        self, folder: Path, names: Names, layout: Callable[[], Layout], on_list: Callable[[str], None]
+        self, folder: Path, names: Names, layout: Callable[[], Layout], on_change: Callable[[bytes], None]
     ) -> None:
+        """`on_change` gets the key of each shopper whose list or state has changed. Either may arrive first."""
         self.topics = names.output, names.changelog, names.erasures
         self.lists_read = 0
-        self._layout, self._on_list = layout, on_list
+        self._layout, self._on_change = layout, on_change
         self._db = Rdict(str(folder), _options())
         stored = self._db.get(PROGRESS)
         self._progress = msgspec.msgpack.decode(codec.body(stored), type=Progress) if stored else Progress({}, 0)
@@ -89,17 +90,15 @@ class Mirror:
                 self._erasing, self._last_erasure = True, time.time()
         if not last:
             return
-        users = set()
         for record in filter(lambda record: record.key, listed.values()):
-            users.add(user_id := record.key.decode(errors="replace"))
-            key = codec.shopper_key(user_id) + LIST
+            key = codec.shopper_key(record.key.decode(errors="replace")) + LIST
             if _supersedes(record, changes[key] if key in changes else self._db.get(key)):
                 changes[key] = record.value and ORIGIN.pack(record.partition, record.timestamp) + record.value
         self._positions |= {TopicPartition(*place): offset + 1 for place, offset in last.items()}
         self._progress.bookmark = bookmark(self._positions, self._followed)
         self._write(changes)
-        for user_id in users:
-            self._on_list(user_id)
+        for shopper_key in {key[: codec.KEY_BYTES] for key in changes}:
+            self._on_change(shopper_key)
 
     def note_synced(self, moment: float) -> None:
         self._progress.synced = moment

@@ -67,7 +67,7 @@ def _within_limit(events: list, most: int) -> list:
     return events
 
 
-class Post:
+class EventProducer:
     def __init__(self, settings: Settings, cluster: Cluster) -> None:
         self._settings, self._cluster = settings, cluster
         self._producer: AIOKafkaProducer | None = None

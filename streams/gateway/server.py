@@ -27,7 +27,7 @@ from sidecart.streams.gateway.cluster import Cluster
 from sidecart.streams.gateway.console.api import Console
 from sidecart.streams.gateway.lists import Lists
 from sidecart.streams.gateway.mirror import Mirror
-from sidecart.streams.gateway.posting import ANSWER_SECONDS, Post
+from sidecart.streams.gateway.posting import ANSWER_SECONDS, EventProducer
 from sidecart.streams.gateway.reports import Reports
 from sidecart.streams.gateway.router import Router
 from sidecart.streams.gateway.streams import Streams
@@ -118,7 +118,7 @@ class Gateway:
         self.ready = asyncio.Event()  # It stays so while Kafka is away, since it can still give out lists.
         self.tasks: list[asyncio.Task[None]] = []
         cluster = self._cluster = Cluster(settings, self._resources.enter_context(administer(settings)))
-        self._streams, self._post = Streams(settings.gateway.streams), Post(settings, cluster)
+        self._streams, self._post = Streams(settings.gateway.streams), EventProducer(settings, cluster)
         self._shopfront = Shopfront(settings, cluster.layout)
         self._folder = Path(settings.state) / f"mirror-{cluster.names.group}-{cluster.names.output}"
         mirror = self.mirror = Mirror(self._folder, cluster.names, cluster.layout, self._streams.wake)

@@ -54,7 +54,8 @@ class ServingModel:
         for item_id in self.recommender.best_sellers():
             on_sale.add(item_id)
             yield self.product(item_id)
-        yield from filter(None, map(self._catalogue.get, sorted(self._catalogue.keys() - on_sale)))
+        others = (self._catalogue.keys() | self._updates.keys()) - on_sale
+        yield from map(self.product, filter(self.knows, sorted(others)))
 
     def changed(self) -> None:
         self._selections.clear()

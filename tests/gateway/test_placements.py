@@ -1,10 +1,12 @@
 """Placements, details, item lookup, batches and explanations, over HTTP."""
 
 import json
+import time
 from urllib.request import urlopen
 
 import pytest
 
+from sidecart.streams.gateway.api import HEARTBEAT_SECONDS
 from tests.support.events import T0, item, other, purchase, view
 from tests.support.gateway import list_path, messages, shown
 
@@ -63,7 +65,12 @@ def test_a_stored_list_takes_a_count_and_a_view_leaves_the_post_purchase_list_al
     assert gateway.call(f"{path}?count=3&_=1").body["items"] == whole["items"][:3]
     assert len(gateway.call(f"{path}?count=15").body["items"]) == 15
     with gateway.open(f"{path}/stream?placement=thanks&details=true") as response:
-        assert [line["title"] for line in next(messages(response))["items"]] == shown(thanks)
+        stream = messages(response)
+        assert [line["title"] for line in next(stream)["items"]] == shown(thanks)
+        gateway.post(purchase("buyer", "o2", ["chips-0"], 2))
+        started = time.monotonic()
+        assert next(found for found in stream if found["anchors"] == ["chips-0"])
+        assert time.monotonic() - started < HEARTBEAT_SECONDS / 2, "it must not take a heartbeat to notice"
     for bad in ("?count=0", "?count=many", "?placement=nowhere", "/stream?placement=nowhere"):
         assert gateway.call(path + bad).status == 400
 

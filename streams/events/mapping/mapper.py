@@ -1,7 +1,5 @@
 """Deciding what a shop's own record is, and turning it into Sidecart's messages."""
 
-
-
 from sidecart.streams.events.mapping.envelopes import DEBEZIUM, Fields, Unwrapped
 from sidecart.streams.events.mapping.items import read_deletion, read_item_record
 from sidecart.streams.events.mapping.paths import dig, values_at
