@@ -40,7 +40,7 @@ def test_a_shops_own_topics_are_read_whole_through_an_outage_of_the_registry(sho
     web, orders, products = (f"{shop.settings.group}.{name}" for name in ("web", "orders", "products"))
     mapping = {"columns": COLUMNS, "types": TYPES}
     own = {web: mapping, orders: mapping, products: {"types": {"*": "item"}}}
-    settings = {"input_topics": json.dumps(own), "schema_registry": registry.url, "stall_seconds": 3600}
+    settings = {"input_topics": json.dumps(own), "schema_registry": registry.url}
     assert f"Kafka has no topic {web}" in shop.run("learner", ok=False, state=shop.folder / "no", **settings).stderr
     with shop.admin() as admin:
         admin.create_topics({topic: {"num_partitions": n} for topic, n in ((web, 3), (orders, 2), (products, 1))})
@@ -65,7 +65,7 @@ def test_a_shops_own_topics_are_read_whole_through_an_outage_of_the_registry(sho
     liked = theirs(events.cart("liker", "gin-0", event_id="liked"))
     liked["meta"]["name"] = "Liked"
     send(*bought)
-    shop.send_raw([(web, None, json.dumps(each)) for each in (liked, {"meta": {"name": "Heartbeat"}})])
+    shop.send_raw([(orders, None, write(liked)), (web, None, json.dumps({"meta": {"name": "Heartbeat"}}))])
     registry.stop()
     shop.start("worker", **settings)
     shop.start("learner", **settings)
@@ -76,7 +76,7 @@ def test_a_shops_own_topics_are_read_whole_through_an_outage_of_the_registry(sho
     registry.start()
     shop.until(lambda: len(shop.lists()) == 24)
     assert shop.states() == clean_run(trained, carts + bought)[0]
-    shop.until(lambda: learned(shop, orders) == 12)
+    shop.until(lambda: learned(shop, orders) == 13)
     [letter] = shop.records(shop.names.dead_letters)
     assert b"`meta.name` 'Liked'" in dict(letter.headers())["reason"]
 
@@ -89,8 +89,8 @@ def test_a_shops_own_topics_are_read_whole_through_an_outage_of_the_registry(sho
     assert len(list(shop.records(shop.names.items))) == forwarded == 4
 
     checked = json.loads(shop.run("check", "--topic", orders, "--json", schema_registry=registry.url).stdout)
-    assert (checked["formats"], checked["with_proposal"]["read"]) == ({"Schema Registry": 12}, {"purchase": 12})
-    own[web] = {"columns": COLUMNS, "types": TYPES | {"Liked": "cart"}}
+    assert (checked["formats"], checked["with_proposal"]["read"]) == ({"Schema Registry": 13}, {"purchase": 12})
+    own[orders] = {"columns": COLUMNS, "types": TYPES | {"Liked": "cart"}}
     shop.run("dead-letters", "resend", **settings | {"input_topics": json.dumps(own)})
     shop.list_for("liker", "liked")
 

@@ -152,8 +152,9 @@ def test_every_command_works_on_pre_created_topics_and_none_prints_a_credential(
     shop.send(events.cart("u", "pasta-0", 1, event_id="later"))
     shop.until(lambda: served(port, "u")["trigger"] == "later")
     shop.settle(learner=True)
-    for provider, cause in (("expired", "SASL"), ("away", "tokens:away failed: TimeoutError")):
-        said.append(shop.run("status", ok=False, **oauth | {"sasl_token_provider": f"tokens:{provider}", "debug": ""}))
+    for provider, cause in (("expired", "token"), ("away", "tokens:away failed: TimeoutError")):
+        failing = {"sasl_token_provider": f"tokens:{provider}", "debug": "", "connect_seconds": 1}
+        said.append(shop.run("status", ok=False, **oauth | failing))
         assert cause in said[-1].stderr
 
     said.append(shop.run("status", ok=False, **secure | {"sasl_password": PASSWORD + "!", "debug": ""}))
