@@ -14,7 +14,7 @@ from sidecart.streams.errors import SidecartError
 from sidecart.streams.events.encode import encode
 from sidecart.streams.events.facts import Event
 from sidecart.streams.events.journal import MOST_FAULTS, kind_of_fault
-from sidecart.streams.events.mapping.proposal import propose
+from sidecart.streams.events.mapping.proposal import paths_of, propose
 from sidecart.streams.events.parse import open_envelopes
 from sidecart.streams.events.schema import BadEvent
 from sidecart.streams.events.stock import Retired, StockUpdate
@@ -27,7 +27,7 @@ from sidecart.streams.kafka.topics import Names, describe, partitions_of
 from sidecart.streams.settings import Settings
 
 SAMPLE_RECORDS = 2000
-FAULTS_SHOWN = 10
+FAULTS_SHOWN, COLUMNS_SHOWN = 10, 60
 SHOWN_TYPES = ("view", "cart", "purchase", "refund", "engagement", "item", "stock update")  # With an example each.
 
 
@@ -45,12 +45,14 @@ class SampleReading(Struct):
     rejected: int
     faults: list[TopicFault]
     examples: dict[str, msgspec.Raw]  # For each type, the first entry.
+    lone_lines: int  # Purchases that are one line of an order: see `ShopperEventReader`.
 
 
 class TopicFindings(Struct):
     topic: str
     sampled: int
     formats: dict[str, int]
+    columns: list[str]
     is_input: bool  # Whether workers with these settings read the topic.
     now: SampleReading
     proposal: dict[str, dict[str, str]] | None = None  # `columns` and `types`, if they would read more.
@@ -76,17 +78,19 @@ def examine(settings: Settings, topic: str, records: Sequence[Record]) -> TopicF
                 layers = ["Schema Registry" if record.value[:1] == FRAMED else "JSON", *opened.envelopes]
                 rows += [opened.row] if opened.row else []
         formats[" + ".join(layers)] += 1
-    findings = TopicFindings(topic, len(records), dict(formats), is_input, _read(as_input, records))
+    findings = TopicFindings(topic, len(records), dict(formats), paths_of(rows), is_input, _read(as_input, records))
     if rows and findings.now.rejected:
         proposal = propose(rows, settings.input.for_topic(topic))
-        findings.proposal = proposal
-        findings.with_proposal = _read(_with_mapping(settings, topic, given | proposal), records)
+        reading = _read(_with_mapping(settings, topic, given | proposal), records)
+        if reading.read and reading.rejected < findings.now.rejected:
+            findings.proposal, findings.with_proposal = proposal, reading
     return findings
 
 
 def in_words(findings: TopicFindings) -> Iterator[str]:
     yield f"{findings.topic}: the latest {findings.sampled:,} records"
     yield f"  format:    {_counted(findings.formats)}"
+    yield f"  columns:   {_printable(', '.join(findings.columns[:COLUMNS_SHOWN]))}"
     yield from _reading_in_words(findings.now)
     table = f"[input.topics.{_quoted(findings.topic)}]"
     if findings.proposal and findings.with_proposal:
@@ -97,7 +101,9 @@ def in_words(findings: TopicFindings) -> Iterator[str]:
             yield ""
         yield "With them:"
         yield from _reading_in_words(findings.with_proposal)
-    elif not findings.is_input:
+    elif findings.now.rejected and findings.columns:
+        yield f"\nThe names suggest no settings that read more. Give `columns` and `types` under {table}."
+    elif not (findings.is_input or findings.now.rejected):
         yield f"\nFor workers to read this topic, add this line to the settings:\n\n{table}"
 
 
@@ -123,7 +129,7 @@ def _with_mapping(settings: Settings, topic: str, mapping: dict) -> Settings:
 def _read(settings: Settings, records: Sequence[Record]) -> SampleReading:
     read: Counter[str] = Counter()
     faults: dict[str, TopicFault] = {}
-    examples, skipped = {}, 0
+    examples, skipped, lone_lines = {}, 0, 0
     for record in records:
         try:
             entries = read_entries(record, settings)
@@ -138,10 +144,12 @@ def _read(settings: Settings, records: Sequence[Record]) -> SampleReading:
         skipped += not entries
         for entry in entries:
             read[kind := _type_of(entry)] += 1
+            if isinstance(entry, Event) and isinstance(order := entry.fact, Order):
+                lone_lines += order.id.endswith(f"/{order.items[0]}")
             if kind not in examples and kind in SHOWN_TYPES:
                 examples[kind] = msgspec.Raw(encode(entry))
     commonest = sorted(faults.values(), key=lambda fault: -fault.count)
-    return SampleReading(dict(read), skipped, sum(fault.count for fault in commonest), commonest, examples)
+    return SampleReading(dict(read), skipped, sum(fault.count for fault in commonest), commonest, examples, lone_lines)
 
 
 def _type_of(entry: Event | Product) -> str:
@@ -158,6 +166,11 @@ def _reading_in_words(reading: SampleReading) -> Iterator[str]:
     yield f"  rejected:  {reading.rejected:,}"
     for fault in reading.faults[:FAULTS_SHOWN]:
         yield f"    {fault.count:,}, first at {fault.first}: {_printable(fault.reason)}"
+    if reading.lone_lines:
+        yield (
+            f"  warning:   {reading.lone_lines:,} records are single lines of orders. Each counts as an order of its "
+            "own, which hides what was bought together: send each order as one record"
+        )
     for example in reading.examples.values():
         yield f"  example:   {_printable(bytes(example).decode()[:300])}"
 

@@ -268,6 +268,17 @@ def test_check_proposes_settings_with_which_the_whole_sample_is_read(tmp_path):
     assert read(settings, records[-1], "web") == []
 
 
+def test_check_lists_the_columns_where_it_has_no_guess_and_warns_of_orders_in_pieces():
+    def printed(record):
+        sample = [SourceRecord("web", 0, 0, TS, None, json.dumps(record).encode())]
+        return "\n".join(topic_check.in_words(topic_check.examine(mapped(), "web", sample)))
+
+    unknown = printed({"Kunde": "u", "Zeilen": [{"Artikel": "gin"}]})
+    assert "Kunde, Zeilen.Artikel" in unknown
+    assert "suggest no settings" in unknown
+    assert "1 records are single lines" in printed({"order_id": "o", "user_id": "u", "sku": "gin"})
+
+
 def test_the_manuals_example_is_read_with_the_manuals_settings():
     page = (Path(__file__).parents[2] / "docs/own-records.md").read_text()
     records, settings = (re.search(f"```{language}\n(.*?)```", page, re.S)[1] for language in ("json", "toml"))

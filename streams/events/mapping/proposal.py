@@ -59,6 +59,15 @@ def propose(rows: Sequence[Fields], settings: InputSettings) -> dict[str, dict[s
     return {"columns": {name: ",".join(some) for name, some in columns.items()} | settings.columns, "types": types}
 
 
+def paths_of(rows: Iterable[Fields]) -> list[str]:
+    """Every column that a mapping could name, the commonest first."""
+    counts: Counter[KeyPath] = Counter()
+    for row in rows:
+        for path, value in _leaves(row):
+            counts.update([inner for inner, _ in _leaves(value[0], path)] if _is_lines(value) else [path])
+    return [".".join(path) for path, _ in counts.most_common()]
+
+
 def _columns_for(kind: str, rows: Sequence[Fields], item_key: str | None) -> dict[str, str]:
     if kind == SKIP:
         return {}
