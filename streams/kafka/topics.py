@@ -145,11 +145,11 @@ Layout = dict[str, Topic]
 
 
 @lru_cache(1 << 17)
-def _key_hash(key: str) -> int:
-    return murmur2(key.encode()) & 0x7FFFFFFF
+def _key_hash(key: str | bytes) -> int:
+    return murmur2(key.encode() if isinstance(key, str) else key) & 0x7FFFFFFF
 
 
-def partition_of(key: str, partitions: int) -> int:
+def partition_of(key: str | bytes, partitions: int) -> int:
     """Where Kafka's Java producer would send this key."""
     return _key_hash(key) % partitions
 
