@@ -1,7 +1,7 @@
 """Telling whether a topic with a common name, such as `items`, is Sidecart's or another application's."""
 
 import time
-from contextlib import closing, suppress
+from contextlib import closing
 
 import msgspec
 from kafka import KafkaConsumer, TopicPartition
@@ -10,6 +10,8 @@ from sidecart.streams.engine.recommendation import Recommendation
 from sidecart.streams.errors import SidecartError
 from sidecart.streams.events.schema import BadEvent, Item
 from sidecart.streams.kafka.client import REQUEST_MS, blocking_connection
+from sidecart.streams.kafka.records import SourceRecord, read_item
+from sidecart.streams.kafka.trouble import RegistryUnavailable
 from sidecart.streams.merchandising.rules import AnyRule
 from sidecart.streams.settings import Settings
 
@@ -22,18 +24,22 @@ _decode_list = msgspec.json.Decoder(Recommendation).decode
 def holds_foreign_records(settings: Settings, topic: str, partitions: int) -> bool:
     """Whether most of its first records are no item, rule or list. An empty topic is nobody's."""
     values = _first_values(settings, [TopicPartition(topic, number) for number in range(partitions)])
-    is_catalogue = topic == settings.items_topic
-    ours = sum(_is_ours(value) or (is_catalogue and _reads_as_item(value, settings)) for value in values)
-    return 2 * ours < len(values)
+    return 2 * sum(map(_is_ours, values)) < len(values)
 
 
-def _reads_as_item(value: bytes, settings: Settings) -> bool:
-    """In an envelope or with mapped columns, and only if the settings name the topic under `[input.topics]` too."""
-    with suppress(BadEvent):
-        return settings.items_topic in settings.input.topics and bool(
-            settings.record_decoder.decode(settings.items_topic, value)
-        )
-    return False
+def holds_shops_own_items(settings: Settings, topic: str, partitions: int) -> bool:
+    """Whether most of its first records are items only through an envelope, a schema or a mapping."""
+    values = _first_values(settings, [TopicPartition(topic, number) for number in range(partitions)])
+    return 2 * sum(not _is_ours(value) and _reads_as_item(settings, topic, value) for value in values) > len(values)
+
+
+def _reads_as_item(settings: Settings, topic: str, value: bytes) -> bool:
+    try:
+        return read_item(SourceRecord(topic, 0, 0, 0, None, value), settings) is not None
+    except BadEvent:
+        return False
+    except RegistryUnavailable:  # The record waits for its schema, and until then it has the benefit of the doubt.
+        return True
 
 
 def _first_values(settings: Settings, partitions: list[TopicPartition]) -> list[bytes]:

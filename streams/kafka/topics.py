@@ -14,7 +14,15 @@ from kafka import KafkaAdminClient
 from kafka.errors import TopicAlreadyExistsError, TopicAuthorizationFailedError, for_code
 
 from sidecart.streams.errors import SidecartError
-from sidecart.streams.kafka.configs import MAX_BYTES, MAX_LAG, MIN_LAG, POLICY, keep_compacted, read_configs
+from sidecart.streams.kafka.configs import (
+    MAX_BYTES,
+    MAX_LAG,
+    MIN_LAG,
+    POLICY,
+    TopicConfig,
+    keep_compacted,
+    read_configs,
+)
 from sidecart.streams.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -232,9 +240,20 @@ def _check_compacted(admin: KafkaAdminClient, settings: Settings, layout: Layout
             ", ".join(unchecked),
         )
     for topic, config in configs.items():
+        if _is_shops_catalogue(settings, topic, config, layout[topic].partitions):
+            continue  # Its settings are the shop's affair. Workers save each item, so expiry there loses nothing.
         vital = topic not in (names.items, names.output)  # Expiry there loses nothing that is not kept elsewhere.
         is_foreign = partial(_is_foreign, settings, topic, layout[topic].partitions)
         keep_compacted(admin, topic, config, names.config(topic), vital, is_foreign)
+
+
+def _is_shops_catalogue(settings: Settings, topic: str, config: TopicConfig, partitions: int) -> bool:
+    """Whether `items_topic` names a topic that the shop made for its own records, such as Debezium's."""
+    if topic != settings.items_topic or config.values[POLICY] == COMPACTED[POLICY]:
+        return False
+    from sidecart.streams.kafka.ownership import holds_shops_own_items  # Seldom needed, and slow to import.
+
+    return holds_shops_own_items(settings, topic, partitions)
 
 
 def _is_foreign(settings: Settings, topic: str, partitions: int) -> bool:

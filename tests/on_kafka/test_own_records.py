@@ -1,5 +1,6 @@
 """Workers and the learner on a shop's own topics: its field names, Debezium's changes, and Avro."""
 
+import asyncio
 import json
 import time
 
@@ -9,6 +10,8 @@ from confluent_kafka.schema_registry.avro import AvroSerializer
 
 from sidecart.streams.errors import SidecartError
 from sidecart.streams.kafka import topics
+from sidecart.streams.kafka.catalogue import read_catalogue
+from sidecart.streams.kafka.configs import read_configs
 from sidecart.streams.kafka.positions import Bookmark
 from sidecart.streams.settings import load_settings
 from sidecart.streams.store.versions import ModelStore
@@ -93,6 +96,17 @@ def test_a_shops_own_topics_are_read_whole_through_an_outage_of_the_registry(sho
     own[orders] = {"columns": COLUMNS, "types": TYPES | {"Liked": "cart"}}
     shop.run("dead-letters", "resend", **settings | {"input_topics": json.dumps(own)})
     shop.list_for("liker", "liked")
+
+
+def test_a_debezium_topic_named_as_the_catalogue_is_read_and_left_as_it_is(new_shop):
+    items = new_shop.names.items
+    with new_shop.admin() as admin:
+        admin.create_topics({items: {"num_partitions": 1}})
+        admin.wait_for_topics([items])
+        new_shop.send_raw([(items, '{"id": 7}', json.dumps(change("r", {"id": 7, "name": "Gin"})))])
+        new_shop.create_topics()
+        assert read_configs(admin, [items])[items].values["cleanup.policy"] == "delete"
+    assert asyncio.run(read_catalogue(new_shop.settings)).state("7").product("7").title == "Gin"
 
 
 def test_one_topic_for_everything_is_never_compacted():
