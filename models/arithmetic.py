@@ -1,8 +1,15 @@
 """Small numeric helpers for kernels. They also run as plain Python."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
 from sidecart.models.compiled import inlined
+
+# Tables hold rows as int32, and numba's `int` leaves them so. Rows are widened with this where they meet other
+# integers, or a function would be compiled once for each mix of widths.
+int64: Callable[[Any], int] = np.int64  # type: ignore[assignment]
 
 _MANTISSA, _BIAS = np.float32(1 << 23), np.float32(127)
 

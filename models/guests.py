@@ -13,6 +13,7 @@ PLACEHOLDER_IDS = frozenset(
 )
 # No household keeps up this pace for so many orders.
 LEAST_ORDERS, LEAST_ORDERS_A_DAY = 50, 2.0
+_UNDATED_BEFORE = 365 * DAY_MS  # The rows of a file without dates are given times in 1970, a second apart.
 
 
 def is_placeholder(user_id: str) -> bool:
@@ -23,5 +24,7 @@ def is_shared(user_id: str, order_times: Sequence[int]) -> bool:
     """Whether the id stands for many people. `order_times` are those of its orders, oldest first."""
     # Any run of orders will do, so that a closure or one wrong date does not turn a till back into a person.
     longest = LEAST_ORDERS / LEAST_ORDERS_A_DAY * DAY_MS
+    if order_times and order_times[-1] < _UNDATED_BEFORE:
+        return is_placeholder(user_id)
     runs = zip(order_times, order_times[LEAST_ORDERS - 1 :], strict=False)
     return is_placeholder(user_id) or any(last - first <= longest for first, last in runs)

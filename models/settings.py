@@ -19,16 +19,23 @@ Personal = Literal["none", "projection", "average", "transformer"]
 class ModelSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     candidates: int = 64  # Items that the ranker scores for one list.
     without: tuple[Signal, ...] = ()
-    variety: float = 0.15  # Taken off a score (a natural logarithm) for each item of its category already in the list.
+    variety: float = 0.5  # Taken off a score (a natural logarithm) for each item of its type already in the list.
     satisfaction: float = 1.0  # How far returns and poor ratings sink an item; 0 ignores them.
     best_rating: float = 5.0  # The top of the scale of `rating` engagements.
     any_purchase: float = 0.05  # What the ranker earns for any item of the order, against 1 for a complement.
-    crowded_at: int = 3  # A category with this many items in a list is marked down six times as much.
+    crowded_at: int = 2  # A type with this many items in a list is marked down four times as much.
 
     # A complement shares orders with its anchor well above chance, and not only in a few households.
     complement_lift: float = 2.0
     complement_shopper_lift: float = 1.3
     complement_shoppers: float = 10.0
+    complement_near_lift: float = 2.5  # Or it is picked within two lines of the anchor this much more than by chance.
+    # Categories under one parent are a family if that parent has at most this share of the catalogue.
+    family_share: float = 0.025
+    # Items of one type or family are complements all the same if they share this part of the anchor's orders, and
+    # for types of a narrow family, have this lift.
+    overruling_share: float = 0.15
+    overruling_lift: float = 6.0
     # A substitute is viewed with its anchor by this many shoppers, and hardly ever bought with it.
     substitute_viewers: float = 3.0
     substitute_viewers_per_order: float = 50.0
@@ -42,11 +49,20 @@ class ModelSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     rising_days: float = 3.0
     rising_shoppers: float = 3.0
     rising_share: float = 0.6
+    # About this share of the places in complement lists goes to new items, until they have `trial_orders` or have been
+    # listed for `trial_days`.
+    trial_share: float = 0.01
+    trial_orders: float = 3.0
+    trial_days: float = 14.0
+    # A rating of at most this share of `best_rating` keeps the product from that shopper.
+    disliked_rating_share: float = 0.4
     # One shopper's first `habit_purchases` of an item all count. After that, one a week does.
     habit_purchases: int = 24
     # An item with no catalogue entry is no longer listed after so many trading days without a sale or a click.
     item_idle_days: int = 400
 
+    fees: tuple[str, ...] = ()  # Item ids that are no goods, beside the postage, fees and tips that titles give away,
+    not_fees: tuple[str, ...] = ()  # and ids that are goods although their titles look like fees.
     item_attributes: tuple[str, ...] = ()  # Numeric attributes of items, such as margin, that the ranker may use.
     titles: str = ""  # A sentence-transformers model, by Hugging Face name or folder. Empty: title words only.
     item_features: tuple[ItemFeature, ...] = get_args(ItemFeature)
@@ -66,7 +82,13 @@ class ModelSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
             raise ValueError(f"candidates must be from 16 to {MOST_CANDIDATES}, not {self.candidates}")
         if len(self.item_attributes) > MOST_ATTRIBUTES:
             raise ValueError(f"item_attributes takes up to {MOST_ATTRIBUTES} names, not {len(self.item_attributes)}")
-        for name in ("complement_lift", "complement_shopper_lift", "complement_shoppers", "item_idle_days"):
+        for name in (
+            "complement_lift",
+            "complement_shopper_lift",
+            "complement_shoppers",
+            "complement_near_lift",
+            "item_idle_days",
+        ):
             if not getattr(self, name) > 0:
                 raise ValueError(f"{name} must be above zero, not {getattr(self, name)}")
         for name in NUMERIC_SETTINGS:

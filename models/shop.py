@@ -12,7 +12,7 @@ from msgspec import Struct
 DAY_MS = 86_400_000
 
 Repeats = Literal["auto", "never"]
-# What a list is for: what goes with the anchors; what the shopper adds next; their next order; stand-ins for the
+# What a list is for: what goes with the anchors; what the shopper adds next; their next order; substitutes for the
 # anchor.
 Intent = Literal["complements", "next", "for_you", "similar"]
 INTENTS: tuple[Intent, ...] = get_args(Intent)
@@ -82,6 +82,7 @@ class Past(Struct, frozen=True):
     refunds: tuple[Refund, ...] = ()
     profile: dict[str, Scalar] = {}
     memos: dict[object, Any] = {}
+    engagements: tuple[Engagement, ...] = ()
 
 
 class Visit(Struct, frozen=True, gc=False):

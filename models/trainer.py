@@ -10,23 +10,22 @@ import numpy as np
 import torch
 from msgspec.structs import replace
 
-from sidecart.models.counting.catalogue import Catalogue
+from sidecart.models.catalogue.catalogue import Catalogue
 from sidecart.models.counting.counter import EventCounter
 from sidecart.models.counting.graph import Graph
+from sidecart.models.counting.orders import PERIOD_MS
 from sidecart.models.counting.shortlists import update_shortlists
 from sidecart.models.counting.sweep import sweep
 from sidecart.models.guests import is_shared
 from sidecart.models.learning.baskets import Basket
 from sidecart.models.learning.ranker import Schedule, train_ranker
-from sidecart.models.learning.sampler import Sampler
-from sidecart.models.learning.samples import KEPT
+from sidecart.models.learning.sampler import CAPACITIES, Sampler
 from sidecart.models.learning.satisfaction import SatisfactionUpdater
 from sidecart.models.learning.spaces import Spaces
 from sidecart.models.patch import Patch
 from sidecart.models.ranking.encoder import profile_buckets
-from sidecart.models.ranking.weights import reset_weights
 from sidecart.models.settings import ModelSettings
-from sidecart.models.shop import Click, Lesson, Order, Past, Product, Visit
+from sidecart.models.shop import INTENTS, Click, Lesson, Order, Past, Product, Visit
 from sidecart.models.tables.history import NO_ORDERS, OrderRows, order_rows, pack
 from sidecart.models.tables.layout import TOKENS
 from sidecart.models.tables.model import Model, in_current_layout, settings_of
@@ -36,7 +35,7 @@ _WARM_UP = 0.5  # The share of a log that `fit` trains the vectors on, before it
 _STAGES, _REFRESHES = 5, 24  # After that: retrainings of the vectors, and refreshes between two of them.
 _STAGE_ORDERS, _REFRESH_LESSONS = 1500, 20  # Fewer, in a log too short to give each of them this much.
 _LIVE_SAMPLES, _LIVE_EACH = 400, 2  # At most, between two refreshes; and from one order.
-_FIT_EACH = 6
+_FIT_EACH, _SAMPLES = 10, sum(CAPACITIES.values())
 
 
 @contextmanager
@@ -69,8 +68,7 @@ class Trainer:
         self._counter = EventCounter(self._graph, self._catalogue)
         self._spaces = Spaces(model, self._catalogue, self._device, self._rng)
         self._satisfaction = SatisfactionUpdater(model)
-        reset_weights(model)
-        self._sampler = Sampler(model, self._rng)
+        self._sampler = Sampler(self._catalogue, self._rng)
         self._cache_key = object()
         self._described: list[Product] = []
         self._sampler.allowance, self._sampler.per_order = _LIVE_SAMPLES, _LIVE_EACH
@@ -114,6 +112,7 @@ class Trainer:
         model, warm_up = self._model, int(_WARM_UP * len(lessons))
         progress(f"counting {len(lessons):,} events")
         self._described += products
+        self._note_prices(lessons)
         self._sampler.allowance = 0
         self.learn(lessons[:warm_up])
         self._update_shortlists()
@@ -124,22 +123,34 @@ class Trainer:
         stages = min(orders // _STAGE_ORDERS + 1, _STAGES)
         refreshes = min((len(lessons) - warm_up) // (stages * _REFRESH_LESSONS) + 1, _REFRESHES)
         edges = np.linspace(warm_up, len(lessons), stages * refreshes + 1).astype(int).tolist()
-        self._sampler.per_order = min(2 * KEPT // (orders + 1) + 1, _FIT_EACH)
+        self._sampler.per_order = min(2 * _SAMPLES // (orders + 1) + 1, _FIT_EACH)
         for step in range(1, len(edges)):
             if (step - 1) % refreshes == 0:
                 progress(f"replaying events from {edges[step - 1]:,} on")
-            self._sampler.allowance = 2 * KEPT // len(edges)
+            self._sampler.allowance = 2 * _SAMPLES // len(edges)
             self.learn(lessons[edges[step - 1] : edges[step]])
             self.refresh()
             if step % refreshes == 0:
                 _finish(self._spaces.retrain())
         self._sampler.per_order = _LIVE_EACH
         progress("training the ranker")
+        self._sampler.close_lists(np.inf)
         _finish(self._train_ranker(_FIT))
         progress("finding neighbours")
+        # A new item's trial begins when lists are served, however long the log.
+        model.nodes.rows["listed_at"][model.nodes.rows["orders"] == 0] = model.shop.rows["now"][0]
         self._graph.stale.rows[:] = True
         self._update_shortlists()
         self._spaces.renew(np.arange(len(model.nodes)))
+
+    def _note_prices(self, lessons: Sequence[Lesson]) -> None:
+        """Types are learned from prices too, and an export of orders has those only on its lines."""
+        unpriced = {product.item_id for product in self._described if not product.price}
+        self._catalogue.rows([product.item_id for product in self._described])
+        for lesson in lessons:
+            if isinstance(order := lesson.event, Order) and any(order.prices) and not unpriced.isdisjoint(order.items):
+                self._catalogue.note_prices(order.items, order.prices)
+                unpriced.difference_update(order.items)
 
     def describe(self, product: Product) -> None:
         self._described.append(product)
@@ -202,14 +213,14 @@ class Trainer:
         return counted
 
     def _learn_order(self, user_id: str, order: Order, before: Visit) -> None:
-        rows, others = self._catalogue.rows(order.items), before.past.orders
+        rows, others = [*filter(None, dict.fromkeys(self._catalogue.products(order.items)))], before.past.orders
         if shared := is_shared(user_id, [other.ts for other in others]):
             before = Visit(order.ts, Past(memos={}))
         history = self._order_rows(before.past)
         # A late order is counted like any other, but makes no sample: its shopper's state already knows what came next.
-        if before.is_until(order.ts):
-            self._sampler.order(user_id, order, rows, before, history)
-        self._catalogue.note_sale(rows, order.prices)
+        if before.is_until(order.ts) and not _is_repeat(order, others):
+            self._sampler.order(user_id, order, before, history)
+        self._catalogue.note_sale(order.items, order.prices)
         if shared:
             rows = self._counter.count_guest_order(user_id, order, rows, others)
         else:
@@ -257,8 +268,7 @@ class Trainer:
 
     def _retraining(self) -> Iterator[None]:
         yield from self._spaces.retrain()
-        untrained = not self._model.ranker_layers.rows["last"].any()
-        yield from self._train_ranker(_FIT._replace(most_steps=_RETRAIN.most_steps) if untrained else _RETRAIN)
+        yield from self._train_ranker(_RETRAIN)
         self._satisfaction.refresh()
         if len(freed := sweep(self._graph)):
             self._catalogue.reindex()
@@ -266,9 +276,11 @@ class Trainer:
                 holder.drop(freed)
 
     def _train_ranker(self, schedule: Schedule) -> Iterator[None]:
-        if self.settings.uses("ranker"):
-            yield from train_ranker(self._model, self._sampler.samples, schedule, self._device, self._rng)
-            self._sampler.load_weights()
+        for number, intent in enumerate(INTENTS) if self.settings.uses("ranker") else ():
+            trained = self._model.ranker_layers.rows["last"][number].any()
+            own = schedule if trained else _FIT._replace(most_steps=schedule.most_steps)
+            yield from train_ranker(self._model, number, self._sampler.samples[intent], own, self._device, self._rng)
+        self._sampler.load_weights()
 
     def forget(self, user_id: str) -> None:
         """Drops a shopper's samples and ledger entries. What they added to shared counts and weights stays."""
@@ -307,6 +319,11 @@ class Trainer:
         tensors = self._spaces.dump(whole) | self._satisfaction.state.dump(whole)
         patch = self._model.dump(whole)
         return patch._replace(tensors=patch.tensors | tensors)
+
+
+def _is_repeat(order: Order, others: Sequence[Order]) -> bool:
+    """Whether the shopper has just placed the same order. A bot would otherwise fill the ranker's samples."""
+    return any(other.items == order.items and order.ts - other.ts < PERIOD_MS for other in others)
 
 
 def _device(name: str) -> torch.device:

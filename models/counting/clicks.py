@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from sidecart.models.arithmetic import int64
 from sidecart.models.compiled import kernel
 from sidecart.models.counting.decay import add_decayed
 from sidecart.models.counting.link_space import link_to
@@ -30,6 +31,8 @@ def count_clicks(counts: Counts, clicks: np.ndarray, pairs: np.ndarray) -> None:
             link_to(counts, pair.second, pair.first).viewed += 1
             continue
         link_to(counts, pair.first, pair.second).after += 1
-        first, second = np.int64(counts.nodes[pair.first].category), np.int64(counts.nodes[pair.second].category)
-        if first and second and first != second:
-            link_to(counts, first, second).after += 1
+        a, b = counts.nodes[pair.first], counts.nodes[pair.second]
+        if a.category and b.category and a.category != b.category:
+            link_to(counts, int64(a.category), int64(b.category)).after += 1
+        if a.type and b.type and a.type != b.type and (a.type != a.category or b.type != b.category):
+            link_to(counts, int64(a.type), int64(b.type)).after += 1

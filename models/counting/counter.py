@@ -1,7 +1,7 @@
 """Decides what each event adds to the counts: nothing if it has been learned, and little if its shopper has had a say.
 
 Three ledgers keep track. `events` has every order, refund and engagement. `purchases` has how often each shopper has
-bought each item and category. `clicks` has each shopper's latest view and cart of each item. The last two also have
+bought each product and group. `clicks` has each shopper's latest view and cart of each item. The last two also have
 the pairs that a shopper has been counted for, so a shopper adds at most 1 to a link's `viewed` and 2 to `after`.
 """
 
@@ -14,14 +14,14 @@ from typing import TypeVar
 import numpy as np
 from xxhash import xxh3_64_intdigest, xxh32_intdigest
 
-from sidecart.models.counting.catalogue import Catalogue
+from sidecart.models.catalogue.catalogue import Catalogue
 from sidecart.models.counting.clicks import CLICK_WEIGHTS, NEW_CLICK, NEW_PAIR, count_clicks
 from sidecart.models.counting.graph import Graph
 from sidecart.models.counting.ledger import Ledger
 from sidecart.models.counting.orders import LINE, PERIOD_MS, count_order
 from sidecart.models.guests import is_placeholder
 from sidecart.models.shop import DAY_MS, Click, Engagement, Order, Refund, Visit
-from sidecart.models.tables.history import NO_ORDERS, OrderRows
+from sidecart.models.tables.history import NO_ORDERS, OrderRows, pack
 from sidecart.models.tables.layout import CLICKED_ONLY
 
 EVENTS, PURCHASES, CLICKS = 50_000_000, 16_000_000, 8_000_000  # The ledgers' capacities, at about 30 bytes an entry.
@@ -29,6 +29,7 @@ _LONG_LOG = 45  # Clicks. It must be below the 50 views that a shopper's state h
 _CRAWLER_MS = 90_000  # A shopper who fills a long log in this time is no person.
 # Two clicks are paired if they are this close in time. So are two short orders, line by line.
 _CLICKS_PAIRED_MS, _ORDERS_PAIRED_MS, _SHORT_ORDER = 600_000, 14 * DAY_MS, 4
+_LONG_ORDER = 4  # Lines, of which few are in sorted order by chance.
 _MOST_PAIRED = 6  # On either side.
 _WEEK_SECONDS = 7 * DAY_MS // 1000
 _HABIT_SHARE = 0.25  # An item in more of a shared id's orders than this is one person's habit, or a bot's.
@@ -64,6 +65,9 @@ class EventCounter:
             shop["checksum"] = (int(shop["checksum"]) + checksum) % _CHECKSUM
             shop["orders"] += 1
             shop["lines"] += len(event.items)
+            if len(event.items) >= _LONG_ORDER:
+                shop["long_orders"] += 1
+                shop["sorted_orders"] += _is_sorted(event.items)
         self._model.shop.changed[0] = True
         return True
 
@@ -71,10 +75,10 @@ class EventCounter:
         return order.ts // 1000 <= self.events.horizon or _event_key(user_id, order) in self.events
 
     def count_order(self, user_id: str, order: Order, rows: list[int], others: OrderRows) -> list[int]:
-        """`rows` are the order's items, and `others` the shopper's other orders. Returns the rows that counted."""
+        """`rows` are the order's products, and `others` the shopper's other orders. Returns the rows that counted."""
         shopper, seconds = _shopper_hash(user_id), order.ts // 1000
         self._clock.observe_order(shopper, order.ts)
-        nodes = [*rows, *self._categories(rows)]
+        nodes = [*rows, *self._groups(rows)]
         found = self.purchases.enter(
             [_key(shopper, _PURCHASE, row) for row in nodes], seconds, self._clock.seconds, True
         )
@@ -91,9 +95,10 @@ class EventCounter:
         self._clock.observe_order(_shopper_hash(f"{user_id}\n{order.id}"), order.ts)
         if not is_placeholder(user_id):
             bought = Counter(item for other in others for item in other.items)
-            rows = [
-                row for item, row in zip(order.items, rows, strict=True) if bought[item] <= _HABIT_SHARE * len(others)
-            ]
+            habits = self._catalogue.products(
+                [item for item in order.items if bought[item] > _HABIT_SHARE * len(others)]
+            )
+            rows = [row for row in rows if row not in habits]
         self._count_lines(order.ts, rows, {}, NO_ORDERS)
         return rows
 
@@ -109,11 +114,14 @@ class EventCounter:
         # A long log may have dropped this click's neighbours, so a resend would be paired with others than before.
         near = _around(log, click.ts, _CLICKS_PAIRED_MS) if len(log) < _LONG_LOG or click.ts >= log[0].ts else ()
         near = [other for other in near if other.kind == click.kind and other.item_id != click.item_id]
-        row, *rows = self._catalogue.rows([click.item_id, *(other.item_id for other in near)], CLICKED_ONLY)
-        if viewing:
-            pairs = [(min(row, other), max(row, other)) for other in rows]
-        else:
-            pairs = [(r, row) if other < click else (row, r) for other, r in zip(near, rows, strict=True)]
+        row, *rows = self._catalogue.products([click.item_id, *(other.item_id for other in near)], CLICKED_ONLY)
+        if not row:
+            return False
+        pairs = [
+            (r, row) if (r < row if viewing else other < click) else (row, r)
+            for other, r in zip(near, rows, strict=True)
+            if r not in (0, row)
+        ]
         keys = [_key(shopper, _VIEWED_PAIR if viewing else _SEQUENCE, *pair) for pair in pairs]
         keys.append(_key(shopper, _VIEW if viewing else _CART, row))
         *counted, (times, latest) = self.clicks.enter(keys, seconds, self._clock.seconds)
@@ -138,13 +146,17 @@ class EventCounter:
         for ledger in (self.purchases, self.clicks):
             ledger.forget(shopper << 32, (shopper + 1) << 32)
 
-    def _categories(self, rows: list[int]) -> list[int]:
-        return [*filter(None, dict.fromkeys(self._model.nodes.rows["category"][rows].tolist()))]
+    def _groups(self, rows: list[int]) -> list[int]:
+        """The products' types and categories, in the order of their lines."""
+        nodes = self._model.nodes.rows
+        return [*filter(None, dict.fromkeys([*nodes["type"][rows].tolist(), *nodes["category"][rows].tolist()]))]
 
     def _count_lines(self, ts: int, rows: list[int], learned: dict[int, list[int]], others: OrderRows) -> None:
-        nodes = [*rows, *self._categories(rows)]
+        nodes = [*rows, *self._groups(rows)]
         lines = np.zeros(len(nodes), LINE)
-        lines["row"] = nodes
+        types, categories = (self._model.nodes.rows[field][rows].tolist() for field in ("type", "category"))
+        finest = {*rows, *(type_ or category for type_, category in zip(types, categories, strict=True))}
+        lines["row"], lines["is_finest"] = nodes, [row in finest for row in nodes]
         if learned and nodes:
             lines["learned"], seconds = np.array([learned[row] for row in nodes]).T
             lines["latest"] = seconds * 1000 // PERIOD_MS
@@ -152,15 +164,17 @@ class EventCounter:
             self._line_of = np.zeros(2 * len(self._model.nodes), np.int32)
         with self._graph.counts(len(nodes)) as counts:
             if nodes:
-                count_order(counts, ts, lines, len(rows), others.stream(), self._line_of)
+                count_order(
+                    counts, np.frombuffer(pack(ts, rows), np.int64), lines, len(rows), others.stream(), self._line_of
+                )
 
     def _pair_orders(self, shopper: int, order: Order, others: Sequence[Order]) -> None:
         """What a shopper comes back for soon after a short order goes with that order."""
         pairs: list[tuple[int, int]] = []
         for other in _around(others, order.ts, _ORDERS_PAIRED_MS):
             if len(other.items) <= _SHORT_ORDER:
-                first, second = (self._catalogue.rows(each.items) for each in sorted((order, other)))
-                pairs += [(a, b) for a in first for b in second if b not in first]
+                first, second = (self._catalogue.products(each.items) for each in sorted((order, other)))
+                pairs += [(a, b) for a in first for b in second if a and b and b not in first]
         if pairs:
             keys = [_key(shopper, _SEQUENCE, *pair) for pair in pairs]
             counted = self.purchases.enter(keys, order.ts // 1000, self._clock.seconds)
@@ -179,6 +193,11 @@ def _identity(event: Order | Refund | Engagement) -> str:
     if isinstance(event, Refund):
         return f"refund:{event.id or (event.order_id or event.ts, sorted(event.items))}"
     return f"engagement:{event.id or (event.ts, event.item_id, event.signal, event.value)}"
+
+
+def _is_sorted(items: tuple[str, ...]) -> bool:
+    """As text or as numbers."""
+    return list(items) in (sorted(items), sorted(items, key=lambda item: (len(item), item)))
 
 
 def _hash(text: str) -> int:

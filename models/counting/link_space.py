@@ -15,7 +15,7 @@ from sidecart.models.tables.statistics import recent_orders
 
 # Slots that a node may have for each of its orders. An item with a category needs few: the category holds the evidence.
 _AMPLE, _SPARING = 48, 4
-_AMPLE_UNTIL, _GROW_UNTIL = 16_000_000, 48_000_000  # Slots in all, at 28 bytes each.
+_AMPLE_UNTIL, _GROW_UNTIL = 16_000_000, 48_000_000  # Slots in all, at 32 bytes each.
 
 
 @inlined
@@ -25,6 +25,14 @@ def link_to(counts: Counts, row: int, partner: int) -> Any:
     slot = slot_of(counts, node, partner) or _new_slot(counts, node, partner)
     counts.changed[slot] = counts.stale[row] = True
     return counts.links[slot]
+
+
+@inlined
+def unlink(counts: Counts, row: int, partner: int) -> None:
+    slot = slot_of(counts, counts.nodes[row], partner)
+    if slot:
+        _assign(counts, slot, 0)
+    counts.stale[row] = True
 
 
 @jitable
@@ -46,7 +54,9 @@ def _new_slot(counts: Counts, node: Any, partner: int) -> int:
         first = bucket_of(node, partner)
         for slot in range(first, first + min(node.link_slots, BUCKET)):
             link = counts.links[slot]
-            strength = recent_orders(counts.shop[0], link) + 0.05 * (link.shoppers + link.viewed + link.after)
+            strength = recent_orders(counts.shop[0], link) + 0.05 * (
+                link.shoppers + link.near + link.viewed + link.after
+            )
             strength = strength if counts.partners[slot] else -1
             if strength < least:
                 weakest, least = slot, strength
@@ -58,7 +68,7 @@ def _new_slot(counts: Counts, node: Any, partner: int) -> int:
 
 @inlined
 def _may_double(shop: Any, node: Any) -> bool:
-    ample = (node.level != ITEM or not node.category) and shop.used_slots < _AMPLE_UNTIL
+    ample = (node.level != ITEM or not node.type or not node.category) and shop.used_slots < _AMPLE_UNTIL
     earned = (_AMPLE if ample else _SPARING) * (node.orders + node.clicks / 4) + 2 * BUCKET
     return 2 * node.link_slots <= min(earned, MOST_SLOTS) and shop.used_slots < _GROW_UNTIL
 
@@ -89,6 +99,6 @@ def _double(counts: Counts, node: Any) -> None:
 @inlined
 def _assign(counts: Counts, slot: int, partner: int) -> None:
     link = counts.links[slot]
-    link.orders = link.shoppers = link.recent = link.close = link.viewed = link.after = 0
+    link.orders = link.shoppers = link.recent = link.close = link.near = link.viewed = link.after = 0
     counts.partners[slot] = partner
     counts.changed[slot] = counts.reassigned[slot] = True

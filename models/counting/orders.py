@@ -7,14 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from sidecart.models.arithmetic import count_bits
+from sidecart.models.arithmetic import count_bits, int64
 from sidecart.models.compiled import inlined, jitable, kernel
 from sidecart.models.counting.decay import LEAD_DAYS, add_decayed, forward_weight
 from sidecart.models.counting.link_space import link_to
 from sidecart.models.shop import DAY_MS
 from sidecart.models.tables.history import HEADER, LENGTH, TIME
 from sidecart.models.tables.layout import Counts, record
+from sidecart.models.tables.statistics import product_of
 
+NEAR_LINES = 2
 REACH = 128  # A line is paired with this many on either side, and longer orders count for less.
 # Buying again within one period is neither a replenishment nor fresh demand, so it adds to no decayed count.
 PERIOD_MS = DAY_MS // 2
@@ -23,11 +25,13 @@ _WORDS, _BITS = 4, 63  # One bit for each of the shopper's stored orders.
 # A node of the order, and what its shopper has done with it in their other orders.
 LINE = record(
     row="i8",
+    is_finest="?",  # A product, or the finest group of one. Only such partners count towards a node's margins.
     learned="i8",  # How many of those orders the model has learned, and the latest one's period.
     latest="i8",
     stored="i8",  # How many are in the shopper's state,
     orders=("i8", (_WORDS,)),  # which those are,
     same_period=("i8", (_WORDS,)),  # and which of them fall in this order's period.
+    near=("i8", (2, _WORDS)),  # A bit for each line that was near it: in this order, and in the others.
     before="i8",  # Periods back to the nearest earlier one, or 0; and on to the nearest later one.
     after="i8",
     again="?",  # Whether any falls in this order's period.
@@ -36,22 +40,26 @@ LINE = record(
 
 @kernel
 def count_order(
-    counts: Counts, ts: int, lines: np.ndarray, items: int, others: np.ndarray, line_of: np.ndarray
+    counts: Counts, order: np.ndarray, lines: np.ndarray, items: int, others: np.ndarray, line_of: np.ndarray
 ) -> None:
-    """`lines` are the order's `items` and then their categories, with the first three fields filled in.
+    """`lines` are the order's `items` products and then their groups, with the first four fields filled in.
 
-    `others` is a history stream of the shopper's other orders. `line_of` is zeroed scratch, with a place for each node.
+    `order` and `others`, the shopper's other orders, are history streams. `line_of` is zeroed scratch, with a place for
+    each node.
     """
-    period = ts // PERIOD_MS
+    period = order[TIME] // PERIOD_MS
     day = period * PERIOD_MS / DAY_MS - counts.shop[0].origin
     for number in range(len(lines)):
         line_of[lines[number].row] = number + 1
     _recall(counts, period, others, lines, line_of)
+    _mark_near(counts.nodes, order, lines, line_of, int64(0))
+    _mark_near(counts.nodes, others, lines, line_of, int64(1))
     for line in lines:
         line_of[line.row] = 0
     add_decayed(counts, day, 0, 0, 1.0, 0.0)
-    _count_level(counts, lines[:items], day)
-    _count_level(counts, lines[items:], day)
+    counts.shop[0].counted_orders += 1
+    _count_level(counts, lines[:items], int64(0), day)
+    _count_level(counts, lines[items:], items, day)
 
 
 @jitable
@@ -64,7 +72,7 @@ def _recall(counts: Counts, period: int, others: np.ndarray, lines: np.ndarray, 
         end, periods_later = at + HEADER + others[at + LENGTH], others[at + TIME] // PERIOD_MS - period
         word, bit = number // _BITS % _WORDS, 1 << number % _BITS
         for item in others[at + HEADER : end]:
-            for row in (item, np.int64(counts.nodes[item].category)):
+            for row in _ladder(counts.nodes, item):
                 if line_of[row]:
                     line = lines[line_of[row] - 1]
                     line.stored += not line.orders[word] & bit
@@ -72,6 +80,28 @@ def _recall(counts: Counts, period: int, others: np.ndarray, lines: np.ndarray, 
                     line.same_period[word] |= bit * (periods_later == 0)
                     _note_purchase(line, periods_later)
         at, number = end, number + 1
+
+
+@inlined
+def _ladder(nodes: np.ndarray, item: int) -> tuple[int, int, int]:
+    product = product_of(nodes, item)
+    return product, int64(nodes[product].type), int64(nodes[product].category)
+
+
+@jitable
+def _mark_near(nodes: np.ndarray, orders: np.ndarray, lines: np.ndarray, line_of: np.ndarray, which: int) -> None:
+    at = 0
+    while at < len(orders):
+        first, at = at + HEADER, at + HEADER + orders[at + LENGTH]
+        for position in range(first, at):
+            for row in _ladder(nodes, orders[position]):
+                if not line_of[row]:
+                    continue
+                for item in orders[max(position - NEAR_LINES, first) : min(position + NEAR_LINES + 1, at)]:
+                    for other in _ladder(nodes, item):
+                        number = line_of[other] - 1
+                        if number >= 0:
+                            lines[line_of[row] - 1].near[which, number // _BITS % _WORDS] |= 1 << number % _BITS
 
 
 @inlined
@@ -85,22 +115,27 @@ def _note_purchase(line: Any, periods_later: int) -> None:
 
 
 @jitable
-def _count_level(counts: Counts, lines: np.ndarray, day: float) -> None:
-    """`lines` are all items or all categories."""
+def _count_level(counts: Counts, lines: np.ndarray, first: int, day: float) -> None:
+    """`lines` are all products or all groups, and start at number `first` among the order's."""
     shop, weight = counts.shop[0], min(1.0, (2 * REACH / max(len(lines), 1)) ** 2)
     is_due, recent = day <= shop.now + LEAD_DAYS, weight * forward_weight(counts, min(day, shop.now + LEAD_DAYS))
     for i in range(len(lines)):
         line, node = lines[i], counts.nodes[lines[i].row]
         _count_sale(counts, line, day, weight, len(lines))
         for j in range(max(0, i - REACH), min(len(lines), i + REACH + 1)):
-            if i == j:
+            partner = counts.nodes[lines[j].row]
+            if i == j or node.category == lines[j].row or partner.category == line.row:
                 continue
             other, link = lines[j], link_to(counts, line.row, lines[j].row)
-            shoppers = weight * _is_first_together(line, other)
+            shoppers = weight * (not _is_forgotten(line, other) and not _in_common(line.orders, other.orders))
+            word, bit = (first + j) // _BITS % _WORDS, 1 << (first + j) % _BITS
+            near = (line.near[0, word] & ~line.near[1, word] & bit != 0) * weight * (not _is_forgotten(line, other))
+            link.near += near
             link.orders += weight
             link.shoppers += shoppers
             link.close += weight / abs(i - j)
-            add_to_margins(shop, node, weight, shoppers)
+            if other.is_finest:
+                add_to_margins(shop, node, line.is_finest, weight, shoppers, near)
             if not _in_common(line.same_period, other.same_period):
                 if is_due:
                     link.recent += recent
@@ -109,18 +144,20 @@ def _count_level(counts: Counts, lines: np.ndarray, day: float) -> None:
 
 
 @inlined
-def add_to_margins(shop: Any, node: Any, orders: float, shoppers: float) -> None:
-    node.pair_orders = max(node.pair_orders + orders, 0)  # Rounding must not take an emptied category below 0.
+def add_to_margins(shop: Any, node: Any, is_finest: bool, orders: float, shoppers: float, near: float) -> None:
+    node.pair_orders = max(node.pair_orders + orders, 0)  # Rounding must not take an emptied group below 0.
     node.pair_shoppers = max(node.pair_shoppers + shoppers, 0)
-    shop.pair_orders[node.level] += orders
-    shop.pair_shoppers[node.level] += shoppers
+    node.pair_near = max(node.pair_near + near, 0)
+    if is_finest:
+        shop.pair_orders[node.level] += orders
+        shop.pair_shoppers[node.level] += shoppers
+        shop.pair_near[node.level] += near
 
 
 @inlined
-def _is_first_together(line: Any, other: Any) -> bool:
-    """If both were in orders that the shopper's state has dropped, they may have met there, so the answer is no."""
-    forgotten = line.learned > line.stored and other.learned > other.stored
-    return not forgotten and not _in_common(line.orders, other.orders)
+def _is_forgotten(line: Any, other: Any) -> bool:
+    """Both were in orders that the shopper's state has dropped. They may have met there, so this is no first time."""
+    return line.learned > line.stored and other.learned > other.stored
 
 
 @inlined

@@ -18,6 +18,7 @@ def sweep(graph: Graph) -> np.ndarray:
         (nodes["last_seen"] < model.shop.rows["idle_before"][0]) & (nodes["level"] == ITEM) & (nodes["status"] != FREE)
     )
     dead |= (nodes["status"] == CLICKED_ONLY) & (nodes["clicks"] < CLOCK_QUORUM)
+    dead[nodes["product_row"][~dead]] = False
     rows = np.flatnonzero(dead)
     if len(rows) < max(LEAST_ROWS, LEAST_SHARE * len(nodes)):
         return rows[:0]
@@ -29,19 +30,21 @@ def sweep(graph: Graph) -> np.ndarray:
     deferred = graph.deferred.rows
     graph.deferred.put(np.flatnonzero(dead[deferred["row"]] | dead[deferred["partner"]]), 0)
     for table, fields in (
-        (model.shortlists, ["rows", "rising"]),
-        (model.members, ["rows"]),
-        (model.neighbours, ["poincare", "graph", "embedding"]),
+        (model.shortlists, ["rows", "rising", "rivals"]),
+        (model.members, ["rows", "on_trial"]),
+        (model.neighbours, ["poincare", "graph", "embedding", "similar"]),
         (model.shop, ["best_sellers"]),
     ):
         for field in fields:
             struck = dead[table.rows[field]]
             table.rows[field][struck] = 0
             table.changed |= struck.any(axis=1)
+    model.opinions.put(rows[rows < len(model.opinions)], 0)
     for table in model.by_node:
         table.put(rows, 0)
     for row in rows.tolist():
         model.names.assign(row, None)
+        model.entries.put(row, None)
     return rows
 
 

@@ -8,10 +8,12 @@ import numpy as np
 
 from sidecart.models.compiled import inlined, kernel
 from sidecart.models.ranking.encoder import add_orders
+from sidecart.models.tables.affinity import affinity_of, closeness, complement_fit
 from sidecart.models.tables.history import HEADER, LENGTH
 from sidecart.models.tables.layout import TOKENS, WIDTH, Arrays
 from sidecart.models.tables.links import link_between
-from sidecart.models.tables.statistics import affinity_of, complement_fit, is_same_family, is_substitute
+from sidecart.models.tables.statistics import product_of
+from sidecart.models.tables.substitutes import is_substitute, is_viewed_instead, may_be_substitute
 
 _KEPT = 200_000
 _WEIGHED = 24  # Lines considered as an anchor's partner.
@@ -64,7 +66,7 @@ def _draw(model: Arrays, stream: np.ndarray, luck: np.ndarray, pairs: np.ndarray
         rows = stream[order + HEADER : at]
         anchors = rows if len(rows) > 1 else before
         for draw in range(min(pairs.shape[1], len(rows)) * (len(anchors) > 0)):
-            anchor = anchors[int(luck[basket, draw, 0] * len(anchors))]
+            anchor = product_of(model.nodes, anchors[int(luck[basket, draw, 0] * len(anchors))])
             partner = _draw_partner(model, anchor, rows, int(luck[basket, draw, 1] * len(rows)), luck[basket, draw, 2])
             pairs[basket, draw, 0], pairs[basket, draw, 1] = anchor * (partner != 0), partner
 
@@ -72,14 +74,15 @@ def _draw(model: Arrays, stream: np.ndarray, luck: np.ndarray, pairs: np.ndarray
 @inlined
 def _draw_partner(model: Arrays, anchor: int, rows: np.ndarray, first: int, chance: float) -> int:
     """Weighted reservoir sampling of one row. What is left of the random number `chance` serves for the next line."""
-    settings, node, drawn, total = model.settings[0], model.nodes[anchor], 0, 0.0
+    settings, shop, node, drawn, total = model.settings[0], model.shop[0], model.nodes[anchor], 0, 0.0
     for line in range(first, first + min(len(rows), _WEIGHED)):
         row = rows[line % len(rows)]
         item = model.nodes[row]
-        if item.product == node.product or is_same_family(node, item):
+        if item.product == node.product or (may_be_substitute(node, item) and is_substitute(model, anchor, row)):
             continue
-        if not is_substitute(settings, link_between(model, anchor, row)):
-            weight = complement_fit(settings, affinity_of(model, anchor, row, item.category)) + 0.05
+        if not is_viewed_instead(settings, link_between(model, anchor, row)):
+            affinity = affinity_of(model, anchor, row)
+            weight = complement_fit(settings, shop, affinity) * closeness(settings, shop, affinity) + 0.05
             total += weight
             if chance * total < weight:
                 drawn, chance = row, chance * total / weight

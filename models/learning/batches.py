@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from sidecart.models.counting.catalogue import Catalogue
+from sidecart.models.catalogue.catalogue import Catalogue
 from sidecart.models.learning.baskets import Basket, draw_pairs, order_tokens
 from sidecart.models.learning.extra_embedding import ExtraEmbedding
 from sidecart.models.network.items import ID_BUCKETS, TEXT_WIDTH, TOKEN_BUCKETS, ItemInputs
@@ -41,6 +41,7 @@ class Batches:
         def buckets(hashes: np.ndarray, count: int, used: bool) -> torch.Tensor:
             return self.tensor(np.where(hashes, 1 + hashes % (count - 1), 0).reshape(len(rows), -1) * used)
 
+        types = nodes["type"].astype(np.int64) * (nodes["type"] != nodes["category"]) * 7919
         nameless = (nodes["has_content"] == 0) & (nodes["category"] == 0)
         ids = described["id"] * (nameless | ((nodes["orders"] >= _ID_ORDERS) & np.logical_not(cold)))
         price, rating = nodes["price"] * ("price" in uses), nodes["rating"] * ("rating" in uses)
@@ -50,7 +51,7 @@ class Batches:
         pretrained = self.extra.inputs(rows) if self.extra else np.zeros((len(rows), 0))
         return ItemInputs(
             buckets(ids, ID_BUCKETS, "id" in uses),
-            buckets(described["category"], TOKEN_BUCKETS, "category" in uses),
+            buckets(np.column_stack([described["category"], types]), TOKEN_BUCKETS, "category" in uses),
             buckets(described["words"], TOKEN_BUCKETS, "title" in uses),
             buckets(nodes["brand"], TOKEN_BUCKETS, "brand" in uses),
             self.tensor(numbers.astype(np.float32)),

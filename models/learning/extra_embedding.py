@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from sidecart.models.counting.catalogue import Catalogue
+from sidecart.models.catalogue.catalogue import Catalogue
 from sidecart.models.embeddings import family
 from sidecart.models.embeddings.sequences import Sequences
 from sidecart.models.embeddings.spaces import SPHERE

@@ -4,11 +4,11 @@ import numpy as np
 
 from sidecart.models.embeddings.neighbours import NeighbourIndex
 from sidecart.models.embeddings.spaces import Space
-from sidecart.models.tables.layout import NEIGHBOURS, NOT_AN_ITEM, ON_SALE
+from sidecart.models.tables.layout import IN_RANGE, NEIGHBOURS, NOT_AN_ITEM
 from sidecart.models.tables.model import Model
 
 _EXACT_UP_TO, _VISITS = 8192, 8
-_FETCHED = 20  # More than are kept, since the nearest are often the anchor's own family.
+_FETCHED = 20  # More than are kept, since the nearest are often the anchor's own type.
 
 
 class NeighbourLists:
@@ -33,10 +33,14 @@ class NeighbourLists:
             return
         if self._index is None:
             self._index = NeighbourIndex(vectors.shape[1], self.space, _EXACT_UP_TO, _VISITS)
-            self._index.update(vectors, np.flatnonzero(vectors.any(axis=1) & (nodes["status"] != NOT_AN_ITEM)))
+            self._index.update(
+                vectors,
+                np.flatnonzero(vectors.any(axis=1) & (nodes["status"] != NOT_AN_ITEM) & (nodes["product_row"] == 0)),
+            )
         found = self._index.search(vectors, queries[rows], _FETCHED).rows.clip(0)
-        family, product = nodes["family"][rows, None], nodes["product"][rows, None]
-        fitting = (nodes["product"][found] != product) & ((nodes["family"][found] != family) | (family == 0))
-        found *= fitting & (nodes["status"][found] == ON_SALE)
+        fitting = (nodes["product"][found] != nodes["product"][rows, None]) & np.isin(nodes["status"][found], IN_RANGE)
+        if self.field != "similar":
+            fitting &= (nodes["type"][found] != nodes["type"][rows, None]) | (nodes["type"][found] == 0)
+        found *= fitting
         first = np.argsort(found == 0, axis=1, kind="stable")[:, : NEIGHBOURS[self.field].shape[0]]
         self.model.neighbours.put(rows, np.take_along_axis(found, first, axis=1), self.field)

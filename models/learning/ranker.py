@@ -1,14 +1,21 @@
-"""Trains the ranker: a small network over a candidate's features, on top of a linear prior, with a listwise loss."""
+"""Trains one intent's ranker: a small network over a candidate's features, on top of a linear prior.
+
+The score is trained by a softmax over each list, weighted by the intent's gains. The chance is trained by logistic loss
+on what was bought, and then calibrated.
+"""
 
 import math
 from collections.abc import Iterator
+from copy import deepcopy
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import binary_cross_entropy_with_logits
 
-from sidecart.models.learning.samples import Samples
+from sidecart.models.learning.objectives import work_out_gains
+from sidecart.models.learning.samples import CANDIDATES, Samples
 from sidecart.models.ranking.weights import feature_weights, store_weights, trained_features
 from sidecart.models.tables.layout import HIDDEN, NARROW, RANKER_LAYERS
 from sidecart.models.tables.model import Model
@@ -18,6 +25,8 @@ _LEAST_SAMPLES = 200  # With fewer, the prior is the better guess.
 _HELD_OUT, _CHECKS = 2048, 6
 _FEW_PASSES, _FEW_STEPS = 24, 240  # A few samples are gone over more often, or the weights would hardly move.
 _DECAY = 0.5
+_CALIBRATED_ON, _SHOWN, _NEWTON_STEPS = 4096, 10, 8  # The newest samples, and the places of each that a shopper sees.
+_CHANCE_WEIGHT = 0.05  # Small, so that the shared layers serve the order of a list first.
 
 
 class Schedule(NamedTuple):
@@ -32,17 +41,20 @@ class TrainableRanker(nn.Module):
     It trains on standardised features, and stores weights for raw ones, so that serving need not standardise.
     """
 
-    def __init__(self, model: Model, features: Tensor) -> None:
+    def __init__(self, model: Model, intent: int, features: Tensor) -> None:
         """`features` is a sample of what it will see, a row for each candidate."""
         super().__init__()
-        self._weights, layers = feature_weights(model), model.ranker_layers.rows[0]
+        self._weights, layers = feature_weights(model, intent), model.ranker_layers.rows[intent]
         self.mean, self.spread = features.mean(0), features.std(0).clamp(min=0.5)
-        first, direct, self.low, self.high = (
-            features.new_tensor(self._weights[name].copy()) for name in ("hidden", "direct", "low", "high")
+        first, direct, to_chance, self.low, self.high = (
+            features.new_tensor(self._weights[name].copy()) for name in ("hidden", "direct", "to_chance", "low", "high")
         )
         bias, second, last = (features.new_tensor(layers[name]) for name in ("bias", "second", "last"))
         self.first, self.second = nn.Linear(len(first), HIDDEN), nn.Linear(HIDDEN, NARROW)
         self.direct, self.last = nn.Parameter(direct * self.spread), nn.Parameter(last)
+        self.to_chance = nn.Parameter(to_chance * self.spread)
+        self.last_to_chance = nn.Parameter(features.new_tensor(layers["to_chance"]))
+        self.chance_bias = nn.Parameter(float(layers["chance_bias"]) + self.mean @ to_chance)
         self.to(features.device)
         with torch.no_grad():
             if first.any():
@@ -57,9 +69,30 @@ class TrainableRanker(nn.Module):
     def set_range(self, features: Tensor) -> None:
         self.low, self.high = features.amin(0), features.amax(0)
 
-    def forward(self, features: Tensor) -> Tensor:
-        hidden = self.first((features.clamp(self.low, self.high) - self.mean) / self.spread).relu_()
-        return (features - self.mean) @ (self.direct / self.spread) + self.second(hidden).relu_() @ self.last
+    def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        """Scores, up to a constant; and the log-odds of a purchase."""
+        clipped = (features.clamp(self.low, self.high) - self.mean) / self.spread
+        hidden = self.second(self.first(clipped).relu_()).relu_()
+        scores = (features - self.mean) @ (self.direct / self.spread) + hidden @ self.last
+        return scores, clipped @ self.to_chance + hidden @ self.last_to_chance + self.chance_bias
+
+    @torch.no_grad()
+    def calibrate(self, features: Tensor, log_weights: Tensor, weights: Tensor, bought: Tensor) -> None:
+        """Platt scaling of the chance, on the candidates that would be shown. Training weighs the others as much."""
+        scores, log_odds = self(features)
+        order = scores.argsort(1, descending=True)
+        counts = log_weights.exp().gather(1, order)
+        counts = (counts * (counts.cumsum(1) - counts < _SHOWN) * weights[:, None]).flatten().double()
+        odds, hits = log_odds.gather(1, order).flatten().double(), bought.gather(1, order).flatten().double()
+        inputs, change = torch.stack([odds, torch.ones_like(odds)], 1), odds.new_zeros(2)
+        for _ in range(_NEWTON_STEPS):  # With a unit Gaussian prior on the change, and no step longer than 1.
+            chance = (odds + inputs @ change).sigmoid()
+            curvature = inputs.T @ (inputs * (counts * chance * (1 - chance))[:, None]) + torch.eye(2).to(odds)
+            step = torch.linalg.solve(curvature, inputs.T @ (counts * (hits - chance)) - change)
+            change += step / step.norm().clamp(min=1)
+        for parameter in (self.to_chance, self.last_to_chance, self.chance_bias):
+            parameter.mul_(1 + float(change[0]))
+        self.chance_bias.add_(float(change[1]))
 
     @torch.no_grad()
     def export(self) -> tuple[np.ndarray, np.ndarray]:
@@ -68,12 +101,14 @@ class TrainableRanker(nn.Module):
         weights["hidden"], weights["direct"] = first.cpu(), (self.direct / self.spread).cpu()
         weights["low"], weights["high"] = self.low.cpu(), self.high.cpu()
         layers["bias"], layers["last"] = (self.first.bias - self.mean @ first).cpu(), self.last.cpu()
+        weights["to_chance"], layers["to_chance"] = (self.to_chance / self.spread).cpu(), self.last_to_chance.cpu()
+        layers["chance_bias"] = float(self.chance_bias - self.mean @ (self.to_chance / self.spread))
         layers["second"] = torch.cat([self.second.weight.T, self.second.bias[None]]).cpu()
         return weights, layers
 
 
 def train_ranker(
-    model: Model, samples: Samples, schedule: Schedule, device: torch.device, rng: np.random.Generator
+    model: Model, intent: int, samples: Samples, schedule: Schedule, device: torch.device, rng: np.random.Generator
 ) -> Iterator[None]:
     """Trains on the new samples and as many old ones, and keeps the weights that do best on the newest.
 
@@ -86,37 +121,41 @@ def train_ranker(
     if len(places) < _LEAST_SAMPLES or new <= held:
         return
     samples.trained = int(records["serial"][places[-held - 1]])
-    gains, mask = (
-        samples.gains(model, places),
-        torch.tensor(trained_features(model.settings.without), dtype=torch.float32, device=device),
-    )
+    gains, hits = np.zeros((2, len(places), CANDIDATES), np.float32)
+    work_out_gains(model.arrays(), intent, records, places, gains, hits)
+    mask = torch.tensor(trained_features(model.settings.without), dtype=torch.float32, device=device)
 
     def tensors(numbers: np.ndarray) -> list[Tensor]:
-        fields = samples.features[places[numbers]], records["log_weights"][places[numbers]], gains[numbers]
+        at = places[numbers]
+        fields = samples.features[at], records["log_weights"][at], records["weight"][at], gains[numbers], hits[numbers]
         features, *rest = (torch.from_numpy(field).to(device) for field in fields)
-        return [features * mask, *rest]
+        return [features.float().mul_(mask), *rest]
 
-    def loss(features: Tensor, log_weights: Tensor, gain: Tensor) -> Tensor:
-        scores = ranker(features)
-        return (gain * ((scores + log_weights).logsumexp(1, keepdim=True) - scores)).sum(1).mean()
+    def loss(features: Tensor, log_weights: Tensor, weights: Tensor, gain: Tensor, bought: Tensor) -> Tensor:
+        scores, log_odds = ranker(features)
+        listwise = (gain * ((scores + log_weights).logsumexp(1, keepdim=True) - scores)).sum()
+        counts = log_weights.exp() * weights[:, None]
+        return (
+            listwise + _CHANCE_WEIGHT * binary_cross_entropy_with_logits(log_odds, bought, counts, reduction="sum")
+        ) / len(gain)
 
     usable = len(places) - held
     test = tensors(np.arange(usable, len(places)))
-    features, log_weights, _ = tensors(rng.integers(usable, size=4 * _BATCH))
+    features, log_weights, *_ = tensors(rng.integers(usable, size=4 * _BATCH))
     seen = features[log_weights.isfinite()]
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(int(rng.integers(1 << 31)))
-        ranker = TrainableRanker(model, seen)
+        ranker = TrainableRanker(model, intent, seen)
     batches = (new - held) / _BATCH
     steps = max(schedule.passes * batches, min(_FEW_PASSES * batches, _FEW_STEPS), 2 * _CHECKS)
     steps = min(math.ceil(steps), schedule.most_steps)
     groups: list[dict[str, Any]] = [
-        {"params": [ranker.direct], "weight_decay": 0},
-        {"params": [p for p in ranker.parameters() if p is not ranker.direct]},
+        {"params": [ranker.direct, ranker.to_chance, ranker.last_to_chance, ranker.chance_bias], "weight_decay": 0},
+        {"params": [*ranker.first.parameters(), *ranker.second.parameters(), ranker.last]},
     ]
     optimiser = torch.optim.AdamW(groups, weight_decay=_DECAY, fused=True)
     with torch.no_grad():
-        best = float(loss(*test))
+        best, kept = float(loss(*test)), None
     ranker.set_range(seen)
     for step in range(1, steps + 1):
         for group in optimiser.param_groups:
@@ -132,5 +171,9 @@ def train_ranker(
                 reached = float(loss(*test))
             if reached < best:  # Never true of NaN.
                 best = reached
-                store_weights(model, *ranker.export())
+                kept = deepcopy(ranker)
         yield
+    if kept is not None:
+        features, log_weights, weights, _, bought = tensors(np.arange(len(places))[-_CALIBRATED_ON:])
+        kept.calibrate(features, log_weights, weights, bought)
+        store_weights(model, intent, *kept.export())

@@ -1,4 +1,4 @@
-"""Feeds the satisfaction model, and keeps each item's score where the ranking reads it."""
+"""Feeds the satisfaction model, and keeps each product's score and factors where the ranking reads it."""
 
 import numpy as np
 
@@ -6,6 +6,7 @@ from sidecart.models.satisfaction.live import SatisfactionLearner
 from sidecart.models.satisfaction.posterior import SatisfactionSettings
 from sidecart.models.shop import Lesson
 from sidecart.models.tables.groups import Namespace
+from sidecart.models.tables.layout import OPINION_WIDTH
 from sidecart.models.tables.model import Model
 
 
@@ -13,7 +14,9 @@ class SatisfactionUpdater:
     def __init__(self, model: Model) -> None:
         self.model, settings = model, model.settings
         # Only scores are read here, and they need fewer negatives than a ranking would.
-        own = SatisfactionSettings(negatives=2, best_rating=settings.best_rating, seed=settings.seed)
+        own = SatisfactionSettings(
+            dimensions=OPINION_WIDTH, negatives=2, best_rating=settings.best_rating, seed=settings.seed
+        )
         self._learner = SatisfactionLearner(own)
         self.state = Namespace("satisfaction", self._learner)
         self._lessons: list[Lesson] = []
@@ -23,11 +26,16 @@ class SatisfactionUpdater:
             self._lessons.append(lesson)
 
     def refresh(self) -> None:
-        lessons, self._lessons, known = self._lessons, [], self.model.names.rows
+        lessons, self._lessons = self._lessons, []
         if lessons:
-            rows = self._learner.learn(lessons, lambda item: known.get(item, 0))
+            rows = self._learner.learn(lessons, self._product_row)
             rows = rows[rows > 0]  # Row 0 stands for every unknown item.
             self.model.nodes.put(rows, self._learner.item_scores(rows), "satisfaction")
+            self.model.opinions.upsert(rows, self._learner.item_factors(rows))
+
+    def _product_row(self, item: str) -> int:
+        row = self.model.names.rows.get(item, 0)
+        return int(self.model.nodes.rows["product_row"][row]) or row
 
     def forget(self, user_id: str) -> None:
         self.refresh()

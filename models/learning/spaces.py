@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import torch
 
-from sidecart.models.counting.catalogue import Catalogue
+from sidecart.models.catalogue.catalogue import Catalogue
 from sidecart.models.embeddings.poincare import PoincareSettings, PoincareTrainer
 from sidecart.models.embeddings.spaces import BALL, FLAT
 from sidecart.models.learning.baskets import Basket, Baskets, draw_pairs
@@ -14,7 +14,7 @@ from sidecart.models.learning.extra_embedding import ExtraEmbedding
 from sidecart.models.learning.neighbour_lists import NeighbourLists
 from sidecart.models.learning.vectors import BATCH, VectorLearner
 from sidecart.models.tables.groups import Namespace
-from sidecart.models.tables.layout import ON_SALE, POINCARE_WIDTH, SOLD_OUT
+from sidecart.models.tables.layout import IN_RANGE, POINCARE_WIDTH
 from sidecart.models.tables.model import Model
 from sidecart.models.tables.records import Tensors
 from sidecart.models.tables.statistics import by_demand
@@ -45,6 +45,7 @@ class Spaces:
             NeighbourLists(model, "poincare", BALL),
             NeighbourLists(model, "graph", FLAT),
         )
+        self._by_likeness = NeighbourLists(model, "similar", FLAT)
         self._uses_network = settings.uses("graph") or settings.uses("encoder")
 
     @property
@@ -52,9 +53,9 @@ class Spaces:
         return bool(self.model.shop.rows["trainings"][0])
 
     def _items(self, rows: np.ndarray) -> np.ndarray:
-        return rows[np.isin(self.model.nodes.rows["status"][rows], (ON_SALE, SOLD_OUT))]
+        return rows[np.isin(self.model.nodes.rows["status"][rows], IN_RANGE)]
 
-    def _train_embeddings(self, baskets: Sequence[Basket], fitting: bool) -> np.ndarray:
+    def _train_embeddings(self, baskets: Sequence[Basket], changed: np.ndarray, fitting: bool) -> np.ndarray:
         """Fits or updates the Poincare vectors and the extra embedding. Returns the Poincare rows that changed.
 
         There is one Poincare model. If the extra embedding is one, it supplies the table and no other is trained.
@@ -67,15 +68,31 @@ class Spaces:
             table.put(moved, extra.coordinates(moved, POINCARE_WIDTH))
             return moved
         pairs = draw_pairs(self.model.arrays(), baskets, _PAIRS_EACH, self._rng)[-_FIT_PAIRS:, 1:]
+        pairs = np.concatenate(
+            [pairs, self._hierarchy(np.arange(len(table)) if fitting else self._some(changed, _REFRESH_BASKETS))]
+        )
         moved = (self._poincare.fit if fitting else self._poincare.update)(table.rows, pairs)
         table.changed[moved] = True
         return moved
+
+    def _hierarchy(self, rows: np.ndarray) -> np.ndarray:
+        """Edges from products to their types, and from those to their categories. They place rare and unsold items."""
+        nodes = self.model.nodes.rows
+        rows = self._some(self._items(rows[nodes["type"][rows] != 0]), _FIT_ITEMS)
+        types = np.unique(nodes["type"][rows])
+        types = types[(nodes["category"][types] != types) & (nodes["category"][types] != 0)]
+        edges = [np.column_stack([rows, nodes["type"][rows]]), np.column_stack([types, nodes["category"][types]])]
+        return np.concatenate(edges).astype(np.int32)
 
     def _search(self, rows: np.ndarray) -> None:
         poincare, vectors = self.model.poincare.rows, self.model.vectors.rows
         self._by_poincare.search(poincare, poincare, rows)
         if self.model.settings.uses("graph"):
             self._by_graph.search(vectors["target"], vectors["source"], rows)
+            # A type's best sellers are the better substitutes, so only items without a type need these.
+            self._by_likeness.search(
+                vectors["source"], vectors["source"], rows[self.model.nodes.rows["type"][rows] == 0]
+            )
         if self.extra:
             self.extra.search(rows)
 
@@ -83,6 +100,7 @@ class Spaces:
         self.vectors.encode(rows)
         self.catalogue.descriptions.put(rows, 1, "encoded")
         self._by_graph.moved(self.model.vectors.rows["target"], rows)
+        self._by_likeness.moved(self.model.vectors.rows["source"], rows)
 
     def _some(self, rows: np.ndarray, most: int) -> np.ndarray:
         return self._rng.choice(rows, min(len(rows), most), replace=False)
@@ -91,7 +109,7 @@ class Spaces:
         """`rows` are the nodes that have changed. New items get vectors and neighbours; a few others' are renewed."""
         model, rows = self.model, self._items(rows)
         baskets, self.baskets.unpaired = self.baskets.newest(min(self.baskets.unpaired, _REFRESH_BASKETS)), 0
-        self._by_poincare.moved(model.poincare.rows, self._train_embeddings(baskets, fitting=False))
+        self._by_poincare.moved(model.poincare.rows, self._train_embeddings(baskets, rows, fitting=False))
         self.vectors.read_titles()
         new = rows[self.catalogue.descriptions.rows["encoded"][rows] == 0] if self._trained else rows[:0]
         self._encode(new := self._some(new, _RETRAIN_ITEMS))  # Retrainings get round to any more.
@@ -103,7 +121,7 @@ class Spaces:
         """Trains both from the baskets held, on a full schedule, and finds every item's neighbours."""
         model, baskets = self.model, list(self.baskets.kept)
         self.baskets.unpaired = self.baskets.untrained = 0
-        self._train_embeddings(baskets, fitting=True)
+        self._train_embeddings(baskets, np.zeros(0, np.intp), fitting=True)
         self.vectors.read_titles()
         sold = by_demand(model.nodes.rows, self._items(np.flatnonzero(model.nodes.rows["orders"])))
         batches = len(baskets) / BATCH * self._uses_network
@@ -163,6 +181,7 @@ class Spaces:
     def reindex(self) -> None:
         self._by_poincare.reset()
         self._by_graph.reset()
+        self._by_likeness.reset()
 
     def dump(self, whole: bool) -> Tensors:
         extra = self.extra.state.dump(whole) if self.extra else {}

@@ -6,7 +6,7 @@ from collections.abc import Generator, Sequence
 import numpy as np
 import torch
 
-from sidecart.models.counting.catalogue import Catalogue
+from sidecart.models.catalogue.catalogue import Catalogue
 from sidecart.models.learning.baskets import Basket
 from sidecart.models.learning.batches import Batches
 from sidecart.models.learning.extra_embedding import ExtraEmbedding
@@ -41,7 +41,7 @@ class VectorLearner:
         self._moved = True  # and whether they may differ now.
 
     def read_titles(self) -> None:
-        if self._titles and (titles := self.catalogue.titles):
+        if self._titles and (titles := self.catalogue.descriptions.unread_titles):
             self.text.upsert(np.array(list(titles)), self._titles.read(list(titles.values())))
             titles.clear()
 

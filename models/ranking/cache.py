@@ -36,22 +36,39 @@ class PackedClicks:
 
 
 class UserCache:
-    """Holds for a `Past` with these very orders, refunds and profile, while `edition` and `epoch` are current."""
+    """Holds for a `Past` with these very orders, feedback and profile, while `edition` and `epoch` are current."""
 
-    __slots__ = ("address", "edition", "epoch", "features", "moves", "orders", "profile", "refunds", "rows", "views")
+    __slots__ = (
+        "address",
+        "edition",
+        "engagements",
+        "epoch",
+        "features",
+        "moves",
+        "orders",
+        "profile",
+        "refunds",
+        "rows",
+        "views",
+    )
 
     def __init__(self, rows: OrderRows = NO_ORDERS) -> None:
-        self.orders = self.refunds = self.profile = self.epoch = self.edition = object()
+        self.orders = self.refunds = self.engagements = self.profile = self.epoch = self.edition = object()
         self.rows, self.features, self.address = rows, array("b"), 0
         self.views, self.moves = PackedClicks(), PackedClicks()
 
     def renew(self, past: Past, names: IdMap, epoch: object, summarise: Callable[[Past, OrderRows], array]) -> None:
         """Remakes only what no longer holds."""
         rows = order_rows(past.orders, names, self.rows)
-        same = self.epoch is epoch and self.refunds == past.refunds and self.profile == past.profile
+        same = self.epoch is epoch and (self.refunds, self.engagements, self.profile) == (
+            past.refunds,
+            past.engagements,
+            past.profile,
+        )
         if rows is not self.rows or not same:
             self.rows, self.epoch, self.features = rows, epoch, summarise(past, rows)
             self.address = self.features.buffer_info()[0]
         if self.edition is not names.edition:
             self.edition, self.views, self.moves = names.edition, PackedClicks(), PackedClicks()
         self.orders, self.refunds, self.profile = past.orders, past.refunds, past.profile
+        self.engagements = past.engagements

@@ -4,13 +4,14 @@ A declared function asks for what it needs by naming its parameters, as a pytest
 plain Python function, so a test can call it with any objects that have the right attributes.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 
 from sidecart.models.compiled import inlined, jitable
 from sidecart.models.settings import Signal
+from sidecart.models.shop import INTENTS, Intent
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -20,7 +21,7 @@ class Feature(NamedTuple):
     function: Callable[..., float]
     signals: tuple[Signal, ...]
     log: bool
-    prior: float
+    priors: tuple[float, ...]  # By intent.
     learned: bool
 
 
@@ -33,9 +34,11 @@ class CandidateSource(NamedTuple):
     name: str
     function: Callable[..., Any]
     signal: Signal | None
+    intents: tuple[Intent, ...]
     reason: str
     because: Literal["anchor", "if_related", "none"]
     keeps_reason: bool
+    reserved: bool
 
 
 FEATURES: list[Feature] = []
@@ -44,17 +47,18 @@ INPUTS: dict[str, Input] = {}
 
 
 def feature(
-    *signals: Signal, log: bool = False, prior: float = 0.0, learned: bool = True
+    *signals: Signal, log: bool = False, prior: float | Mapping[Intent, float] = 0.0, learned: bool = True
 ) -> Callable[[Function], Function]:
     """Declares a number that the ranker is told about each candidate.
 
     The `without` setting turns it off if it names any of `signals`. With `log` the ranker sees its base-2 logarithm,
-    so it must be above zero. `prior` is its weight in the score before any training, and for good if it is not
-    `learned`.
+    so it must be above zero. `prior` is its weight in the score, for all intents or for each, before any training, and
+    for good if it is not `learned`.
     """
 
     def declare(function: Function) -> Function:
-        FEATURES.append(Feature(function.__name__, function, signals, log, prior, learned))
+        priors = tuple(prior.get(intent, 0.0) if isinstance(prior, Mapping) else prior for intent in INTENTS)
+        FEATURES.append(Feature(function.__name__, function, signals, log, priors, learned))
         return inlined(function)
 
     return declare
@@ -77,18 +81,23 @@ def feature_input(record_type: np.dtype | None = None) -> Callable[[Function], F
 
 def source(
     signal: Signal | None,
+    intents: tuple[Intent, ...],
     reason: str,
     because: Literal["anchor", "if_related", "none"] = "anchor",
     keeps_reason: bool = False,
+    reserved: bool = False,
 ) -> Callable[[Function], Function]:
-    """Declares a source of candidates. It returns rows, best first, and how many of them may become candidates.
+    """Declares a source of candidates for these intents. It returns rows, best first, and how many are wanted.
 
     `reason` and `because` are what a list says of its items. Unless it `keeps_reason`, an item that has also been
-    bought with an anchor says that instead.
+    bought with an anchor says that instead. The items of a `reserved` source, which must be among the first, are sure
+    of the last places of a list.
     """
 
     def declare(function: Function) -> Function:
-        SOURCES.append(CandidateSource(function.__name__, function, signal, reason, because, keeps_reason))
+        SOURCES.append(
+            CandidateSource(function.__name__, function, signal, intents, reason, because, keeps_reason, reserved)
+        )
         return jitable(function)
 
     return declare

@@ -7,11 +7,12 @@ from msgspec import Struct
 
 from sidecart.models.arithmetic import fast_exp2
 from sidecart.models.ranking.declare import FEATURES, SOURCES
-from sidecart.models.ranking.exclusions import EXCLUSIONS
+from sidecart.models.ranking.exclusions import EXCLUSIONS, NOT_ON_SALE
 from sidecart.models.ranking.ranker import Ranker
-from sidecart.models.shop import Query
-from sidecart.models.tables.layout import ATTRIBUTES
+from sidecart.models.shop import Intent, Query
+from sidecart.models.tables.layout import ATTRIBUTES, ON_SALE
 from sidecart.models.tables.model import Model
+from sidecart.models.tables.statistics import product_of
 
 MOST_EFFECTS = 8
 
@@ -34,20 +35,30 @@ class ModelExplanation(Struct, frozen=True):
     features: tuple[FeatureEffect, ...] = ()  # Those that mattered most, first.
 
 
-def explain(model: Model, ranker: Ranker, query: Query, item_id: str, count: int, only_new: bool) -> ModelExplanation:
-    if not (row := model.names.rows.get(item_id)):
+def explain(
+    model: Model, ranker: Ranker, query: Query, item_id: str, count: int, only_new: bool, intent: Intent
+) -> ModelExplanation:
+    """A product and its variants have one explanation, unless the variant asked about is out of stock."""
+    if not (item := model.names.rows.get(item_id)):
         return ModelExplanation(item_id, kept_out="the model does not know this item")
-    listed = ranker.rank([query], count, only_new).picks["row"].tolist()
+    row, node = product_of(model.nodes.rows.view(np.recarray), item), model.nodes.rows[item]
+    excluded = ranker.assess(query, [item], only_new, intent)["exclusion"][0]
+    excluded = NOT_ON_SALE if row != item and node["status"] != ON_SALE else excluded
+    listed = ranker.rank([query], count, only_new, intent).picks["product"].tolist()
     scored = ranker.last_scored()
-    if row not in scored.rows:
+    if excluded or row not in scored.rows:
         unoffered = f"no source offered it among the list's {len(scored.rows)} candidates"
-        return ModelExplanation(item_id, kept_out=EXCLUSIONS[ranker.last_exclusion(row)] or unoffered)
+        return ModelExplanation(item_id, kept_out=EXCLUSIONS[excluded] or unoffered)
     number = scored.rows.tolist().index(row)
+    if row != item and (variant := scored.variants[number]) != item:
+        return ModelExplanation(
+            item_id, kept_out=f"a list has one variant of a product, here {model.names.names[variant]}"
+        )
     values, score = scored.features[number], float(scored.scores[number])
     effects = score - ranker.score(np.where(np.eye(len(FEATURES), dtype=bool), scored.features.mean(axis=0), values))
     strongest = [at for at in np.argsort(-np.abs(effects))[:MOST_EFFECTS] if abs(effects[at]) >= 1e-3]
     better = int(np.count_nonzero(scored.scores > score))
-    beaten = f"{better} candidates scored higher" if better >= count else "it gave way to items of other categories"
+    beaten = f"{better} candidates scored higher" if better >= count else "it gave way to items of other types"
     return ModelExplanation(
         item_id,
         rank=listed.index(row) + 1 if row in listed else None,

@@ -12,36 +12,49 @@ from sidecart.models.arithmetic import count_bits, dot, fast_log2, squared_dista
 from sidecart.models.compiled import inlined
 from sidecart.models.ranking.declare import feature
 from sidecart.models.ranking.habits import purchase_rate, usual_gap
-from sidecart.models.tables.statistics import decay, is_complement, recent_orders, recent_sales, share_of_category
+from sidecart.models.tables.affinity import closeness
+from sidecart.models.tables.nearness import weight_of_nearness
+from sidecart.models.tables.statistics import decay, recent_orders, recent_sales, share_of_group
 
 LONG_AGO, UNKNOWN_GAP, OLD = 1000.0, 30.0, 120.0  # Days.
+_STRANGERS_DEMAND = 0.03  # What a sale to anyone counts for, against one to this shopper.
 _LN2 = math.log(2)  # As a prior on a logarithmic feature, it makes the score proportional to the feature.
 
 # Plain estimates. With no trained ranker, the score is about `expected` times `fit` to the power of 1.5.
 
 
-@feature("history", "visit", log=True, prior=_LN2)
+@feature("history", "visit", log=True, prior={"complements": _LN2, "next": _LN2, "for_you": _LN2, "similar": 0.2})
 def expected(
-    match: Any, cart_chance: float, shopper: Any, habit: Any, own_due: float, category_lift: float, candidate: Any
+    match: Any, cart_chance: float, shopper: Any, habit: Any, own_due: float, type_lift: float, candidate: Any
 ) -> float:
     """The chance that it is bought.
 
     A habit counts for more the better it goes with the anchor and the more it is due.
     """
-    habitual = purchase_rate(shopper, habit) * min(own_due, 1.0) * min(category_lift, 3.0)
+    habitual = purchase_rate(shopper, habit) * min(own_due, 1.0) * min(type_lift, 3.0)
     return 0.5 * (match.chance + cart_chance + habitual) + candidate.view_chance
 
 
-@feature(log=True, prior=1.5 * _LN2)
+@feature("history", "kinds", prior={"complements": _LN2}, learned=False)
+def nearness_estimate(shop: Any, match: Any, own_recency_rate: float, type_sales: float, item_sales: float) -> float:
+    """log2 of the shopper's demand for it times the cube of its excess near lift, by `weight_of_nearness`.
+
+    The learned part of the score makes way for it. Most types have too few samples for a ranker to learn this as well.
+    """
+    demand = own_recency_rate - 1e-3 + _STRANGERS_DEMAND * math.sqrt(type_sales * item_sales)
+    return weight_of_nearness(shop) * (fast_log2(demand) + 3 * fast_log2(match.excess_near_lift))
+
+
+@feature(log=True, prior={"complements": 1.5 * _LN2})
 def fit(match: Any) -> float:
     """How far it is a complement of the anchor, from 0.03 to 1."""
     return match.fit
 
 
 @feature()
-def complement(settings: Any, match: Any) -> float:
+def complement(match: Any) -> float:
     """1 if it passes all the thresholds of a complement."""
-    return is_complement(settings, match)
+    return match.is_complement
 
 
 @feature(log=True)
@@ -83,6 +96,76 @@ def anchor_age(cart_line: Any) -> float:
     return 1 / cart_line.weight
 
 
+@feature(log=True)
+def cart_size(work: Any) -> float:
+    """How many anchors there are in all."""
+    return work.cart_size + 1
+
+
+@feature()
+def anchor_in_cart(work: Any) -> float:
+    """1 for a cart, and 0 for a product page or an order that has been placed."""
+    return work.anchor_in_cart
+
+
+# The newest anchor, whichever the candidate goes with best.
+
+
+@feature("pairs", log=True)
+def newest_near(newest_pair: Any, newest: Any) -> float:
+    """The share of its buyers who had the item within two lines of it."""
+    return (newest_pair.near + 0.02) / (newest.shoppers + 3)
+
+
+@feature("pairs", log=True)
+def newest_after(newest_pair: Any, newest: Any) -> float:
+    """The share of its buyers who chose the item soon afterwards."""
+    return (newest_pair.after + 0.02) / (newest.shoppers + 3)
+
+
+@feature("kinds", log=True)
+def newest_type_near(newest_type_pair: Any, newest_type: Any, item_type: Any, shop: Any) -> float:
+    """How many times more shoppers than by chance had the two types within two lines."""
+    by_chance = newest_type.pair_near * item_type.pair_near / (shop.pair_near[1] + 1)
+    return (newest_type_pair.near + 1) / (by_chance + 1)
+
+
+@feature("kinds", log=True)
+def newest_type_close(newest_type_pair: Any) -> float:
+    """How close together the two types' lines are, on average, in the orders that have both."""
+    return (newest_type_pair.close + 0.5) / (newest_type_pair.orders + 2)
+
+
+@feature("kinds", prior={"next": 0.5, "similar": 2.0})
+def newest_same_type(item: Any, newest: Any) -> float:
+    """1 if the item is of its type."""
+    return (item.type == newest.type) & (item.type != 0)
+
+
+@feature("kinds", prior={"next": 0.5, "similar": 1.0})
+def newest_same_category(item: Any, newest: Any) -> float:
+    """1 if the item is of its category."""
+    return (item.category == newest.category) & (item.category != 0)
+
+
+@feature("content")
+def newest_shared_words(item: Any, newest: Any) -> float:
+    """`shared_words`, with the newest anchor."""
+    return shared_words(item, newest)
+
+
+@feature("content")
+def newest_same_brand(item: Any, newest: Any) -> float:
+    """`same_brand`, with the newest anchor."""
+    return same_brand(item, newest)
+
+
+@feature(prior={"similar": 1.0}, learned=False)
+def likeness(newest_shared_words: float, newest_same_type: float, price_ratio: float, pair_viewed: float) -> float:
+    """How well it could stand in for the anchor. What is bought instead says too little of that to learn it from."""
+    return newest_shared_words + newest_same_type - 0.7 * abs(fast_log2(price_ratio)) + 0.5 * fast_log2(pair_viewed)
+
+
 # The pair. Its direction comes from `pair_chance` against `pair_reverse`, and from `pair_after` and `price_ratio`.
 
 
@@ -108,6 +191,12 @@ def pair_recent(shop: Any, pair: Any) -> float:
 def pair_close(pair: Any, anchor: Any) -> float:
     """The share of the anchor's orders that had the item on a line nearby."""
     return (pair.close + 0.02) / (anchor.orders + 2)
+
+
+@feature("pairs", log=True)
+def pair_near(pair: Any) -> float:
+    """Shoppers who had the two at most two lines apart."""
+    return pair.near + 0.5
 
 
 @feature("pairs", log=True)
@@ -141,49 +230,85 @@ def pair_lift(pair: Any, anchor: Any, item: Any, shop: Any) -> float:
     return (pair.orders + 0.5) / (by_chance + 0.5)
 
 
-# The categories. The first three are of the pair itself where either item has no category.
+# The two items' types, smoothed towards their categories. The first four are the pair's own if there are no types.
 
 
 @feature("kinds", log=True)
-def category_shoppers(match: Any) -> float:
-    """Shoppers who bought the two categories together."""
+def type_shoppers(match: Any) -> float:
+    """Shoppers who bought the two types together."""
     return match.shoppers + 1
 
 
 @feature("kinds", log=True)
-def category_lift(match: Any) -> float:
-    """How many times more often the two categories share an order than chance would give."""
+def type_lift(match: Any) -> float:
+    """How many times more often the two types share an order than chance would give."""
     return match.lift + 0.5
 
 
 @feature("kinds", log=True)
-def category_shopper_lift(match: Any) -> float:
+def type_shopper_lift(match: Any) -> float:
     """The same, counting each shopper once."""
     return match.shopper_lift + 0.5
 
 
 @feature("kinds", log=True)
-def category_chance(match: Any) -> float:
-    """The share of recent orders with the anchor's category that had the item's."""
-    return match.category_chance
+def type_near_lift(match: Any) -> float:
+    """The same, counting only shoppers who had the two at most two lines apart."""
+    return match.near_lift + 0.2
+
+
+@feature("kinds", log=True, prior={"complements": _LN2})
+def type_closeness(settings: Any, shop: Any, match: Any) -> float:
+    """That lift as training rewards it: 1 up to a complement's threshold, or where lines are not in picking order."""
+    return closeness(settings, shop, match)
 
 
 @feature("kinds", log=True)
-def category_share(shop: Any, item: Any, category: Any) -> float:
-    """The item's share of its category's sales."""
-    return share_of_category(shop, item, category) if item.category else 1.0
+def type_support_total(type_support: Any) -> float:
+    """The weight of the item's type on all the anchors' shortlists."""
+    return type_support.total + 1e-4
+
+
+@feature("kinds")
+def same_family(item: Any, anchor: Any) -> float:
+    """1 if the item is of the anchor's family, and 2 if that family is a narrow one."""
+    return (1 + anchor.is_narrow) * ((item.family == anchor.family) & (item.family != 0))
+
+
+@feature("kinds")
+def type_in_cart(type_support: Any) -> float:
+    """How many things of its type the cart has, up to three."""
+    return min(type_support.in_cart, 3)
+
+
+@feature("kinds")
+def category_in_cart(category_support: Any) -> float:
+    """The same of its category."""
+    return min(category_support.in_cart, 3)
 
 
 @feature("kinds", log=True)
-def category_sales(shop: Any, category: Any) -> float:
-    """The share of recent orders that had the item's category."""
-    return (recent_sales(shop, category) + 1) / (recent_orders(shop, shop) + 2)
+def type_chance(match: Any) -> float:
+    """The share of recent orders with the anchor's type that had the item's."""
+    return match.group_chance
 
 
 @feature("kinds", log=True)
-def category_repeats(category: Any) -> float:
-    """How often a buyer of the category comes back for more."""
-    return (category.repeats + 1) / (category.shoppers + 1)
+def type_share(shop: Any, item: Any, item_type: Any) -> float:
+    """The item's share of its type's sales."""
+    return share_of_group(shop, item, item_type) if item.type or item.category else 1.0
+
+
+@feature("kinds", log=True)
+def type_sales(shop: Any, item_type: Any) -> float:
+    """The share of recent orders that had the item's type."""
+    return (recent_sales(shop, item_type) + 1) / (recent_orders(shop, shop) + 2)
+
+
+@feature("kinds", log=True)
+def type_repeats(item_type: Any) -> float:
+    """How often a buyer of the type comes back for more."""
+    return (item_type.repeats + 1) / (item_type.shoppers + 1)
 
 
 # The item.
@@ -264,7 +389,7 @@ def price(item: Any) -> float:
     return item.price if item.price else 1.0
 
 
-@feature("content", log=True, prior=-0.1)
+@feature("content", log=True, prior={"complements": -0.1})
 def price_ratio(item: Any, anchor: Any) -> float:
     """Its price over the anchor's: a phone suggests a case more than a case suggests a phone."""
     return min(max(item.price / anchor.price, 1 / 64), 64.0) if item.price and anchor.price else 1.0
@@ -336,6 +461,48 @@ def own_rate(shopper: Any, habit: Any) -> float:
 
 
 @feature("history", log=True)
+def own_recency_rate(shopper: Any, habit: Any) -> float:
+    """The same, with their nth latest order counting 1 / n."""
+    return habit.by_recency / (shopper.by_recency + 0.5) + 1e-3
+
+
+@feature("history", log=True)
+def own_type_rate(shopper: Any, type_habit: Any) -> float:
+    """`own_recency_rate`, of its type."""
+    return own_recency_rate(shopper, type_habit)
+
+
+@feature("history", log=True, prior={"next": 0.3})
+def own_after(routine: Any) -> float:
+    """How often they picked it soon after one of the newest anchors."""
+    return routine.after + 0.02
+
+
+@feature("history", log=True)
+def own_before(routine: Any) -> float:
+    """How often they picked it soon before one of them."""
+    return routine.before + 0.02
+
+
+@feature("history", log=True)
+def own_near_category(routine: Any) -> float:
+    """How often they picked it near anything of the newest anchor's category."""
+    return routine.near_category + 0.02
+
+
+@feature("history", log=True)
+def own_with_cart(routine: Any, work: Any) -> float:
+    """The share of their orders like this cart that had it."""
+    return (routine.with_cart + 0.01) / (work.similar_orders + 0.5)
+
+
+@feature("history")
+def own_place(habit: Any, work: Any) -> float:
+    """How much later in an order they usually pick it than where this cart has got to."""
+    return fast_log2((habit.places / habit.by_recency + 2) / (work.cart_size + 2)) if habit.times else 0.0
+
+
+@feature("history", log=True)
 def own_since(habit: Any, work: Any) -> float:
     """Days since they bought it."""
     return habit.last + min(work.idle, LONG_AGO) + 0.1 if habit.times else LONG_AGO
@@ -378,9 +545,9 @@ def own_category_since(category_habit: Any, work: Any) -> float:
 
 
 @feature("history", log=True)
-def own_category_due(category_habit: Any, own_category_since: float, category: Any) -> float:
+def own_category_due(category_habit: Any, own_category_since: float, item_type: Any) -> float:
     """`own_due`, of its category."""
-    return own_due(category_habit, own_category_since, category)
+    return own_due(category_habit, own_category_since, item_type)
 
 
 @feature("history", log=True)
@@ -390,9 +557,9 @@ def own_category_with_anchor(category_habit: Any, anchor_category_habit: Any) ->
 
 
 @feature("history", log=True)
-def own_loyalty(habit: Any, category_habit: Any, category_share: float) -> float:
-    """The item's share of their purchases in its category, smoothed towards its share of everyone's."""
-    return (habit.weight + category_share) / (category_habit.weight + 1)
+def own_loyalty(habit: Any, type_habit: Any, type_share: float) -> float:
+    """The item's share of their purchases of its type, smoothed towards its share of everyone's."""
+    return (habit.weight + type_share) / (type_habit.weight + 1)
 
 
 @feature("history", log=True)
@@ -473,6 +640,12 @@ def visit_links(candidate: Any) -> float:
 # The learned vectors.
 
 
+@feature("history", prior=0.5)
+def own_satisfaction(settings: Any, shopper: Any, item_opinion: Any) -> float:
+    """How much more than others the satisfaction model expects them to like it, from their own returns and ratings."""
+    return settings.satisfaction * dot(shopper.opinion, item_opinion[0])
+
+
 @feature("poincare")
 def poincare_distance(points: Any) -> float:
     """log2 cosh d, which is nearly proportional to the hyperbolic distance d. 0 if either item has no point."""
@@ -482,13 +655,19 @@ def poincare_distance(points: Any) -> float:
     return fast_log2(cosh) if anchor_room < 1 and item_room < 1 else 0.0
 
 
-@feature("graph", prior=-1.5)
+@feature("graph", prior={"complements": -1.5, "next": -0.5})
 def graph_distance(anchor_vectors: Any, item_vectors: Any) -> float:
     """The squared distance in the network's space."""
     return squared_distance(anchor_vectors.source, item_vectors.target)
 
 
-@feature("graph", prior=-6.0, learned=False)
+@feature("graph", prior={"similar": -1.0}, learned=False)
+def graph_unlikeness(anchor_vectors: Any, item_vectors: Any) -> float:
+    """The squared distance between the two as anchors, which is small if the same things go with both."""
+    return squared_distance(anchor_vectors.source, item_vectors.source)
+
+
+@feature("graph", prior={"complements": -6.0, "next": -6.0}, learned=False)
 def unsold_graph_distance(work: Any, graph_distance: float) -> float:
     """The same where nothing else is known of the anchors. Training sees too few such lists to learn to trust it."""
     return graph_distance * work.anchors_unsold

@@ -24,7 +24,7 @@ def source_runner(arguments: Sequence[str], admit: Callable[..., None]) -> Any:
     """A function that hands what each enabled source offers to `admit`, in the order declared."""
     lines = []
     for number, source in enumerate(SOURCES):
-        lines += [f"if work.enabled[{number}]:", f"    work.source = {number}"]
+        lines += [f"if work.enabled[work.intent, {number}]:", f"    work.source = {number}"]
         lines += [f"    rows, most = {_call(source.function)}", f"    {_call(admit)}"]
     return _compile(arguments, lines, [admit, *(source.function for source in SOURCES)], {})
 

@@ -1,21 +1,26 @@
-"""A shopper's habits: how often and how lately they have bought each item, category and brand."""
+"""A shopper's habits: how often and how lately they have bought each product, type, category and brand."""
 
 from typing import Any
 
 from sidecart.models.arithmetic import fast_exp2, fast_log2
 from sidecart.models.compiled import inlined
 from sidecart.models.tables.layout import Arrays, record
+from sidecart.models.tables.statistics import finest_group
 
 # Ages are days before the shopper's latest order. A habit of something that they never bought is all zeros.
 HABIT = record(
     orders="i8",  # Bit n: it was in their nth latest order.
     times="i2",
-    refunded="i2",
+    refunded="i1",
+    disliked="i1",  # Returned and not bought since, or rated badly.
     weight="f4",  # `times` at a half-life of 60 days.
     first="f4",
     last="f4",
     key="i4",  # What it is a habit of.
-    category="i4",  # Of an item; -1 for a category or a brand.
+    category="i4",  # Of a product; -1 for anything else.
+    variant="i4",  # The one that they bought last.
+    by_recency="f4",  # `times`, with the nth latest order counting 1 / n,
+    places="f4",  # and the numbers of its lines in them, weighted likewise.
 )
 
 _KNOWN_GAP_REPEATS = 3.0  # With fewer repeat purchases, a node's own gaps say too little.
@@ -30,9 +35,9 @@ def purchase_rate(shopper: Any, habit: Any) -> float:
 
 @inlined
 def gap_node(model: Arrays, row: int) -> Any:
-    """The node whose gaps between purchases stand for everyone's: the item, or its category."""
+    """The node whose gaps between purchases stand for everyone's: the product, or its type."""
     item = model.nodes[row]
-    return model.nodes[row if item.repeats >= _KNOWN_GAP_REPEATS else item.category]
+    return model.nodes[row if item.repeats >= _KNOWN_GAP_REPEATS else finest_group(item)]
 
 
 @inlined

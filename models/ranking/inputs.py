@@ -7,9 +7,12 @@ from typing import Any
 
 from sidecart.models.ranking.declare import feature_input
 from sidecart.models.ranking.habits import HABIT, gap_node
+from sidecart.models.ranking.support import support_of
 from sidecart.models.ranking.user_features import UserFeatures, brand_key, habit_of
-from sidecart.models.ranking.workspace import ANCHOR, CANDIDATE, MATCH
+from sidecart.models.ranking.workspace import ANCHOR, CANDIDATE, MATCH, ROUTINE, SUPPORT
 from sidecart.models.tables.layout import LINK, NODE, Arrays
+from sidecart.models.tables.links import link_between
+from sidecart.models.tables.statistics import finest_group
 
 
 @feature_input(CANDIDATE)
@@ -38,9 +41,9 @@ def item(model: Arrays, candidate: Any) -> Any:
 
 
 @feature_input(NODE)
-def category(model: Arrays, item: Any) -> Any:
-    """The item's."""
-    return model.nodes[item.category]
+def item_type(model: Arrays, item: Any) -> Any:
+    """The item's type, or where it has none, its category."""
+    return model.nodes[finest_group(item)]
 
 
 @feature_input(NODE)
@@ -66,6 +69,42 @@ def pair(model: Arrays, match: Any) -> Any:
 
 
 @feature_input()
+def newest(model: Arrays, work: Any) -> Any:
+    """The anchor that was picked last."""
+    return model.nodes[work.anchors[0].row]
+
+
+@feature_input()
+def newest_type(model: Arrays, newest: Any) -> Any:
+    return model.nodes[finest_group(newest)]
+
+
+@feature_input(LINK)
+def newest_pair(model: Arrays, work: Any, candidate: Any) -> Any:
+    return link_between(model, work.anchors[0].row, candidate.row)
+
+
+@feature_input(LINK)
+def newest_type_pair(model: Arrays, newest: Any, item: Any) -> Any:
+    return link_between(model, finest_group(newest), finest_group(item))
+
+
+@feature_input(SUPPORT)
+def type_support(work: Any, item: Any) -> Any:
+    return support_of(work, finest_group(item))
+
+
+@feature_input(SUPPORT)
+def category_support(work: Any, item: Any) -> Any:
+    return support_of(work, item.category)
+
+
+@feature_input(ROUTINE)
+def routine(work: Any, candidate: Any) -> Any:
+    return work.routines[candidate.habit]
+
+
+@feature_input()
 def shopper(user: UserFeatures) -> Any:
     return user.shopper[0]
 
@@ -78,6 +117,11 @@ def habit(user: UserFeatures, candidate: Any) -> Any:
 @feature_input(HABIT)
 def category_habit(user: UserFeatures, item: Any) -> Any:
     return habit_of(user, item.category)
+
+
+@feature_input(HABIT)
+def type_habit(user: UserFeatures, item: Any) -> Any:
+    return habit_of(user, finest_group(item))
 
 
 @feature_input(HABIT)
@@ -110,3 +154,9 @@ def anchor_vectors(model: Arrays, cart_line: Any) -> Any:
 def points(model: Arrays, cart_line: Any, candidate: Any) -> Any:
     """The anchor's and the item's places in the Poincare ball; the origin for one that has none."""
     return model.poincare[cart_line.row], model.poincare[candidate.row]
+
+
+@feature_input()
+def item_opinion(model: Arrays, candidate: Any) -> Any:
+    """A tuple of the item's factors in the satisfaction model, since a kernel can't return a bare array."""
+    return (model.opinions[candidate.row if candidate.row < len(model.opinions) else 0],)

@@ -3,60 +3,81 @@
 from typing import Any
 
 from sidecart.models.compiled import inlined, jitable
+from sidecart.models.ranking.support import support_of
 from sidecart.models.ranking.workspace import CART, VIEW, VIEW_PARTNERS, candidate_number
-from sidecart.models.tables.layout import Arrays
-from sidecart.models.tables.links import prefetch_link, slot_of
-from sidecart.models.tables.statistics import (
-    affinity_of,
+from sidecart.models.tables.affinity import (
     complement_fit,
-    prefetch_affinity,
-    recent_orders,
-    recent_sales,
-    share_of_category,
+    group_affinity,
+    have_group_affinity,
+    is_complement,
+    pair_affinity,
+    prefetch_affinities,
 )
+from sidecart.models.tables.layout import Arrays
+from sidecart.models.tables.links import link_between, slot_of
+from sidecart.models.tables.nearness import excess_near_lift, near_lift_of_pair, near_lift_of_types
+from sidecart.models.tables.statistics import finest_group, recent_orders, recent_sales, share_of_group
 
-# An anchor with this many orders speaks for itself as much as its category does, or without one, the whole shop.
-_CATEGORY_PRIOR_ORDERS, _SHOP_PRIOR_ORDERS = 30.0, 3.0
+# An anchor with this many orders speaks for itself as much as its type does, or without one, the whole shop.
+_TYPE_PRIOR_ORDERS, _SHOP_PRIOR_ORDERS = 30.0, 3.0
 
 
 @jitable
 def match_anchors(model: Arrays, work: Any) -> None:
-    """Finds each candidate's anchor: the one with the highest chance times fit."""
-    for match in work.matches[: work.size]:
-        match.chance = match.summed_chance = match.fit = 0
-    for number in range(max(work.anchor_count, 1)):
-        anchor = work.anchors[number].row
-        for candidate in work.candidates[: work.size]:
-            prefetch_link(model, anchor, candidate.row)
-            prefetch_affinity(model, anchor, candidate.row, model.nodes[candidate.row].category)
-        for at in range(work.size):
-            _consider(model, work, number, work.candidates[at].row, work.matches[at])
+    """Finds each candidate's anchor: the one whose shortlists weigh it most, or else the newest."""
+    for at in range(work.size):
+        row, match = work.candidates[at].row, work.matches[at]
+        match.number = match.summed_chance = 0
+        if work.anchor_count > 1:
+            item = model.nodes[row]
+            pair, group = support_of(work, row), support_of(work, finest_group(item))
+            share = share_of_group(model.shop[0], item, model.nodes[finest_group(item)])
+            match.number = pair.anchor if pair.best > share * group.best else group.anchor
+            match.summed_chance = 0.5 * (pair.total - pair.best + share * (group.total - group.best))
+        prefetch_affinities(model, work.anchors[match.number].row, row)
+        if match.number:
+            prefetch_affinities(model, work.anchors[0].row, row)
+    for at in range(work.size):
+        _weigh(model, work, work.candidates[at].row, work.matches[at])
 
 
 @inlined
-def _consider(model: Arrays, work: Any, number: int, row: int, match: Any) -> None:
-    """The chance is the pair's own share of the anchor's orders, smoothed towards what their categories suggest."""
-    shop, anchor_row = model.shop[0], work.anchors[number].row
-    anchor, item = model.nodes[anchor_row], model.nodes[row]
-    slot, affinity = slot_of(model, anchor, row), affinity_of(model, anchor_row, row, item.category)
-    if anchor.category and item.category:
-        anchor_sales = recent_sales(shop, model.nodes[anchor.category])
-        category_chance = recent_orders(shop, affinity) / (anchor_sales + 2) + 1e-5
-        prior = category_chance * share_of_category(shop, item, model.nodes[item.category])
+def _weigh(model: Arrays, work: Any, row: int, match: Any) -> None:
+    """The chance is the pair's own share of the anchor's orders, smoothed towards what their types suggest."""
+    settings, shop, line = model.settings[0], model.shop[0], work.anchors[match.number]
+    anchor, item = model.nodes[line.row], model.nodes[row]
+    own = affinity = pair_affinity(model, line.row, row)
+    if have_group_affinity(anchor, item):
+        affinity = group_affinity(model, anchor, item)
+        match.group_chance, prior_orders = affinity.chance + 1e-5, _TYPE_PRIOR_ORDERS
+        prior = match.group_chance * share_of_group(shop, item, model.nodes[finest_group(item)])
     else:
-        category_chance = (recent_sales(shop, item) + 0.1) / (recent_orders(shop, shop) + 2)
-        prior = 0.3 * category_chance
-    pair, prior_orders = model.links[slot], _CATEGORY_PRIOR_ORDERS if anchor.category else _SHOP_PRIOR_ORDERS
+        match.group_chance, prior_orders = (
+            (recent_sales(shop, item) + 0.1) / (recent_orders(shop, shop) + 2),
+            _SHOP_PRIOR_ORDERS,
+        )
+        prior = 0.3 * match.group_chance
+    match.pair_slot = slot_of(model, anchor, row)
+    pair = model.links[match.pair_slot]
     evidence = recent_orders(shop, pair) + 0.05 * pair.shoppers + 0.3 * pair.after
-    chance = (
-        work.anchors[number].weight * (evidence + prior_orders * prior) / (recent_sales(shop, anchor) + prior_orders)
-    )
-    fit = complement_fit(model.settings[0], affinity)
-    match.summed_chance += chance
-    if number == 0 or chance * fit > match.chance * match.fit:
-        match.number, match.pair_slot, match.chance, match.fit = number, slot, chance, fit
-        match.shoppers, match.lift, match.shopper_lift = affinity.shoppers, affinity.lift, affinity.shopper_lift
-        match.category_chance = category_chance
+    match.chance = line.weight * (evidence + prior_orders * prior) / (recent_sales(shop, anchor) + prior_orders)
+    match.summed_chance += match.chance
+    match.shoppers, match.lift, match.shopper_lift = affinity.shoppers, affinity.lift, affinity.shopper_lift
+    match.near_lift = affinity.near_lift
+    of_types = affinity.near_lift if have_group_affinity(anchor, item) else 1.0
+    match.excess_near_lift = excess_near_lift(near_lift_of_pair(shop, pair, anchor, item, of_types), anchor, item)
+    if match.number:
+        match.excess_near_lift = max(line.weight * match.excess_near_lift, _with_newest(model, work, row))
+    match.fit = max(complement_fit(settings, shop, affinity), complement_fit(settings, shop, own))
+    match.is_complement = is_complement(settings, shop, affinity) | is_complement(settings, shop, own)
+
+
+@inlined
+def _with_newest(model: Arrays, work: Any, row: int) -> float:
+    newest, item = model.nodes[work.anchors[0].row], model.nodes[row]
+    of_types = near_lift_of_types(model, newest, item) if have_group_affinity(newest, item) else 1.0
+    link = link_between(model, work.anchors[0].row, row)
+    return excess_near_lift(near_lift_of_pair(model.shop[0], link, newest, item, of_types), newest, item)
 
 
 @jitable

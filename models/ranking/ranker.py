@@ -4,6 +4,7 @@ import struct
 from array import array
 from collections.abc import Callable, Sequence
 from itertools import repeat
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -12,22 +13,25 @@ from msgspec.structs import replace
 from sidecart.models.ranking.cache import UserCache
 from sidecart.models.ranking.declare import SOURCES
 from sidecart.models.ranking.encoder import ACTIVATIONS, profile_buckets
-from sidecart.models.ranking.kernels import find_exclusion, rank_queries, score_columns, summarise_user
-from sidecart.models.ranking.queries import CLICK, QUERY, CartRows
+from sidecart.models.ranking.kernels import ASSESSMENT, rank_queries, score_columns, summarise_user
+from sidecart.models.ranking.queries import CLICK, QUERY
 from sidecart.models.ranking.scoring import NETWORK
 from sidecart.models.ranking.selection import PICK
-from sidecart.models.ranking.user_features import LARGEST, MOST_LINES, empty_block
+from sidecart.models.ranking.user_features import FEEDBACK, LARGEST, MOST_FEEDBACK, MOST_LINES, empty_block
 from sidecart.models.ranking.weights import load_network
 from sidecart.models.ranking.workspace import WORK, scratch
-from sidecart.models.shop import Past, Query
+from sidecart.models.satisfaction.scores import RATING, REFUND_SCORE, rating_score
+from sidecart.models.settings import MOST_CANDIDATES
+from sidecart.models.shop import INTENTS, Intent, Past, Query
 from sidecart.models.tables.history import HEADER, OrderRows, returned
 from sidecart.models.tables.model import Model
 
 _pack_query = struct.Struct(f"{QUERY.itemsize // 8}q").pack
+_NO_ITEMS, _NO_FEEDBACK = np.zeros(0, ASSESSMENT), np.zeros(0, FEEDBACK)
 _NOTHING, _ROW_ZERO = np.zeros(0, np.int64), repeat(0)
 
-# For an item that the model lacks: a row to stand in for it (or 0), and the hashes of its product and its family.
-StandIn = Callable[[str], tuple[int, int, int]]
+# For an item that the model lacks: a row to stand in for it (or 0), and the hash of its product.
+StandIn = Callable[[str], tuple[int, int]]
 
 
 class Ranked(NamedTuple):
@@ -40,10 +44,12 @@ class Scored(NamedTuple):
     """One query's candidates."""
 
     rows: np.ndarray
+    variants: np.ndarray  # The items of those products that would be listed.
     sources: np.ndarray
     features: np.ndarray  # (candidates, features), as the network sees them.
     scores: np.ndarray
-    anchors: np.ndarray  # The rows of those that were weighed, newest first.
+    anchors: np.ndarray  # The rows of those that were weighed, newest first,
+    anchor_weights: np.ndarray  # and their weights.
 
 
 class Ranker:
@@ -65,32 +71,41 @@ class Ranker:
     def load_weights(self) -> None:
         """To be called when the ranker's weights or the model's settings have changed."""
         load_network(self._network[0], self._model)
-        self._work["enabled"][0, : len(SOURCES)] = [s.signal not in self._model.settings.without for s in SOURCES]
+        without = self._model.settings.without
+        enabled = [[intent in s.intents and s.signal not in without for s in SOURCES] for intent in INTENTS]
+        self._work["enabled"][0, :, : len(SOURCES)] = enabled
 
     def follow(self) -> None:
         """To be called when the model's tables may have grown."""
         self.arrays = self._model.arrays()
-        self._user_tables = self.arrays.nodes, self.arrays.vectors, self._model.encoder.rows
+        self._user_tables = self.arrays.nodes, self.arrays.vectors, self._model.encoder.rows, self.arrays.opinions
 
     def user_features(self, past: Past, orders: OrderRows) -> array:
         """The bytes of the shopper's `UserFeatures`."""
         packed, stream = orders.packed, orders.stream()
         while len(stream) - HEADER * len(packed) > MOST_LINES:
             stream, packed = stream[len(packed[0]) // stream.itemsize :], packed[1:]
-        start = empty_block(past.orders[-1].ts if packed else 0, len(packed), len(stream) - HEADER * len(packed))
+        feedback = self._feedback(past) if past.refunds or past.engagements else _NO_FEEDBACK
+        lines = len(stream) - HEADER * len(packed) + len(feedback)
+        start = empty_block(past.orders[-1].ts if packed else 0, len(packed), lines)
         self._block_bytes[: len(start)] = start
-        refunded = profile = _NOTHING
-        if past.refunds:
-            items = (item for refund in past.refunds for item in returned(refund, past))
-            refunded = np.fromiter(map(self._model.names.rows.get, items, _ROW_ZERO), np.int64)
-        if past.profile:
-            profile = np.array(profile_buckets(past.profile), np.int64)
+        profile = np.array(profile_buckets(past.profile), np.int64) if past.profile else _NOTHING
         size = summarise_user(
-            self._user_tables, self._work, self._activations, stream, refunded, profile, self._block_address
+            self._user_tables, self._work, self._activations, stream, feedback, profile, self._block_address
         )
         features = array("b")
         features.frombytes(self._block_bytes[:size])
         return features
+
+    def _feedback(self, past: Past) -> np.ndarray:
+        settings, row_of = self._model.settings, self._model.names.rows.get
+        given = [(row_of(item, 0), r.ts, REFUND_SCORE, True, True) for r in past.refunds for item in returned(r, past)]
+        for rating in past.engagements:
+            if rating.signal == RATING:
+                score = float(rating_score(rating.value, settings.best_rating))
+                is_bad = rating.value <= settings.disliked_rating_share * settings.best_rating
+                given.append((row_of(rating.item_id, 0), rating.ts, score, False, is_bad))
+        return np.array(sorted(given, key=itemgetter(1))[-MOST_FEEDBACK:], FEEDBACK)
 
     def with_own_cache(self, past: Past, orders: OrderRows) -> Past:
         """A copy for a few queries, which leaves nothing behind on the shopper.
@@ -100,7 +115,9 @@ class Ranker:
         self.follow()
         return replace(past, memos={self._cache_key: UserCache(orders)})
 
-    def rank(self, queries: Sequence[Query], count: int, only_new: bool) -> Ranked:
+    def rank(
+        self, queries: Sequence[Query], count: int, only_new: bool, intent: Intent, asked_about: np.ndarray = _NO_ITEMS
+    ) -> Ranked:
         names, epoch, cache_key, row_of = self._model.names, self._epoch, self._cache_key, self._model.names.rows.get
         packed, users = [], []
         clicks: list[bytes] = []
@@ -110,7 +127,12 @@ class Ranker:
             anchors, visit, past = query.anchors, query.visit, query.visit.past
             cache = past.memos.get(cache_key) or past.memos.setdefault(cache_key, UserCache())
             same = cache.orders is past.orders and cache.refunds is past.refunds and cache.profile is past.profile
-            if not (same and cache.epoch is epoch and cache.edition is names.edition):
+            if not (
+                same
+                and cache.engagements is past.engagements
+                and cache.epoch is epoch
+                and cache.edition is names.edition
+            ):
                 cache.renew(past, names, epoch, self.user_features)
             views, moves = cache.views, cache.moves
             if views.log is not visit.views:
@@ -122,17 +144,27 @@ class Ranker:
             found, hashes = [*map(row_of, held, _ROW_ZERO)], 0
             items += held
             if 0 in found:
-                items += repeat(None, hashes := self._add_stand_ins(found, held, len(anchors)))
+                items += repeat(None, hashes := self._add_stand_ins(found, held))
             rows += found
             users.append(cache.features)  # So that the address stays good, whatever becomes of the cache.
             packed.append(
-                _pack_query(visit.now, cache.address, len(anchors), len(held), hashes, views.count, moves.count)
+                _pack_query(
+                    visit.now,
+                    cache.address,
+                    anchors[-1:] == visit.cart[-1:],
+                    len(anchors),
+                    len(held),
+                    hashes,
+                    views.count,
+                    moves.count,
+                )
             )
         self._work["length"], self._work["only_new"] = count, only_new
+        self._work["asked_intent"] = INTENTS.index(intent)
         picks, ends = np.empty(count * len(queries), PICK), np.empty(len(queries), np.int64)
-        self._queries, self._rows = np.frombuffer(b"".join(packed), QUERY), np.frombuffer(array("q", rows), np.int64)
+        asked, item_rows = np.frombuffer(b"".join(packed), QUERY), np.frombuffer(array("q", rows), np.int64)
         clicked = np.frombuffer(b"".join(clicks), CLICK)
-        rank_queries(self.arrays, self._work, self._network, self._queries, self._rows, clicked, picks, ends)
+        rank_queries(self.arrays, self._work, self._network, asked, item_rows, clicked, picks, ends, asked_about)
         return Ranked(picks[: ends[-1] if queries else 0], ends, items)
 
     def last_scored(self) -> Scored:
@@ -140,16 +172,17 @@ class Ranker:
         work = self._work[0]
         size = int(work["size"])
         candidates, features = work["candidates"][:size], self._features[:, :size].T
-        anchors = work["anchors"]["row"][: work["anchor_count"]]
-        return Scored(
-            *map(np.copy, (candidates["row"], candidates["source"], features, work["scores"][:size], anchors))
-        )
+        anchors = work["anchors"][: work["anchor_count"]]
+        fields = candidates["row"], candidates["variant"], candidates["source"], features, work["scores"][:size]
+        return Scored(*map(np.copy, (*fields, anchors["row"], anchors["weight"])))
 
-    def last_exclusion(self, row: int) -> int:
-        """What keeps an item out of the list just made, which must have been the only one of its batch."""
-        query, rows = self._queries[0], self._rows
-        cart = CartRows(rows[: query["anchors"]], rows[: query["held"]], rows[query["held"] :])
-        return find_exclusion(self.arrays, self._work, cart, query["user"], row)
+    def assess(self, query: Query, rows: Sequence[int], only_new: bool, intent: Intent) -> np.ndarray:
+        """For any items, candidates or not: what would keep each one's product out of the list, and its chance."""
+        assessed = np.zeros(len(rows), ASSESSMENT)
+        assessed["row"] = rows
+        for first in range(0, len(rows), MOST_CANDIDATES):
+            self.rank([query], 0, only_new, intent, assessed[first : first + MOST_CANDIDATES])
+        return assessed
 
     def score(self, features: np.ndarray) -> np.ndarray:
         """The scores of up to MOST_CANDIDATES rows of features."""
@@ -157,10 +190,10 @@ class Ranker:
         score_columns(self._work, self._network, len(features))
         return self._work["scores"][0, : len(features)].copy()
 
-    def _add_stand_ins(self, rows: list[int], held: tuple[str, ...], anchors: int) -> int:
+    def _add_stand_ins(self, rows: list[int], held: tuple[str, ...]) -> int:
         """For the items that the model lacks. Their hashes are added to `rows`, and counted."""
         for place, item in enumerate(held):
             if not rows[place]:
-                rows[place], product, family = self._stand_in(item)
-                rows += (product, family) if family and place < anchors else (product,)
+                rows[place], product = self._stand_in(item)
+                rows.append(product)
         return len(rows) - len(held)

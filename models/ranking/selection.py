@@ -7,60 +7,98 @@ import numpy as np
 from numba import njit
 
 from sidecart.models.compiled import inlined, jitable
+from sidecart.models.ranking import sources  # noqa: F401 - Importing it declares them.
 from sidecart.models.ranking.declare import SOURCES
-from sidecart.models.ranking.sources import rising_items
+from sidecart.models.ranking.scoring import chance_of
+from sidecart.models.ranking.user_features import UserFeatures
+from sidecart.models.ranking.workspace import COMPLEMENTS, SIMILAR
 from sidecart.models.tables.layout import Arrays, record
 from sidecart.models.tables.links import link_between
+from sidecart.models.tables.substitutes import are_title_variants
 
 # A link has three kinds of evidence, so an item that was listed for its link says which one it has, best first.
 _LINK_REASONS = ("bought_together", "bought_next", "viewed_together")
 _BOUGHT_TOGETHER, _BOUGHT_NEXT, _VIEWED_TOGETHER = range(3)
 REASONS = tuple(dict.fromkeys((*_LINK_REASONS, *(source.reason for source in SOURCES))))
 
-PICK = record(row="i4", reason="i4", because="i4", score="f8")  # `because` is a place among the batch's items, or -1.
+PICK = record(
+    row="i4", product="i4", reason="i4", because="i4", score="f8", chance="f8"
+)  # `because` is a place among the batch's items, or -1.
 
 _REASON = np.array([REASONS.index(source.reason) for source in SOURCES])
 _KEEPS_REASON = np.array([source.keeps_reason for source in SOURCES])
 _NAMES_ANCHOR = np.array([source.because == "anchor" for source in SOURCES])
 _NAMES_RELATED_ANCHOR = np.array([source.because == "if_related" for source in SOURCES])
-_RISING = [source.function for source in SOURCES].index(rising_items)
+_IS_RESERVED = np.array([source.reserved for source in SOURCES])
 
 _TAKEN = np.float32(-1e30)
-_CROWDED, _VARIANT = 6.0, 4.0  # Multiples of the `variety` setting.
-_RISING_PLACES = 2  # At the end of a list.
+# Multiples of the `variety` setting: for a type that is crowded, for another type of the same category, and for an item
+# that the shopper buys themselves.
+_CROWDED, _SAME_CATEGORY, _OWN_ITEM = 4.0, 0.4, 0.4
+_RESERVED_PLACES = 2  # At the end of a list.
 _RELATED_LIFT, _RELATED_SHOPPERS = 1.5, 2  # Enough to name an anchor as the cause.
 
 
 @jitable
-def select(model: Arrays, work: Any, picks: np.ndarray) -> int:
-    """Greedily, marking a category down each time that it is listed. Returns the list's length."""
-    settings, length = model.settings[0], min(work.length, work.size)
+def select(model: Arrays, work: Any, user: UserFeatures, network: Any, picks: np.ndarray) -> int:
+    """Greedily. A product is listed once, and among complements each item marks its type down. Returns the length."""
+    settings, variety = model.settings[0], model.settings[0].variety * (work.intent == COMPLEMENTS)
     for number in range(work.size):
-        item = model.nodes[work.candidates[number].row]
-        # An item that has never sold is not marked down for its category, or it would never get its chance.
-        work.categories[number] = item.category if item.category and item.orders else -item.product
+        candidate = work.candidates[number]
+        item, own = model.nodes[candidate.row], user.habits[candidate.habit].times > 0
+        work.types[number], work.categories[number] = (
+            item.type or -candidate.row,
+            item.category if item.type else -number,
+        )
         work.products[number], work.adjusted[number] = item.product, work.scores[number]
-    rising = 0  # They are the first candidates.
-    while rising < min(work.size, _RISING_PLACES, length // 5) and work.candidates[rising].source == _RISING:
-        rising += 1
-    # The more there is in the cart, the more categories deserve a place.
-    owed, variety, ceiling = rising, settings.variety * min(max(work.anchor_count, 1), 4), np.inf
-    for place in range(length):
-        best = _highest(work.adjusted[: rising if length - place <= owed else work.size])
-        owed -= best < rising
-        _give_reason(model, work, work.candidates[best], work.matches[best], picks[place])
-        picks[place].score = ceiling = min(ceiling, work.adjusted[best])
-        category, product, listed = work.categories[best], work.products[best], 0
-        for earlier in picks[: place + 1]:
-            listed += model.nodes[earlier.row].category == category
-        for_category = np.float32(variety * (_CROWDED if listed == settings.crowded_at else 1))
-        for_product = np.float32(variety * _VARIANT)
-        for number in range(work.size):
-            work.adjusted[number] -= for_category * np.float32(work.categories[number] == category)
-            work.adjusted[number] -= for_product * np.float32(work.products[number] == product)
-        work.adjusted[best] = _TAKEN
+        work.sensitivities[number] = variety * (_OWN_ITEM if own else 1.0)
+    reserved = 0  # They are the first candidates.
+    while (
+        reserved < min(work.size, _RESERVED_PLACES, work.length // 4) and _IS_RESERVED[work.candidates[reserved].source]
+    ):
+        reserved += 1
+    length, ceiling = 0, np.inf
+    while length < min(work.length, work.size):
+        owed = 0
+        for score in work.adjusted[:reserved]:
+            owed += score > _TAKEN / 2
+        best = _highest(work.adjusted[: reserved if work.length - length <= owed else work.size])
+        if work.adjusted[best] < _TAKEN / 2:
+            break
+        pick, candidate = picks[length], work.candidates[best]
+        ceiling, work.adjusted[best], length = min(ceiling, work.adjusted[best]), _TAKEN, length + 1
+        if work.intent in (COMPLEMENTS, SIMILAR) and _repeats_a_pick(model, picks[: length - 1], candidate.row):
+            length -= 1
+            continue
+        _give_reason(model, work, candidate, work.matches[best], pick)
+        pick.score, pick.chance = ceiling, _rounded(chance_of(network, network.weights[work.intent], best))
+        listed = 0
+        for earlier in picks[:length]:
+            listed += model.nodes[earlier.product].type == work.types[best]
+        _mark_down(work, best, np.float32(_CROWDED / _OWN_ITEM if listed >= settings.crowded_at else 1))
     _as_shares(picks[:length])
     return length
+
+
+@inlined
+def _repeats_a_pick(model: Arrays, picks: np.ndarray, row: int) -> bool:
+    found = False
+    for pick in picks:
+        found = found or are_title_variants(model.nodes[pick.product], model.nodes[row])
+    return found
+
+
+@inlined
+def _mark_down(work: Any, listed: int, for_type: float) -> None:
+    type_, category, product = work.types[listed], work.categories[listed], work.products[listed]
+    for number in range(work.size):
+        alike = (
+            for_type
+            if work.types[number] == type_
+            else np.float32(_SAME_CATEGORY * (work.categories[number] == category))
+        )
+        marked_down = work.adjusted[number] - alike * work.sensitivities[number]
+        work.adjusted[number] = _TAKEN if work.products[number] == product else marked_down
 
 
 @inlined
@@ -75,9 +113,9 @@ def _highest(scores: np.ndarray) -> int:
 def _give_reason(model: Arrays, work: Any, candidate: Any, match: Any, pick: Any) -> None:
     anchor, row, source = work.anchors[match.number], candidate.row, candidate.source
     related = match.lift >= _RELATED_LIFT and match.shoppers >= _RELATED_SHOPPERS
-    pick.row, pick.reason = row, _REASON[source]
+    pick.row, pick.product, pick.reason = candidate.variant, row, _REASON[source]
     pick.because = anchor.place if _NAMES_ANCHOR[source] or (_NAMES_RELATED_ANCHOR[source] and related) else -1
-    if _KEEPS_REASON[source]:
+    if _KEEPS_REASON[source] or work.intent == SIMILAR:
         return
     if model.links[match.pair_slot].shoppers >= _RELATED_SHOPPERS:
         pick.reason, pick.because = _BOUGHT_TOGETHER, anchor.place

@@ -1,38 +1,61 @@
 """Where candidates come from. Sources take their turns in this order, and an item belongs to the first that offers it.
 
-Each returns rows, best first, and how many of them may become candidates, mostly as a share of `work.budget`. It may
-name any of `model`, `work`, `cart` and `user` as parameters. To add a source, add a function here.
+Each returns products' rows, best first, and how many of them may become candidates, mostly as a share of `work.budget`.
+It may name any of `model`, `work`, `cart` and `user` as parameters. To add a source, add a function here.
 """
 
 from typing import Any
 
 import numpy as np
 
+from sidecart.models.arithmetic import int64, scatter
 from sidecart.models.compiled import inlined
 from sidecart.models.ranking.declare import source
 from sidecart.models.ranking.pool import Offer, as_proposed, by_weight, propose, propose_list
-from sidecart.models.ranking.user_features import FAVOURITES, UserFeatures, habit_of
-from sidecart.models.ranking.workspace import VIEW, VIEW_PARTNERS
-from sidecart.models.tables.layout import ITEM, Arrays
-from sidecart.models.tables.statistics import (
-    affinity_of,
-    complement_fit,
-    prefetch_affinity,
-    recent_orders,
-    recent_sales,
-)
+from sidecart.models.ranking.support import support_of
+from sidecart.models.ranking.user_features import UserFeatures, habit_of
+from sidecart.models.ranking.workspace import COMPLEMENTS, FOR_YOU, VIEW, VIEW_PARTNERS
+from sidecart.models.shop import Intent
+from sidecart.models.tables.affinity import affinity_of, complement_fit, prefetch_affinities
+from sidecart.models.tables.layout import Arrays
+from sidecart.models.tables.nearness import excess_near_lift, weight_of_nearness
+from sidecart.models.tables.statistics import finest_group, is_on_trial, recent_orders, recent_sales
+
+_WITH_A_CART: tuple[Intent, ...] = ("complements", "next")
+_FOR_A_SHOPPER: tuple[Intent, ...] = (*_WITH_A_CART, "for_you")
+_CHECKED_FAVOURITES = 128
 
 
-@source("pairs", reason="bought_together", keeps_reason=True)
+@source("pairs", ("complements",), reason="bought_together", keeps_reason=True, reserved=True)
 def rising_items(model: Arrays, work: Any) -> Offer:
-    """New items that several shoppers have bought with an anchor. Selection keeps a place for them."""
+    """New items that several shoppers have bought with an anchor."""
     for anchor in work.anchors[: work.anchor_count]:
         for row in model.shortlists[anchor.row].rising:
             propose(work, row, 1.0)
-    return as_proposed(work, most=2 * work.anchor_count)
+    return as_proposed(work, most=2)
 
 
-@source("visit", reason="recently_viewed", because="if_related")
+@source(None, ("complements",), reason="new_item", keeps_reason=True, reserved=True)
+def items_on_trial(model: Arrays, work: Any) -> Offer:
+    """In a few lists, one new item of a type that goes with the cart.
+
+    The query decides which, so a replay repeats it.
+    """
+    settings, luck = model.settings[0], scatter(work.seed)
+    if luck % 1024 >= 1024 * settings.trial_share * work.length:
+        return as_proposed(work, most=0)
+    strongest = 0.0
+    for entry in work.supports[1 : work.support_count + 1]:
+        strongest = max(strongest, entry.total * (not entry.is_item))
+    for entry in work.supports[1 : work.support_count + 1]:
+        if not entry.is_item and entry.total > 0.1 * strongest:
+            for row in model.members[model.nodes[entry.row].members_row].on_trial:
+                if row and is_on_trial(settings, model.shop[0], model.nodes[row]):
+                    propose(work, row, entry.total * (1 + scatter(luck + row) % 16))
+    return by_weight(work, most=1)
+
+
+@source("visit", (*_FOR_A_SHOPPER, "similar"), reason="recently_viewed", because="if_related")
 def recent_views(work: Any) -> Offer:
     """What the shopper has been looking at, newest first."""
     for click in work.clicks[: work.click_count]:
@@ -40,54 +63,71 @@ def recent_views(work: Any) -> Offer:
     return as_proposed(work, most=int(0.3 * work.budget))
 
 
-@source("history", reason="buy_again", because="if_related", keeps_reason=True)
-def own_items(model: Arrays, work: Any, user: UserFeatures) -> Offer:
-    """The shopper's own items, by how often they buy them times how well they go with an anchor."""
-    shopper = user.shopper[0]
-    weighed = 0 if work.only_new else min(shopper.favourite_count, 3 * FAVOURITES // (work.anchor_count + 2))
-    for anchor in work.anchors[: work.anchor_count]:
-        for favourite in shopper.favourites[:weighed]:
-            prefetch_affinity(model, anchor.row, favourite.row, favourite.category)
-    for favourite in shopper.favourites[:weighed]:
-        best = 0.02
-        for anchor in work.anchors[: work.anchor_count]:
-            affinity = affinity_of(model, anchor.row, favourite.row, favourite.category)
-            best = max(best, complement_fit(model.settings[0], affinity) * min(affinity.lift, 10.0))
-        propose(work, favourite.row, favourite.rate * best)
+@source("history", ("complements",), reason="buy_again", because="if_related", keeps_reason=True)
+def own_complements(model: Arrays, work: Any, user: UserFeatures) -> Offer:
+    """The shopper's own items of the types that go with the cart: their sauce, and not their bananas."""
+    shopper, newest = user.shopper[0], work.anchors[0].row
+    nearness = weight_of_nearness(model.shop[0])
+    favourites = shopper.favourites[: 0 if work.only_new else shopper.favourite_count]
+    for favourite in favourites[:_CHECKED_FAVOURITES]:
+        prefetch_affinities(model, newest, favourite.row)
+    for number in range(len(favourites)):
+        favourite = favourites[number]
+        group, pair = support_of(work, favourite.group), support_of(work, favourite.row)
+        fit = 0.0
+        if group.total and (group.anchor or number >= _CHECKED_FAVOURITES):
+            fit = min(group.best * 20, work.anchors[group.anchor].weight)
+        if number < _CHECKED_FAVOURITES:
+            affinity = affinity_of(model, newest, favourite.row)
+            fit = max(fit, complement_fit(model.settings[0], model.shop[0], affinity) * min(affinity.lift, 10.0) / 2)
+            excess = excess_near_lift(affinity.near_lift, model.nodes[newest], model.nodes[favourite.row])
+            fit = (1 - nearness) ** 2 * fit + nearness * excess**3
+        fit = max(fit, pair.best * 20 * (1 - nearness) ** 2)
+        propose(work, favourite.row * (fit > 0.15), favourite.rate * fit)
     return by_weight(work, most=int(0.3 * work.budget))
 
 
-@source("kinds", reason="complementary_category")
-def category_best_sellers(model: Arrays, work: Any, user: UserFeatures) -> Offer:
-    """The best sellers of the categories that go with an anchor's, leaning to those that this shopper buys."""
+@source("history", ("next", "for_you"), reason="buy_again", because="if_related", keeps_reason=True)
+def own_items(work: Any, user: UserFeatures) -> Offer:
+    """The shopper's own items, by how often they buy them, and how often with or right after the things in the cart."""
+    shopper = user.shopper[0]
+    for favourite in shopper.favourites[: 0 if work.only_new else shopper.favourite_count]:
+        routine = work.routines[favourite.habit]
+        with_cart = routine.with_cart / (work.similar_orders + 0.5)
+        propose(work, favourite.row, favourite.rate + 0.5 * with_cart + routine.after + 0.3 * routine.before)
+    return by_weight(work, most=int(0.7 * work.budget))
+
+
+@source("kinds", _WITH_A_CART, reason="complementary_category")
+def best_of_partner_types(model: Arrays, work: Any, user: UserFeatures) -> Offer:
+    """The best sellers of the types that go with the cart's, leaning to the types that this shopper buys."""
     shop = model.shop[0]
     shoppers_share = user.shopper[0].weight / (recent_orders(shop, shop) + 1)
-    for anchor in work.anchors[: work.anchor_count]:
-        partners = model.shortlists[model.nodes[anchor.row].category]
-        for at in range(min(int(model.settings[0].candidates) // 2, 48) // min(work.anchor_count, 6) + 1):
-            if not partners.rows[at]:
-                break
-            category = model.nodes[partners.rows[at]]
-            liking = (habit_of(user, partners.rows[at]).weight + 1) / (
-                shoppers_share * recent_sales(shop, category) + 1
-            )
-            least = 1e-3 * partners.weights[0] if at > 2 else 0.0
-            members = model.members[category.members_row]
-            propose_list(work, members, len(members.rows), partners.weights[at] * liking, least)
-    return by_weight(work, most=int((0.7 if work.only_new else 0.4) * work.budget))
+    for number in range(1, work.support_count + 1):
+        propose(work, number * (not work.supports[number].is_item), work.supports[number].total)
+    strongest, most = by_weight(work, most=work.budget // 2)
+    for rank in range(min(len(strongest), most)):
+        entry = work.supports[strongest[rank]]
+        group = model.nodes[entry.row]
+        liking = (habit_of(user, entry.row).weight + 1) / (shoppers_share * recent_sales(shop, group) + 1)
+        depth = 6 if work.only_new else 3
+        least = 0.0 if rank < 3 else 1e-3 * work.supports[strongest[0]].total
+        propose_list(
+            work, model.members[group.members_row], depth * (3 if rank < 3 else 1), entry.total * liking, least
+        )
+    share = 0.15 if work.intent != COMPLEMENTS else 0.7 if work.only_new or not user.shopper[0].orders else 0.4
+    return by_weight(work, most=int(share * work.budget))
 
 
-@source("pairs", reason="bought_together")
-def item_partners(model: Arrays, work: Any) -> Offer:
-    """What is bought with an anchor, after it, or viewed with it. These get most of the budget that is left."""
-    for anchor in work.anchors[: work.anchor_count]:
-        if model.nodes[anchor.row].level == ITEM:  # A category stands in for an anchor that the model lacks.
-            partners = model.shortlists[anchor.row]
-            propose_list(work, partners, 2 * len(partners.rows) // (work.anchor_count + 1), 1.0, 0.0)
+@source("pairs", _WITH_A_CART, reason="bought_together")
+def item_partners(work: Any) -> Offer:
+    """What is bought with the anchors, after them, or viewed with them. These get most of the budget that is left."""
+    for entry in work.supports[1 : work.support_count + 1]:
+        propose(work, entry.row * entry.is_item, entry.total)
     return by_weight(work, most=int(max(0.85 * work.budget - work.size, work.budget / 8)))
 
 
-@source("visit", reason="goes_with_viewed", because="none")
+@source("visit", _FOR_A_SHOPPER, reason="goes_with_viewed", because="none")
 def partners_of_views(model: Arrays, work: Any) -> Offer:
     """What goes with the items that the shopper viewed before the anchors."""
     for view in work.earlier_views[: work.earlier_view_count]:
@@ -95,41 +135,75 @@ def partners_of_views(model: Arrays, work: Any) -> Offer:
     return by_weight(work, most=int(0.15 * work.budget))
 
 
-@source("graph", reason="graph_neighbour")
+@source("history", ("for_you",), reason="goes_with_usual", because="none")
+def partners_of_own_items(model: Arrays, work: Any, user: UserFeatures) -> Offer:
+    """What shoppers who buy this shopper's usual items buy with them."""
+    for favourite in user.shopper[0].favourites[: min(user.shopper[0].favourite_count, 16)]:
+        propose_list(work, model.shortlists[favourite.row], 6, favourite.rate, 0.0)
+    return by_weight(work, most=int(0.15 * work.budget))
+
+
+@source("pairs", ("similar",), reason="viewed_instead", keeps_reason=True)
+def rivals(model: Arrays, work: Any) -> Offer:
+    """What shoppers view beside the anchor more often than they buy the two."""
+    return model.shortlists[work.anchors[0].row].rivals[:], work.budget
+
+
+@source("kinds", ("similar",), reason="same_type", keeps_reason=True)
+def best_of_same_type(model: Arrays, work: Any, user: UserFeatures) -> Offer:
+    """The best sellers of the anchor's type and then of its category, and the shopper's own items of that type."""
+    anchor, shopper = model.nodes[work.anchors[0].row], user.shopper[0]
+    for favourite in shopper.favourites[: shopper.favourite_count if anchor.type else 0]:
+        propose(work, favourite.row * (favourite.group == anchor.type), 1.0)
+    for group in (finest_group(anchor), int64(anchor.category)):
+        members = model.members[model.nodes[group].members_row]
+        propose_list(work, members, len(members.rows), 1.0, 0.0)
+    return as_proposed(work, most=int(0.8 * work.budget))
+
+
+@source("graph", ("similar",), reason="graph_neighbour", keeps_reason=True)
+def lookalikes(model: Arrays, work: Any) -> Offer:
+    """The items that the network gives nearly the anchor's vector, since the same things go with them."""
+    return model.neighbours[work.anchors[0].row].similar[:], work.budget
+
+
+@source("graph", _WITH_A_CART, reason="graph_neighbour")
 def graph_neighbours(model: Arrays, work: Any) -> Offer:
     """The items nearest to an anchor in the network's space, where an unsold item has a place too."""
     for anchor in work.anchors[: work.anchor_count]:
-        _propose_nearest(work, model.neighbours[anchor.row].graph)
+        _propose_nearest(work, model.neighbours[anchor.row].graph, anchor.weight)
     return by_weight(work, most=_neighbours_wanted(work))
 
 
-@source("poincare", reason="poincare_neighbour")
+@source("poincare", _WITH_A_CART, reason="poincare_neighbour")
 def poincare_neighbours(model: Arrays, work: Any) -> Offer:
     """The items nearest to an anchor in the Poincare ball."""
     for anchor in work.anchors[: work.anchor_count]:
-        _propose_nearest(work, model.neighbours[anchor.row].poincare)
+        _propose_nearest(work, model.neighbours[anchor.row].poincare, anchor.weight)
     return by_weight(work, most=_neighbours_wanted(work))
 
 
-@source(None, reason="embedding_neighbour")
+@source(None, (*_WITH_A_CART, "similar"), reason="embedding_neighbour")
 def embedding_neighbours(model: Arrays, work: Any) -> Offer:
     """The items nearest to an anchor in the embedding that the `embedding` setting names, if any."""
     for anchor in work.anchors[: work.anchor_count]:
-        _propose_nearest(work, model.neighbours[anchor.row].embedding)
+        _propose_nearest(work, model.neighbours[anchor.row].embedding, anchor.weight)
     return by_weight(work, most=_neighbours_wanted(work))
 
 
-@source(None, reason="popular", because="none")
+@source(None, _FOR_A_SHOPPER, reason="popular", because="none")
 def best_sellers(model: Arrays, work: Any) -> Offer:
-    """A few in any case, and as many as it takes to have twice the list's length."""
-    wanted = max(min(work.budget - work.size, work.budget // 4), 2 * work.length - work.size)
-    return model.shop[0].best_sellers[:], wanted
+    """What is left of the budget. Among complements, only as many as it takes to have twice the list's length."""
+    wanted = 2 * work.length - work.size
+    if work.intent != COMPLEMENTS:
+        wanted = max(wanted, work.budget - work.size if work.intent == FOR_YOU else work.budget // 8)
+    return model.shop[0].best_sellers[:], max(wanted, 2)
 
 
 @inlined
-def _propose_nearest(work: Any, rows: np.ndarray) -> None:
+def _propose_nearest(work: Any, rows: np.ndarray, weight: float) -> None:
     for rank in range(len(rows)):
-        propose(work, rows[rank], 1 / (rank + 1))
+        propose(work, rows[rank], weight / (rank + 1))
 
 
 @inlined

@@ -9,21 +9,28 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sidecart.models.arithmetic import fast_exp2, scatter
+from sidecart.models.arithmetic import dot, fast_exp2, int64, scatter
 from sidecart.models.compiled import inlined, jitable
 from sidecart.models.intrinsics import array_at, prefetch
 from sidecart.models.ranking.habits import HABIT, purchase_rate
 from sidecart.models.ranking.pool import by_weight, propose
+from sidecart.models.ranking.variants import note_options
+from sidecart.models.ranking.workspace import MOST_HABITS, REMEMBERED_OPTIONS
 from sidecart.models.shop import DAY_MS
 from sidecart.models.tables.history import HEADER, LENGTH, TIME
-from sidecart.models.tables.layout import WIDTH, floats, record
+from sidecart.models.tables.layout import OPINION_WIDTH, WIDTH, floats, record
+from sidecart.models.tables.statistics import finest_group, product_of
 
 FAVOURITES = 224
 MOST_LINES = 4000  # Of a shopper's past.
-_HABITS_A_LINE = 3  # The item, its category and its brand.
-_MOST_HABITS = _HABITS_A_LINE * MOST_LINES + 2
+MOST_FEEDBACK = 300
+_HABITS_A_LINE = 4  # The product, its type, its category and its brand.
+_RECENT_ORDERS, _RECENT_LINES = 40, 640  # Whose lines are kept in order.
+assert _HABITS_A_LINE * MOST_LINES + MOST_FEEDBACK + 2 <= MOST_HABITS
 
-FAVOURITE = record(row="i4", category="i4", rate="f4")
+# A return or a rating. Its score is around 0, in the satisfaction model's units.
+FEEDBACK = record(row="i8", ts="i8", score="f8", is_return="?", is_bad="?")
+FAVOURITE = record(row="i4", group="i4", habit="i4", rate="f4")
 SHOPPER = record(
     latest="i8",  # The time of their latest order.
     orders="f4",
@@ -32,6 +39,12 @@ SHOPPER = record(
     lines="f4",
     items="f4",
     habits="i4",
+    by_recency="f4",  # As a habit's.
+    recent_orders="i4",
+    starts=("i2", (_RECENT_ORDERS + 1,)),  # Where the nth latest order's lines start
+    lines_by_order=("i2", (_RECENT_LINES,)),  # among these, which are habits' numbers.
+    options=("u2", (REMEMBERED_OPTIONS,)),  # Of the variants that they bought last.
+    opinion=floats(OPINION_WIDTH),  # Their vector in the satisfaction model.
     favourite_count="i8",
     favourites=(FAVOURITE, (FAVOURITES,)),  # Items, strongest habit first.
     emphasis=floats(WIDTH),  # From the user encoder: how much each axis of a distance matters to them,
@@ -51,7 +64,9 @@ def empty_block(latest: int, orders: int, lines: int) -> bytes:
     return struct.pack("qfi", latest, orders, slots).ljust(_SHOPPER_BYTES + slots * _SLOT_BYTES, b"\0")
 
 
-LARGEST = record(block=("u1", (_SHOPPER_BYTES + slots_for(MOST_LINES) * _SLOT_BYTES + _MOST_HABITS * _HABIT_BYTES,)))
+LARGEST = record(
+    block=("u1", (_SHOPPER_BYTES + slots_for(MOST_LINES + MOST_FEEDBACK) * _SLOT_BYTES + MOST_HABITS * _HABIT_BYTES,))
+)
 
 
 class UserFeatures(NamedTuple):
@@ -65,8 +80,8 @@ class UserFeatures(NamedTuple):
 @inlined
 def user_at(address: int) -> UserFeatures:
     shopper = array_at(address, 1, SHOPPER)
-    slots, table = np.int64(shopper[0].slots), address + _SHOPPER_BYTES
-    habits = array_at(table + slots * _SLOT_BYTES, _MOST_HABITS, HABIT)
+    slots, table = int64(shopper[0].slots), address + _SHOPPER_BYTES
+    habits = array_at(table + slots * _SLOT_BYTES, MOST_HABITS, HABIT)
     return UserFeatures(shopper, array_at(table, slots, _SLOT), habits)
 
 
@@ -101,62 +116,106 @@ def _slot_of(user: UserFeatures, key: int) -> Any:
 
 
 @jitable
-def summarise_orders(nodes: np.ndarray, work: Any, past: np.ndarray, refunded: np.ndarray, user: UserFeatures) -> None:
+def summarise_orders(nodes: np.ndarray, work: Any, past: np.ndarray, user: UserFeatures) -> None:
     """`past` is a history stream. `user` starts as an `empty_block`."""
     shopper = user.shopper[0]
     for row in past:
         prefetch(nodes, row * (row < len(nodes)))  # Times and lengths do no harm.
     _clear(user.habits[0])
-    at, back = 0, np.int64(shopper.orders)
+    at, back, later_lines = 0, int64(shopper.orders), len(past) - HEADER * int64(shopper.orders)
     while at < len(past):
-        back, end = back - 1, at + HEADER + past[at + LENGTH]
-        age = np.float32((shopper.latest - past[at + TIME]) / DAY_MS)
-        weight, bit = fast_exp2(-age / 60), 1 << back if back < 63 else 0
-        shopper.weight += weight
-        shopper.lines += past[at + LENGTH]
-        for row in past[at + HEADER : end]:
-            item = nodes[row]
-            _add_purchase(user, row, item.category, age, weight, bit)
-            _add_purchase(user, item.category, -1, age, weight, bit)
-            _add_purchase(user, brand_key(item), -1, age, weight, bit)
-        at = end
-    for row in refunded:
-        habit = habit_of(user, row)
-        habit.refunded = habit.times > 0
-    _choose_favourites(work, user)
+        rows, age = (
+            past[at + HEADER : at + HEADER + past[at + LENGTH]],
+            np.float32((shopper.latest - past[at + TIME]) / DAY_MS),
+        )
+        at, back, later_lines = at + HEADER + len(rows), back - 1, later_lines - len(rows)
+        shopper.weight += fast_exp2(-age / 60)
+        shopper.by_recency += 1 / (back + 1)
+        shopper.lines += len(rows)
+        is_recent = back < _RECENT_ORDERS and later_lines + len(rows) <= _RECENT_LINES
+        if is_recent:
+            shopper.recent_orders = max(shopper.recent_orders, back + 1)
+            shopper.starts[back], shopper.starts[back + 1] = later_lines, later_lines + len(rows)
+        for place in range(len(rows)):
+            product = product_of(nodes, rows[place])
+            item, number = nodes[product], _add_purchase(user, product, age, back, place)
+            if product:
+                user.habits[number].category, user.habits[number].variant = item.category, rows[place]
+            if is_recent:
+                shopper.lines_by_order[later_lines + place] = number
+            for key in (int64(item.type) * (item.type != item.category), int64(item.category), int64(brand_key(item))):
+                _add_purchase(user, key, age, back, place)
+            note_options(shopper.options, nodes[rows[place]])
+    _choose_favourites(nodes, work, user)
+
+
+@jitable
+def note_feedback(nodes: np.ndarray, opinions: np.ndarray, feedback: np.ndarray, user: UserFeatures) -> None:
+    """`feedback` is oldest first. The shopper's opinion is folded in from the items' factors, as a shrunken mean."""
+    shopper, weight = user.shopper[0], 1.0
+    for given in feedback:
+        product = product_of(nodes, given.row)
+        if not product:
+            continue
+        habit = user.habits[_number_for(user, product)]
+        bought_since = habit.times > 0 and shopper.latest - habit.last * DAY_MS > given.ts + 60_000
+        if given.is_return:
+            habit.refunded, habit.disliked = habit.times > 0, not bought_since
+        else:
+            habit.disliked = (given.is_bad and not bought_since) or (habit.disliked and habit.refunded)
+        if product < len(opinions):
+            weight += dot(opinions[product], opinions[product])
+            for k in range(OPINION_WIDTH):
+                shopper.opinion[k] += given.score * opinions[product, k]
+    for k in range(OPINION_WIDTH):
+        shopper.opinion[k] /= weight
 
 
 @inlined
-def _add_purchase(user: UserFeatures, key: int, category: int, age: float, weight: float, bit: int) -> None:
-    """Orders come oldest first. Whether a key is new is a toss-up, so this is written without a branch on it."""
-    if key:
-        shopper, slot = user.shopper[0], _slot_of(user, key)
-        new = slot.key == 0
-        _clear(user.habits[shopper.habits + 1])
-        shopper.habits += new
-        slot.key, slot.habit = key, slot.habit | shopper.habits * new
-        habit = user.habits[slot.habit]
-        another_order = new | (habit.last != age)
-        habit.orders |= bit * another_order
-        habit.times += another_order
-        habit.weight += weight * np.float32(another_order)
-        habit.first, habit.last, habit.category, habit.key = max(habit.first, age), age, category, key
+def _number_for(user: UserFeatures, key: int) -> int:
+    """The key's habit, made if need be. Whether a key is new is a toss-up, so there is no branch on that."""
+    shopper, slot = user.shopper[0], _slot_of(user, key)
+    new = slot.key == 0
+    _clear(user.habits[shopper.habits + 1])
+    user.habits[shopper.habits + 1].key, user.habits[shopper.habits + 1].category = key, -1
+    shopper.habits += new
+    slot.key, slot.habit = key, slot.habit | shopper.habits * new
+    return int64(slot.habit)
+
+
+@inlined
+def _add_purchase(user: UserFeatures, key: int, age: float, back: int, place: int) -> int:
+    """Orders come oldest first. Returns the habit's number."""
+    if not key:
+        return 0
+    number = _number_for(user, key)
+    habit = user.habits[number]
+    another_order = np.float32((habit.times == 0) | (habit.last != age))
+    habit.orders |= 1 << back if back < 63 else 0
+    habit.times += another_order
+    habit.weight += another_order * fast_exp2(-age / np.float32(60))
+    habit.by_recency += another_order / np.float32(back + 1)
+    habit.places += another_order * np.float32(place) / np.float32(back + 1)
+    habit.first, habit.last = max(habit.first, age), age
+    return number
 
 
 @inlined
 def _clear(habit: Any) -> None:
-    habit.orders = habit.times = habit.weight = habit.first = habit.refunded = habit.last = habit.category = 0
+    habit.orders = habit.times = habit.refunded = habit.disliked = habit.category = habit.variant = 0
+    habit.weight = habit.first = habit.last = habit.by_recency = habit.places = habit.key = 0
 
 
 @inlined
-def _choose_favourites(work: Any, user: UserFeatures) -> None:
+def _choose_favourites(nodes: np.ndarray, work: Any, user: UserFeatures) -> None:
     shopper = user.shopper[0]
     for number in range(shopper.habits, 0, -1):
-        is_item = user.habits[number].category >= 0
-        shopper.items += is_item
-        propose(work, number * is_item, purchase_rate(shopper, user.habits[number]))
+        is_product = user.habits[number].category >= 0
+        shopper.items += is_product
+        propose(work, number * is_product, purchase_rate(shopper, user.habits[number]))
     strongest = by_weight(work, FAVOURITES)[0][:FAVOURITES]
     shopper.favourite_count = len(strongest)
     for at in range(len(strongest)):
         favourite, habit = shopper.favourites[at], user.habits[strongest[at]]
-        favourite.row, favourite.category, favourite.rate = habit.key, habit.category, purchase_rate(shopper, habit)
+        favourite.row, favourite.group, favourite.habit = habit.key, finest_group(nodes[habit.key]), strongest[at]
+        favourite.rate = purchase_rate(shopper, habit)

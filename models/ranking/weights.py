@@ -1,18 +1,22 @@
 """The ranker's stored weights, which are keyed by feature name, and the same in the order of today's features."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from sidecart.models.ranking.scoring import FEATURES
+from sidecart.models.ranking.workspace import COMPLEMENTS
 from sidecart.models.settings import Signal
 from sidecart.models.tables.layout import FEATURE_WEIGHTS
 from sidecart.models.tables.model import Model
+from sidecart.models.tables.nearness import weight_of_nearness
 
 _NAMES = [feature.name.encode() for feature in FEATURES]
 _LEARNED = np.array([feature.learned for feature in FEATURES])
 _LOG = np.array([feature.log for feature in FEATURES])
-_PRIOR = np.array([feature.prior for feature in FEATURES])
+_PRIORS = np.array([feature.priors for feature in FEATURES]).T  # By intent.
+_UNBOUNDED = 1e30
 
 
 def enabled_features(without: tuple[Signal, ...]) -> np.ndarray:
@@ -23,39 +27,55 @@ def trained_features(without: tuple[Signal, ...]) -> np.ndarray:
     return enabled_features(without) & _LEARNED
 
 
-def feature_weights(model: Model) -> np.ndarray:
-    """One record for each of FEATURES. A feature that the model has never met has weights of zero."""
+def feature_weights(model: Model, intent: int) -> np.ndarray:
+    """One record for each of FEATURES. A feature that is newer than the intent's ranker has weights of zero."""
     stored = model.feature_weights.rows
+    stored = stored[(stored["intent"] == intent) & (stored["name"] != b"")]
+    if not len(stored):
+        return _untrained(model.settings.without, intent)
     row_of = {name: row for row, name in enumerate(stored["name"].tolist())}
     rows = np.array([row_of.get(name, -1) for name in _NAMES])
     weights = np.zeros(len(FEATURES), FEATURE_WEIGHTS)
     weights[rows >= 0] = stored[rows[rows >= 0]]
-    weights["name"] = _NAMES
+    weights["name"], weights["intent"] = _NAMES, intent
     return weights
 
 
-def store_weights(model: Model, weights: np.ndarray, layers: np.ndarray | int) -> None:
-    model.feature_weights.grow(len(weights))
-    model.feature_weights.put(np.arange(len(model.feature_weights)), 0)
-    model.feature_weights.put(np.arange(len(weights)), weights)
-    model.ranker_layers.put(0, layers)
+def _untrained(without: tuple[Signal, ...], intent: int) -> np.ndarray:
+    """The score is made of the features' priors, and the chance is the plain estimate `expected`."""
+    weights = np.zeros(len(FEATURES), FEATURE_WEIGHTS)
+    weights["name"], weights["intent"], weights["direct"] = _NAMES, intent, _PRIORS[intent]
+    weights["low"], weights["high"] = -_UNBOUNDED, _UNBOUNDED
+    expected = _NAMES.index(b"expected")
+    estimate = expected if enabled_features(without)[expected] else _NAMES.index(b"cart_chance")
+    weights["direct"][estimate], weights["to_chance"][estimate] = _PRIORS[intent, expected], math.log(2)
+    return weights
 
 
-def reset_weights(model: Model) -> None:
-    """Makes the ranker an untrained one, which scores by the features' priors."""
-    weights, enabled = np.zeros(len(FEATURES), FEATURE_WEIGHTS), enabled_features(model.settings.without)
-    weights["name"], weights["direct"] = _NAMES, _PRIOR
-    if not enabled[expected := _NAMES.index(b"expected")]:
-        weights["direct"][_NAMES.index(b"cart_chance")] = _PRIOR[expected]
-    store_weights(model, weights, 0)
+def store_weights(model: Model, intent: int, weights: np.ndarray, layers: np.ndarray) -> None:
+    table = model.feature_weights
+    table.put(np.flatnonzero((table.rows["intent"] == intent) & (table.rows["name"] != b"")), 0)
+    free = np.append(np.flatnonzero(table.rows["name"] == b""), len(table) + np.arange(len(weights)))
+    table.upsert(free[: len(weights)], weights)
+    model.ranker_layers.put(intent, layers)
 
 
 def load_network(network: Any, model: Model) -> None:
     """Fills in the weights of a NETWORK record."""
-    weights, layers = feature_weights(model), model.ranker_layers.rows[0]
     enabled = enabled_features(model.settings.without)
-    network["first"][:-1], network["first"][-1] = weights["hidden"] * _LEARNED[:, None], layers["bias"]
-    network["second"], network["last"] = layers["second"], layers["last"]
-    network["direct"] = np.where(_LEARNED, weights["direct"], _PRIOR)
-    network["low"], network["high"] = weights["low"], weights["high"]
+    shop = model.shop.rows.view(np.recarray)[0]
+    nearness = weight_of_nearness(shop) * enabled[_NAMES.index(b"nearness_estimate")]
+    for intent, (loaded, layers) in enumerate(zip(network["weights"], model.ranker_layers.rows, strict=True)):
+        weights = feature_weights(model, intent)
+        loaded["first"][:-1], loaded["first"][-1] = weights["hidden"] * _LEARNED[:, None], layers["bias"]
+        loaded["second"], loaded["last"], loaded["last_to_chance"] = (
+            layers["second"],
+            layers["last"],
+            layers["to_chance"],
+        )
+        share = 1 - nearness * (intent == COMPLEMENTS)
+        loaded["direct"] = np.where(_LEARNED, share * weights["direct"], _PRIORS[intent])
+        loaded["last"] *= share
+        loaded["to_chance"], loaded["chance_bias"] = weights["to_chance"] * _LEARNED, layers["chance_bias"]
+        loaded["low"], loaded["high"] = weights["low"], weights["high"]
     network["log_scale"], network["scale"] = enabled & _LOG, enabled & ~_LOG

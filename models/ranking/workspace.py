@@ -8,7 +8,8 @@ from sidecart.models.arithmetic import scatter
 from sidecart.models.compiled import inlined
 from sidecart.models.intrinsics import VECTOR
 from sidecart.models.settings import MOST_CANDIDATES
-from sidecart.models.tables.layout import floats, ints, record
+from sidecart.models.shop import INTENTS
+from sidecart.models.tables.layout import OPTIONS, floats, ints, record
 
 ANCHORS = 8  # The newest anchors, whose evidence is weighed. The exclusions apply to all of them.
 CLICKS = 60
@@ -20,20 +21,45 @@ POOL, GRADES = 2048, 192
 MOST_SOURCES = 32
 _INDEX = 1024
 
+SUPPORTS = 640
+MOST_HABITS = 16_400
+REMEMBERED_OPTIONS = 4 * OPTIONS
+
 VIEW, CART, UNCART = range(3)
+COMPLEMENTS, NEXT, FOR_YOU, SIMILAR = range(len(INTENTS))
 
 ANCHOR = record(
     row="i4",
     place="i4",  # Among the batch's items.
-    weight="f4",  # Less for what has lain long in the cart.
+    weight="f4",  # 1 for the newest, and less the further back or the longer ago it was picked.
     habit="i4",  # The shopper's habit of it, and of its category.
     category_habit="i4",
 )
 RECENT_CLICK = record(row="i4", kind="i4", age="f4")  # In days.
 EARLIER_VIEW = record(row="i4", weight="f4")
 
-CANDIDATE = record(
+# A product or group on the anchors' shortlists, or a group that is in the cart. See support.py.
+SUPPORT = record(
     row="i4",
+    place="i2",  # In `support_index`.
+    is_item="i2",
+    total="f4",  # Its weights on the anchors' shortlists, summed;
+    best="f4",  # the highest of them,
+    anchor="i4",  # and which anchor's that is.
+    in_cart="i4",  # How many things in the cart are of this group.
+)
+# How the shopper has bought a product before, relative to the cart. See routine.py.
+ROUTINE = record(
+    after="f4",  # On a line soon after one of the newest anchors,
+    before="f4",  # or soon before,
+    near_category="f4",  # or near anything of the newest anchor's category.
+    with_cart="f4",  # In orders like this cart.
+    is_set="i4",
+)
+
+CANDIDATE = record(
+    row="i4",  # The product,
+    variant="i4",  # and the item of it that is listed.
     source="i4",
     habit="i4",
     # What the shopper has done with it in their latest clicks.
@@ -49,33 +75,49 @@ CANDIDATE = record(
 MATCH = record(
     number="i4",  # Which of `anchors` that is.
     pair_slot="i4",  # Of the link from the anchor to the candidate.
-    shoppers="f4",  # With the next two, as in `Affinity`.
+    shoppers="f4",  # With the next four, the `Affinity` of their types.
+    group_chance="f4",
     lift="f4",
     shopper_lift="f4",
+    near_lift="f4",
+    excess_near_lift="f4",  # With this anchor or the newest, whichever is the greater after weighting.
     fit="f4",
+    is_complement="f4",
     chance="f4",  # That the candidate is bought, given this anchor,
-    summed_chance="f4",  # and the same summed over all the anchors.
-    category_chance="f4",  # That anything of its category is.
+    summed_chance="f4",  # and about the same given all the anchors.
 )
 
 WORK = record(
     # From the caller.
-    enabled=("u1", (MOST_SOURCES,)),
+    enabled=("u1", (len(INTENTS), MOST_SOURCES)),
+    asked_intent="i8",
     length="i8",  # Of the list.
     only_new="?",
     # From the query.
+    intent="i8",  # Without an anchor, a list that needs one is made as for_you.
+    seed="i8",
+    cart_size="f4",
+    anchor_in_cart="f4",  # 0 if the newest anchor was only viewed, or has been bought.
+    cart_options=("u2", (REMEMBERED_OPTIONS,)),
     budget="i8",  # About how many candidates to gather.
     idle="f4",  # Days since the shopper's latest order.
     views_today="f4",
     any_anchor_clicked="?",  # Only then can the anchors have substitutes.
     anchors_unsold="?",  # Every anchor is known only by its title or its own vector.
-    held_hashes="i8",  # A bit for each product and family that the cart rules out, to spare most items the search.
+    held_hashes="i8",  # A bit for each product in the cart, to spare most items the search.
     anchor_count="i8",
     anchors=(ANCHOR, (ANCHORS,)),  # Newest first. Without any, the first is row 0.
     click_count="i8",
     clicks=(RECENT_CLICK, (CLICKS,)),  # Newest first.
     earlier_view_count="i8",
     earlier_views=(EARLIER_VIEW, (EARLIER_VIEWS,)),
+    support_count="i8",
+    support_index=("i2", (2048,)),  # A hash table of rows.
+    supports=(SUPPORT, (SUPPORTS,)),  # From 1 on.
+    similar_orders="f4",  # The sum of the weights in `with_cart`.
+    routine_count="i8",
+    routine_habits=ints(MOST_HABITS),
+    routines=(ROUTINE, (MOST_HABITS,)),  # By habit.
     # What a source is putting in order: see pool.py.
     pooled="i8",
     pool_rows=ints(POOL),
@@ -91,7 +133,9 @@ WORK = record(
     scores=floats(MOST_CANDIDATES),
     # Selection's copies, which it changes.
     adjusted=floats(MOST_CANDIDATES),
+    types=ints(MOST_CANDIDATES),
     categories=ints(MOST_CANDIDATES),
+    sensitivities=floats(MOST_CANDIDATES),
     products=ints(MOST_CANDIDATES),
 )
 

@@ -11,7 +11,8 @@ import numpy as np
 
 from sidecart.models.satisfaction.inference import Observations
 from sidecart.models.satisfaction.posterior import Posterior, SatisfactionSettings
-from sidecart.models.satisfaction.signals import DWELL, PURCHASE, REFUND, SignalScaler
+from sidecart.models.satisfaction.scores import DWELL, PURCHASE, REFUND
+from sidecart.models.satisfaction.signals import SignalScaler
 from sidecart.models.shop import Click, Engagement, Lesson, Order, Refund
 from sidecart.models.tables.groups import TableGroup
 from sidecart.models.tables.ids import IdMap, hashed
@@ -96,6 +97,10 @@ class SatisfactionLearner(TableGroup):
         self._totals.grow(rows.max(initial=-1) + 1)
         weights, totals = self._totals.rows[rows].T
         return totals / (weights + _PRIOR_WEIGHT)
+
+    def item_factors(self, rows: np.ndarray) -> np.ndarray:
+        """(rows, dimensions). A shopper's score for an item rises with the dot product of these and their own."""
+        return self._posterior.items.gaussians(rows).mean[: self.settings.dimensions].T
 
     def forget_shopper(self, user_id: str) -> None:
         if (row := self._shoppers.find(user_id)) is not None:

@@ -10,7 +10,8 @@ import numpy as np
 from sidecart.models.embeddings import archive
 from sidecart.models.embeddings.checks import checked_id, checked_ids, positive
 from sidecart.models.satisfaction.posterior import Posterior, Prediction, SatisfactionSettings
-from sidecart.models.satisfaction.signals import PURCHASE, SignalScaler
+from sidecart.models.satisfaction.scores import PURCHASE
+from sidecart.models.satisfaction.signals import SignalScaler
 from sidecart.models.tables.groups import TableGroup
 from sidecart.models.tables.ids import IdMap
 

@@ -6,16 +6,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from sidecart.models.satisfaction.inference import Observations
+from sidecart.models.satisfaction.scores import DWELL, EXTREME, PURCHASE, RATING, REFUND, REFUND_SCORE, rating_score
 from sidecart.models.tables.groups import TableGroup
 from sidecart.models.tables.ids import IdMap, hashed
 from sidecart.models.tables.records import Records
 
-PURCHASE, REFUND, RATING, DWELL = "purchase", "refund", "rating", "dwell"
-
-_REFUND_SCORE = -2.0
-_ORDINARY_RATING, _RATING_SPREAD = 0.7, 0.2  # As shares of the best rating: 3.5 stars, and one star.
 _DWELL_WEIGHT = 0.2  # Time on a page says less than a rating or a refund.
-_EXTREME = 3.0
 
 
 class SignalScaler(TableGroup):
@@ -30,14 +26,13 @@ class SignalScaler(TableGroup):
     def scores(self, signal: str, values: np.ndarray) -> np.ndarray:
         """Raw values of a signal as scores. Amounts also count towards what is ordinary for their signal."""
         if signal == REFUND:
-            return np.full(len(values), _REFUND_SCORE)
+            return np.full(len(values), REFUND_SCORE)
         if signal == RATING:
-            standard = (values / self._best_rating - _ORDINARY_RATING) / _RATING_SPREAD
-        else:
-            count, total, squares = self._observe(signal, values)
-            # The 1 keeps the first few values from looking extreme.
-            standard = (_logged(values) - total / count) / math.sqrt((1 + max(squares - total**2 / count, 0)) / count)
-        return np.clip(standard, -_EXTREME, _EXTREME)
+            return rating_score(values, self._best_rating)
+        count, total, squares = self._observe(signal, values)
+        # The 1 keeps the first few values from looking extreme.
+        standard = (_logged(values) - total / count) / math.sqrt((1 + max(squares - total**2 / count, 0)) / count)
+        return np.clip(standard, -EXTREME, EXTREME)
 
     def observations(self, outcomes: Sequence[tuple]) -> Observations:
         """From (user row, item row, signal, value)."""

@@ -1,4 +1,4 @@
-"""What the rules need to know of a catalogue record, as numbers."""
+"""What the live catalogue may overrule in a model, as numbers."""
 
 from typing import NamedTuple
 
@@ -6,8 +6,6 @@ from xxhash import xxh32_intdigest
 
 from sidecart.models.shop import Product
 from sidecart.models.tables.layout import ON_SALE, RETIRED, SOLD_OUT
-
-FAMILY_LEVELS = 2
 
 
 def key(field: str, text: str) -> int:
@@ -17,13 +15,11 @@ def key(field: str, text: str) -> int:
 
 class Facts(NamedTuple):
     status: int
-    family: int
     product: int
 
 
-def facts(item_id: str, product: Product | None) -> Facts:
-    """`product` is None for an item that has been deleted."""
-    if product is None:
-        return Facts(RETIRED, 0, key("group", item_id))
-    family = key("family", "\n".join(product.category[:FAMILY_LEVELS])) if product.category else 0
-    return Facts(ON_SALE if product.in_stock else SOLD_OUT, family, key("group", product.parent_id or item_id))
+def facts(item_id: str, entry: Product | None) -> Facts:
+    """`entry` is None for an item that has been deleted."""
+    if entry is None:
+        return Facts(RETIRED, key("group", item_id))
+    return Facts(ON_SALE if entry.in_stock else SOLD_OUT, key("group", entry.parent_id or item_id))

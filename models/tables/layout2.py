@@ -3,7 +3,7 @@
 import numpy as np
 
 from sidecart.models.patch import LEARNER_ONLY, Patch
-from sidecart.models.shop import DAY_MS
+from sidecart.models.shop import DAY_MS, INTENTS
 from sidecart.models.tables import layout
 from sidecart.models.tables.layout import floats, ints, record
 from sidecart.models.tables.records import Records, Tensors
@@ -27,25 +27,35 @@ _SHOP = record(
 )
 _FEATURES = """
     expected fit cart_chance anchors anchor_orders anchor_size anchor_trend views_today pair_shoppers pair_orders
-    pair_recent pair_close pair_viewed pair_after pair_chance pair_reverse pair_lift category_shoppers category_lift
-    category_shopper_lift category_chance category_share category_sales category_repeats trend_2d trend_12d item_sales
+    pair_recent pair_close pair_viewed pair_after pair_chance pair_reverse pair_lift type_shoppers type_lift
+    type_shopper_lift type_chance type_share type_sales type_repeats trend_2d trend_12d item_sales
     clicks_12d clicks_2d item_age item_idle item_shoppers item_repeats item_size price price_ratio own_times own_rate
     own_since own_due own_with_anchor own_lately own_category_rate own_category_since own_category_due
     own_category_with_anchor own_loyalty own_brand_rate own_anchor own_orders own_size own_variety own_idle visit_since
     visit_links anchor_age complement visit_views visit_carts visit_recency own_refunded shared_words same_brand rating
     poincare_distance graph_distance encoder_distance encoder_taste
 """.split()  # noqa: SIM905
+_LINK = record(**dict.fromkeys(("orders", "shoppers", "recent", "close", "viewed", "after"), "f4"))
+_WIDENED = {  # Tables that have only gained fields.
+    "links": _LINK,
+    "shortlists": record(rows=ints(80), weights=floats(80), rising=ints(2)),
+    "members": record(rows=ints(24), weights=floats(24)),
+    "neighbours": record(poincare=ints(8), graph=ints(8), embedding=ints(8)),
+}
 _RANKER = record(direct=floats(68), first=floats(69, 48), second=floats(49, 16), last=floats(16))
 _IDLE_DAYS, _UNBOUNDED = 400, 1e30
 
 
 def upgrade(patch: Patch) -> Patch:
     tensors = dict(patch.tensors)
+    for table, old_type in _WIDENED.items():
+        _convert(tensors, table, old_type, layout.RECORD_TABLES[table])
     if (nodes := _convert(tensors, "nodes", _NODE, layout.NODE)) is not None:
         _complete_nodes(nodes)
     if (shop := _convert(tensors, "shop", _SHOP, layout.SHOP)) is not None:
         old = patch.tensors["shop/values"].view(_SHOP).reshape(-1)
         shop["origin"] = np.maximum(old["now_ms"], old["latest_ms"]) / DAY_MS - old["now"]
+        shop["counted_orders"] = old["orders"]
         shop["idle_before"] = np.maximum(old["now"] - _IDLE_DAYS, 0)
         shop["landmark_decay"] = np.exp2((old["landmark"] - old["now"]) / 60)
     if "ranker/values" in tensors:
@@ -71,7 +81,9 @@ def _convert(tensors: Tensors, table: str, old_type: np.dtype, new_type: np.dtyp
 
 
 def _complete_nodes(nodes: np.ndarray) -> None:
-    nodes["level"][nodes["status"] == layout.NOT_AN_ITEM] = layout.CATEGORY
+    nodes["level"][nodes["status"] == layout.NOT_AN_ITEM] = layout.GROUP
+    nodes["type"], nodes["is_narrow"], nodes["own_orders"] = nodes["category"], nodes["family"] != 0, nodes["orders"]
+    nodes["listed_at"] = -layout.NEVER_IDLE
     nodes["has_content"] = (nodes["even_words"] | nodes["odd_words"]) != 0
     in_catalogue = (nodes["has_content"] | nodes["category"] | nodes["brand"]) != 0
     nodes["last_seen"][in_catalogue & (nodes["status"] != layout.RETIRED)] = layout.NEVER_IDLE
@@ -80,10 +92,12 @@ def _complete_nodes(nodes: np.ndarray) -> None:
 
 
 def _ranker_by_name(ranker: np.ndarray, whole: bool) -> Tensors:
+    """It becomes the ranker of the first intent, complements."""
     weights = Records("feature_weights", layout.FEATURE_WEIGHTS, size=len(_FEATURES))
-    layers = Records("ranker_layers", layout.RANKER_LAYERS)
+    layers = Records("ranker_layers", layout.RANKER_LAYERS, size=len(INTENTS))
     weights.rows["name"], weights.rows["low"], weights.rows["high"] = _FEATURES, -_UNBOUNDED, _UNBOUNDED
     weights.rows["direct"], weights.rows["hidden"] = ranker["direct"], ranker["first"][:-1]
-    layers.rows[0] = ranker["first"][-1], ranker["second"], ranker["last"]
+    weights.rows["to_chance"][_FEATURES.index("expected")] = np.log(2)
+    layers.rows[0] = ranker["first"][-1], ranker["second"], ranker["last"], 0, 0
     weights.changed[:] = layers.changed[:] = True
     return weights.dump(whole) | layers.dump(whole)

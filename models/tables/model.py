@@ -6,7 +6,9 @@ import numpy as np
 from sidecart.models.intrinsics import BUCKET
 from sidecart.models.patch import Patch
 from sidecart.models.settings import NUMERIC_SETTINGS, ModelSettings
+from sidecart.models.shop import INTENTS
 from sidecart.models.tables import layout, layout2
+from sidecart.models.tables.entries import Entries
 from sidecart.models.tables.ids import IdMap
 from sidecart.models.tables.records import Records
 
@@ -24,12 +26,15 @@ class Model:
         self.neighbours = Records("neighbours", layout.NEIGHBOURS)
         self.vectors = Records("vectors", layout.VECTORS)
         self.poincare = Records("poincare", np.float32, (layout.POINCARE_WIDTH,))
+        # The satisfaction model's factors. The table grows only as far as the last item that has had feedback.
+        self.opinions = Records("opinions", np.float32, (layout.OPINION_WIDTH,))
+        self.entries = Entries()
         self.feature_weights = Records("feature_weights", layout.FEATURE_WEIGHTS)
-        self.ranker_layers = Records("ranker_layers", layout.RANKER_LAYERS)
+        self.ranker_layers = Records("ranker_layers", layout.RANKER_LAYERS, size=len(INTENTS))
         self.encoder = Records("encoder", layout.ENCODER)
         self.by_node = [self.nodes, self.shortlists, self.neighbours, self.vectors, self.poincare]
         self.tables = [*self.by_node, self.shop, self.partners, self.links, self.members]
-        self.tables += [self.feature_weights, self.ranker_layers, self.encoder]
+        self.tables += [self.feature_weights, self.ranker_layers, self.encoder, self.opinions]
         self.shop.rows["used_slots"] = BUCKET  # The first bucket stays empty, for nodes that have no slots.
         self.shop.rows["landmark_decay"] = 1
 
@@ -49,24 +54,29 @@ class Model:
         for table in (self.partners, self.links):
             table.grow(int(self.shop.rows["used_slots"][0]))
 
+    def add_members(self) -> int:
+        """A new row of `members`."""
+        self.members.upsert(row := len(self.members), 0)
+        return row
+
     def arrays(self) -> layout.Arrays:
         """Good until a table grows or the settings change."""
         return layout.Arrays(self._numeric_settings, *(getattr(self, name).rows for name in layout.Arrays._fields[1:]))
 
     def dump(self, whole: bool) -> Patch:
-        tensors = self.names.dump(whole)
+        tensors = self.names.dump(whole) | self.entries.dump(whole)
         for table in self.tables:
             tensors |= table.dump(whole)
         meta = {"layout": layout.LAYOUT, "settings": msgspec.json.decode(msgspec.json.encode(self.settings))}
         return Patch(tensors, meta, whole)
 
     def load(self, patch: Patch) -> None:
-        """The patch must be in today's layout. A table that it lacks is newer than it, and is left as it is."""
+        """The patch must be in today's layout."""
         self.settings = settings_of(patch)
         self.names.load(patch.tensors, patch.whole)
+        self.entries.load(patch.tensors, patch.whole)
         for table in self.tables:
-            if f"{table.name}/values" in patch.tensors:
-                table.load(patch.tensors, patch.whole)
+            table.load(patch.tensors, patch.whole)
         self.grow()
 
 

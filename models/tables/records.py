@@ -92,7 +92,9 @@ class Records:
 
     def load(self, tensors: Tensors, whole: bool) -> None:
         """Takes in what `dump` gave. A whole table is kept as it is, not copied."""
-        if whole:
+        if whole and f"{self.name}/values" not in tensors:  # The table is newer than the version.
+            self._adopt(np.zeros((min(len(self), 1), *self.rows.shape[1:]), self.rows.dtype))
+        elif whole:
             values = np.require(tensors[f"{self.name}/values"], requirements=["C", "W"])
             self._adopt(values.view(self.rows.dtype).reshape(-1, *self.rows.shape[1:]))
             length = int(tensors[f"{self.name}/length"][0])

@@ -11,10 +11,12 @@ from sidecart.models.tables.layout import FREE, ON_SALE, SOLD_OUT
 from sidecart.models.tables.model import Model
 from sidecart.models.tables.records import Records
 
-_FIELDS = 4  # The facts, and the number of the category path. Packed, since there may be millions.
+_FIELDS = 3  # The facts, and the number of the stand-ins. Packed, since there may be millions.
 _ENTRY = struct.Struct(f"{_FIELDS}i")
 _UNKNOWN = bytes(_ENTRY.size)
 _AS_LEARNED = -1  # In place of a fact that the live catalogue has not given.
+
+StandIns = tuple[str, tuple[str, ...]]  # The names whose nodes may answer for an item: its parent, and its category.
 
 
 class Stock:
@@ -22,35 +24,30 @@ class Stock:
         self._model = model
         self._entries: dict[object, bytes] = {}
         self._by_row = Records("stock", np.int32, (_FIELDS,))
-        self._paths: list[tuple[str, ...]] = []
-        self._path_numbers: dict[tuple[str, ...], int] = {}
+        self._stand_ins: list[StandIns] = [("", ())]
+        self._numbers: dict[StandIns, int] = {("", ()): 0}
         self.prices: dict[str, float] = {}  # From updates that came without a whole entry.
 
     def note(self, item_id: str, product: Product | None) -> None:
         self.prices.pop(item_id, None)
-        self._enter(item_id, facts(item_id, product), self._path_number(product.category if product else ()))
+        stand_ins = (product.parent_id or "", product.category) if product else ("", ())
+        if (number := self._numbers.setdefault(stand_ins, len(self._stand_ins))) == len(self._stand_ins):
+            self._stand_ins.append(stand_ins)
+        self._enter(item_id, facts(item_id, product), number)
 
     def restock(self, item_id: str, in_stock: bool | None, price: float | None) -> None:
         if price is not None:
             self.prices[item_id] = price
         if in_stock is not None:
-            entry = self._entries.get(item_id)
-            _, family, product, path = (
-                _ENTRY.unpack(entry) if entry else (0, _AS_LEARNED, _AS_LEARNED, self._path_number(()))
-            )
-            self._enter(item_id, Facts(ON_SALE if in_stock else SOLD_OUT, family, product), path)
+            _, product, number = _ENTRY.unpack(self._entries.get(item_id, _UNKNOWN))
+            self._enter(item_id, Facts(ON_SALE if in_stock else SOLD_OUT, product or _AS_LEARNED), number)
 
-    def _path_number(self, path: tuple[str, ...]) -> int:
-        if (number := self._path_numbers.setdefault(path, len(self._paths))) == len(self._paths):
-            self._paths.append(path)
-        return number
-
-    def _enter(self, item_id: str, known: Facts, path: int) -> None:
-        entry = _ENTRY.pack(*known, path)
+    def _enter(self, item_id: str, known: Facts, stand_ins: int) -> None:
+        entry = _ENTRY.pack(*known, stand_ins)
         if self._entries.get(item_id) != entry:
             self._entries[item_id] = entry
             if row := self._model.names.rows.get(item_id):
-                self._by_row.rows[row] = *known, path
+                self._by_row.rows[row] = *known, stand_ins
                 node = self._model.nodes.rows[row]
                 for field, value in zip(Facts._fields, known, strict=True):
                     if value != _AS_LEARNED:
@@ -75,11 +72,11 @@ class Stock:
         if row := self._model.names.rows.get(item_id):
             node = self._model.nodes.rows[row]
             return Facts(*(int(node[field]) for field in Facts._fields))
-        status, family, product, _ = _ENTRY.unpack(self._entries.get(item_id, _UNKNOWN))
-        return Facts(status, max(family, 0), product if product > 0 else key("group", item_id))
+        status, product, _ = _ENTRY.unpack(self._entries.get(item_id, _UNKNOWN))
+        return Facts(status, product if product > 0 else key("group", item_id))
 
-    def stranger(self, item_id: str) -> tuple[int, int, int]:
-        """For an item that the model lacks: its category's row (or 0) to stand in for it, its product and family."""
-        known, entry = self.facts(item_id), self._entries.get(item_id)
-        path = self._paths[_ENTRY.unpack(entry)[-1]] if entry else ()
-        return self._model.names.rows.get(path, 0), known.product, known.family
+    def stand_in(self, item_id: str) -> tuple[int, int]:
+        """For an item that the model lacks: the row of its parent or its category (or 0), and its product's hash."""
+        parent, category = self._stand_ins[_ENTRY.unpack(self._entries.get(item_id, _UNKNOWN))[-1]]
+        known = self._model.names.rows
+        return known.get(parent) or known.get(category, 0), self.facts(item_id).product

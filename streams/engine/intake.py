@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from msgspec import Struct
 
-from sidecart.models.shop import Click, Lesson, Order, Query, Refund, Visit
+from sidecart.models.shop import Click, Engagement, Lesson, Order, Query, Refund, Visit
 from sidecart.streams.engine.quarantine import Quarantine, holds
 from sidecart.streams.engine.shopper import CART_DAYS, Logged, Shopper
 from sidecart.streams.events.facts import Alias, Erase, Event, Fact, Impression, Merge, Move, Profile
@@ -137,11 +137,12 @@ class Intake:
     def _log(self, shopper: Shopper, fact: Logged, learn_as: str | None) -> bool:
         """Store the event, and say whether the shopper's list must be remade."""
         before = shopper.visit(fact.ts, self.cart_days) if self.lessons is not None and learn_as else None
-        oldest_refund = shopper.refunds[:1]
+        feedback: Sequence[Logged] = shopper.refunds if isinstance(fact, Refund) else shopper.engagements
+        oldest = feedback[:1]
         if shopper.add(fact) and self.lessons is not None and learn_as and before:
             self.lessons.append(Lesson(learn_as, fact, before))
-        if isinstance(fact, Refund) and (latest := shopper.latest()):
-            return fact.ts <= latest.ts or any(refund not in shopper.refunds for refund in oldest_refund)
+        if isinstance(fact, Refund | Engagement) and (latest := shopper.latest()):
+            return fact.ts <= latest.ts or any(each not in feedback for each in oldest)
         return isinstance(fact, Click | Order)
 
     def remake(self, shopper: Shopper, types: Collection[str] = EVENT_TYPES) -> None:

@@ -203,12 +203,16 @@ class Shopper:
         return tuple(self.cart)
 
     def visit(self, now: int, cart_days: float = CART_DAYS) -> Visit:
-        """The shopper as the models see them. A refund dated after `now` is not known yet."""
+        """The shopper as the models see them. A refund or rating dated after `now` is not known yet."""
         if (past := self._past) is None:
             profile = self.profile.attributes if self.profile else {}
-            past = self._past = Past(tuple(self.orders), tuple(self.refunds), profile, self.memos)
+            past = self._past = Past(
+                tuple(self.orders), tuple(self.refunds), profile, self.memos, tuple(self.engagements)
+            )
         if past.refunds and past.refunds[-1].ts > now:
             past = replace(past, refunds=tuple(refund for refund in past.refunds if refund.ts <= now))
+        if past.engagements and past.engagements[-1].ts > now:
+            past = replace(past, engagements=tuple(each for each in past.engagements if each.ts <= now))
         if self._views is None:
             self._views = tuple(self.views)
         if self._moves is None:

@@ -8,11 +8,11 @@ from scipy import sparse
 
 from sidecart.models.settings import ModelSettings
 from sidecart.models.shop import DAY_MS, Lesson, Order, Product
-from sidecart.models.tables.facts import FAMILY_LEVELS
 from sidecart.streams.evaluation.probes import Probe
 
 _DEFAULTS = ModelSettings()  # Complements are judged by the default thresholds, so that any two models compare.
 
+FAMILY_LEVELS = 2
 _HALF_LIFE_MS = 60 * DAY_MS
 _RECOUNTS = 400  # Of the best sellers, over a whole log.
 _ANCHOR_ORDERS = 2000  # The newest, for each anchor.

@@ -5,7 +5,7 @@ import pytest
 from sidecart.models.settings import ModelSettings
 from sidecart.models.shop import Query
 from sidecart.streams.engine.shopper import ORDERS, VIEWS
-from tests.support.events import T0, cart, item, purchase, view
+from tests.support.events import T0, cart, history, item, purchase, view
 from tests.support.learning import HOUR, MINUTE, PAIRINGS, LearningShop, about, day, paired_orders
 
 HABIT = ModelSettings().habit_purchases
@@ -48,6 +48,15 @@ def test_thousands_of_orders_of_one_pair_by_one_shopper_count_as_a_habit(pair_sh
     assert HABIT <= counts["a1", "spam", "orders"] <= HABIT + 1
     assert [counts["spam", "shoppers"], counts["a1", "spam", "shoppers"]] == [1, 1]
     assert pair_shop.unserved() == {}
+
+
+def test_a_bot_that_repeats_one_order_does_not_teach_the_ranker():
+    shop = LearningShop().train(history())
+    for part in range(5):
+        shop.send(purchase("bot", f"o{part}-{n}", ["pasta-0", "gin-2"], 1000 * (200 * part + n)) for n in range(200))
+    shop.retrain()
+    assert shop.listed("pasta-0")[0].startswith("sauce")
+    assert shop.listed("gin-2")[0].startswith("tonic")
 
 
 def test_a_habit_goes_on_counting_once_a_week():

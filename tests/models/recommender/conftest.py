@@ -4,7 +4,7 @@ import pytest
 
 from sidecart.models.recommender import Recommender
 from sidecart.models.settings import ModelSettings
-from sidecart.models.shop import Click, Lesson, Order, Past, Product, Query, Visit
+from sidecart.models.shop import Click, Engagement, Lesson, Order, Past, Product, Query, Refund, Visit
 from sidecart.models.trainer import Trainer
 
 HOUR = 3_600_000
@@ -18,13 +18,20 @@ class Shop:
         self.trainer, self.recommender = Trainer(ModelSettings(**settings)), Recommender()
         self.now, self.lessons, self.patches, self.products = 1_700_000_000_000, [], [], []
         self.orders, self.clicks, self.memos, self.heard = {}, {}, {}, 0
+        self.refunds, self.ratings = {}, {}
 
     def visit(self, user, cart=()):
         clicks = self.clicks.get(user, ())
         views, moves = (tuple(c for c in clicks if (c.kind == "view") == viewing) for viewing in (True, False))
-        return Visit(
-            self.now, Past(self.orders.get(user, ()), memos=self.memos.setdefault(user, {})), views, moves, tuple(cart)
-        )
+        orders, refunds, ratings = (log.get(user, ()) for log in (self.orders, self.refunds, self.ratings))
+        past = Past(orders, refunds, memos=self.memos.setdefault(user, {}), engagements=ratings)
+        return Visit(self.now, past, views, moves, tuple(cart))
+
+    def refund(self, user, item):
+        self.refunds[user] = (*self.refunds.get(user, ()), Refund(self.now, "r", self.orders[user][-1].id, (item,)))
+
+    def rate(self, user, item, stars):
+        self.ratings[user] = (*self.ratings.get(user, ()), Engagement(self.now, "e", item, "rating", stars))
 
     def buy(self, user, *items, after=60_000, ts=None):
         self.now += after

@@ -1,0 +1,39 @@
+"""Splits titles into terms, in any language and with no dictionary."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+
+# Chinese, Japanese and Thai put no spaces between words. A run of one such script is read as its pairs of characters.
+_UNSPACED = "\u3041-\u309f", "\u30a1-\u30ff", "\u3400-\u9fff", "\u0e01-\u0e5b"
+_TOKEN = re.compile("|".join(f"([{script}]+)" for script in _UNSPACED) + rf"|([^\W_{''.join(_UNSPACED)}]+)")
+_STEM = 7  # Characters. Endings beyond them are mostly grammar.
+
+
+def tokens(text: str) -> list[str]:
+    """Words, numbers and runs of an unspaced script, in lower case."""
+    return [match[0] for match in _matches(text)]
+
+
+def terms(title: str) -> list[str]:
+    """What may say what sort of thing it is, each once and in order. Sizes and model numbers are left out."""
+    found = []
+    for match in _matches(title):
+        token = match[0]
+        if match.lastindex != len(_UNSPACED) + 1:
+            found += [token[at : at + 2] for at in range(max(len(token) - 1, 1))]
+        elif len(token) > 1 and token.isalpha():
+            found.append((token.removesuffix("s").removesuffix("e") if len(token) > 3 else token)[:_STEM])
+    return list(dict.fromkeys(found))
+
+
+def term_bits(hashes: Iterable[int]) -> list[int]:
+    """A set of terms as two words of bits, which kernels can intersect."""
+    halves = [0, 0]
+    for term in hashes:
+        halves[term & 1] |= 1 << (term >> 1) % 63
+    return halves
+
+
+def _matches(text: str) -> list[re.Match[str]]:
+    return list(_TOKEN.finditer(unicodedata.normalize("NFKC", text).casefold()))

@@ -1,0 +1,122 @@
+"""How much two products go together, by the evidence on the pair itself, on their types and on their categories.
+
+Evidence is thin for a product and thick for its category. So each rung of that ladder is smoothed towards the one
+above it, on the candidate's side and then on the anchor's:
+
+    lift(category, category) -> lift(anchor's category, type) -> lift(type, type)
+"""
+
+from typing import Any, NamedTuple
+
+from sidecart.models.arithmetic import int64
+from sidecart.models.compiled import inlined
+from sidecart.models.intrinsics import prefetch
+from sidecart.models.tables.layout import Arrays
+from sidecart.models.tables.links import link_between, prefetch_link
+from sidecart.models.tables.nearness import lines_are_in_pick_order, near_lift_of_types
+from sidecart.models.tables.statistics import finest_group, recent_orders, recent_sales, share_of_group
+
+# The rung above counts for as much as this many orders expected by chance, and this many of the anchor's own.
+_PRIOR_EXPECTED, _PRIOR_SALES = 3.0, 20.0
+_LEAST_OF_INDEPENDENT = 0.75  # Of the orders that two would share if their sales were independent.
+
+
+class Affinity(NamedTuple):
+    shoppers: float  # Who bought the two together.
+    chance: float  # The share of the anchor's recent orders that had the other.
+    lift: float  # How many times more orders the two share than chance would give;
+    shopper_lift: float  # the same, counting each shopper once;
+    near_lift: float  # and counting only shoppers who had them at most two lines apart.
+
+
+@inlined
+def pair_affinity(model: Arrays, row: int, partner: int) -> Affinity:
+    """By the link between two nodes of one level, and nothing else."""
+    return _smoothed(model, int64(row), int64(partner), Affinity(0.0, 0.0, 1.0, 1.0, 1.0), 0.0)
+
+
+@inlined
+def have_group_affinity(anchor: Any, item: Any) -> bool:
+    return finest_group(anchor) != 0 and finest_group(item) != 0 and finest_group(anchor) != finest_group(item)
+
+
+@inlined
+def group_affinity(model: Arrays, anchor: Any, item: Any) -> Affinity:
+    """Between the types of two nodes that `have_group_affinity`. Either may itself be a type or a category."""
+    found = _down_the_ladder(model, anchor, item)
+    near_lift = near_lift_of_types(model, anchor, item)
+    return Affinity(found.shoppers, found.chance, found.lift, found.shopper_lift, near_lift)
+
+
+@inlined
+def _down_the_ladder(model: Arrays, anchor: Any, item: Any) -> Affinity:
+    anchor_type, item_type = finest_group(anchor), finest_group(item)
+    if not anchor.category or not item.category or anchor.category == item.category:
+        return _smoothed(model, anchor_type, item_type, Affinity(0.0, 0.0, 1.0, 1.0, 1.0), 1.0)
+    found = pair_affinity(model, anchor.category, item.category)
+    if item_type != item.category:
+        share = share_of_group(model.shop[0], model.nodes[item_type], model.nodes[item.category])
+        prior = Affinity(found.shoppers, found.chance * share, found.lift, found.shopper_lift, found.near_lift)
+        found = _smoothed(model, int64(anchor.category), item_type, prior, 1.0)
+    if anchor_type != anchor.category:
+        found = _smoothed(model, anchor_type, item_type, found, 1.0)
+    return found
+
+
+@inlined
+def affinity_of(model: Arrays, anchor: int, row: int) -> Affinity:
+    """That of two products' types, or their own where they have no different types."""
+    a, b = model.nodes[anchor], model.nodes[row]
+    return group_affinity(model, a, b) if have_group_affinity(a, b) else pair_affinity(model, anchor, row)
+
+
+@inlined
+def prefetch_affinities(model: Arrays, anchor: int, row: int) -> None:
+    anchor_type, item_type = finest_group(model.nodes[anchor]), finest_group(model.nodes[row])
+    prefetch_link(model, anchor, row)
+    prefetch_link(model, anchor_type, item_type)
+    prefetch(model.nodes, item_type)
+
+
+@inlined
+def _smoothed(model: Arrays, row: int, partner: int, prior: Affinity, trust: float) -> Affinity:
+    """Chance comes from the margins of the pair counts rather than from sales, since a large order pairs everything."""
+    shop, link, a, b = model.shop[0], link_between(model, row, partner), model.nodes[row], model.nodes[partner]
+    orders = a.pair_orders * b.pair_orders / (shop.pair_orders[a.level] + 1e-3) + 1e-9
+    # One wholesale order can hold most of a small shop's pairs, which would raise the lift of every other pair.
+    orders = max(orders, _LEAST_OF_INDEPENDENT * a.orders * b.orders / (shop.counted_orders + 1))
+    shoppers = a.pair_shoppers * b.pair_shoppers / (shop.pair_shoppers[a.level] + 1e-3) + 1e-9
+    near = a.pair_near * b.pair_near / (shop.pair_near[a.level] + 1e-3)
+    weight, sales = trust * _PRIOR_EXPECTED, trust * _PRIOR_SALES
+    return Affinity(
+        max(link.shoppers, prior.shoppers * weight / (shoppers + weight)),
+        (recent_orders(shop, link) + sales * prior.chance) / (recent_sales(shop, a) + 2 + sales),
+        (link.orders + weight * prior.lift) / (orders + weight),
+        (link.shoppers + weight * prior.shopper_lift) / (shoppers + weight),
+        (link.near + 1) / (near + 1),
+    )
+
+
+@inlined
+def _excess(settings: Any, shop: Any, affinity: Affinity) -> float:
+    """1 or more where the lifts pass a complement's thresholds."""
+    excess = min(affinity.lift / settings.complement_lift, affinity.shopper_lift / settings.complement_shopper_lift)
+    return max(excess, affinity.near_lift / settings.complement_near_lift * lines_are_in_pick_order(shop))
+
+
+@inlined
+def is_complement(settings: Any, shop: Any, affinity: Affinity) -> bool:
+    return (affinity.shoppers >= settings.complement_shoppers) & (_excess(settings, shop, affinity) >= 1)
+
+
+@inlined
+def complement_fit(settings: Any, shop: Any, affinity: Affinity) -> float:
+    """`is_complement` by degrees, from 0.03 to 1."""
+    support = min(affinity.shoppers / settings.complement_shoppers, 1.0)
+    return 0.03 + 0.97 * (support * min(_excess(settings, shop, affinity), 1.0) ** 3) ** 2
+
+
+@inlined
+def closeness(settings: Any, shop: Any, affinity: Affinity) -> float:
+    """From 1 for things that merely share a trolley, up to 8 for those that shoppers pick one right after the other."""
+    return min(max(affinity.near_lift / settings.complement_near_lift * lines_are_in_pick_order(shop), 1.0), 8.0)
