@@ -3,7 +3,8 @@
     python -m bench.quality FOLDER [--signals] [--item2vec] [--lists 30]
 
 FOLDER holds history.jsonl, live.jsonl and answers.jsonl. Each answer names a cart event of live.jsonl as its `trigger`,
-and lists the items bought with it under `any` and, where there are such, `complement` and `new`.
+and lists the items bought with it under `any` and, where there are such, `complement` and `new`. Or it
+names the very next pick, as `wanted`.
 """
 
 import argparse
@@ -20,7 +21,6 @@ import numpy as np
 from msgspec.structs import replace
 
 from sidecart.models.metrics import ndcg
-from sidecart.models.ranking.weights import reset_weights
 from sidecart.models.recommender import Recommender
 from sidecart.models.settings import Signal
 from sidecart.models.shop import Click, Order
@@ -32,16 +32,21 @@ from sidecart.streams.events.files import read_events
 from sidecart.streams.offline.lessons import lessons_from
 from sidecart.streams.settings import Settings
 
-TARGETS = {"complement": "auto", "new": "never", "any": "auto"}
+TARGETS = {  # The intent and the `repeats` of the lists that each is scored on.
+    "complement": ("complements", "auto"),
+    "new": ("complements", "never"),
+    "any": ("next", "auto"),
+    "wanted": ("next", "auto"),
+}
 
 
 class Board:
     def __init__(self, folder):
         history, live = (list(read_events([folder / f"{n}.jsonl"], Settings().input)) for n in ("history", "live"))
         self.products, lessons = lessons_from(history + live)
-        facts = {id(event.fact) for event in live}
-        self.history = [lesson for lesson in lessons if id(lesson.event) not in facts]
-        self.live = [lesson for lesson in lessons if id(lesson.event) in facts]
+        facts = {(event.user_id, event.fact) for event in live}
+        self.history = [lesson for lesson in lessons if (lesson.user_id, lesson.event) not in facts]
+        self.live = [lesson for lesson in lessons if (lesson.user_id, lesson.event) in facts]
         answers = {a["trigger"]: a for a in map(json.loads, (folder / "answers.jsonl").read_text().splitlines())}
         self.probes, self.answers = [], []
         for position, lesson in enumerate(self.live):
@@ -51,12 +56,19 @@ class Board:
 
     def score(self, label, model, trainer=None, against=None):
         """Prints a row, with its paired difference from `against`, and returns each probe's NDCG by target."""
-        lists = list(replay(model, trainer, enumerate(self.live), self.probes, 10))
+        numbers = {target: [n for n, answer in enumerate(self.answers) if answer.get(target)] for target in TARGETS}
+        probes = [
+            self.probes[n]._replace(intent=intent, repeats=repeats)
+            for target, (intent, repeats) in TARGETS.items()
+            for n in numbers[target]
+        ]
+        lists = iter(replay(model, trainer, enumerate(self.live), probes, 10))
         gains, cells = {}, []
-        for target, mode in TARGETS.items():
-            asked = [n for n, answer in enumerate(self.answers) if answer.get(target)]
+        for target, asked in numbers.items():
             if asked:
-                gains[target] = np.array([ndcg(lists[n][mode], set(self.answers[n][target]), 10) for n in asked])
+                shown_items = ([pick.item_id for pick in next(lists)] for _ in asked)
+                wanted = (set(self.answers[n][target]) for n in asked)
+                gains[target] = np.array([ndcg(*each, 10) for each in zip(shown_items, wanted, strict=True)])
                 change = estimate(
                     gains[target] - (against[target] if against else 0), [self.probes[n].user_id for n in asked]
                 )
@@ -87,8 +99,9 @@ class Board:
 def leave_out(trainer, signal):
     """Trains a fresh ranker on the samples held, to serve without the signal."""
     trainer._model.settings = replace(trainer.settings, without=(signal,))
-    reset_weights(trainer._model)
-    trainer._sampler.samples.trained = 0
+    trainer._model.feature_weights.rows[:] = trainer._model.ranker_layers.rows[:] = 0
+    for samples in trainer._sampler.samples.values():
+        samples.trained = 0
     list(trainer._train_ranker(_FIT))
 
 

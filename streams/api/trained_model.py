@@ -142,7 +142,7 @@ class TrainedModel:
     def evaluate(
         self, events: Tables, *, intent: Intent | None = None, count: int | None = None, probes: int = MOST_PROBES
     ) -> "Evaluation":
-        """Scores the model as it is on events later than all that it has had, beside two baselines. Print the result.
+        """Scores the model as it is on events later than all that it has had, beside three baselines. Print the result.
 
         The model learns nothing from them. As in `sidecart evaluate`, rules are not applied.
         """

@@ -31,7 +31,7 @@ def evaluate(
     device: Annotated[str | None, Option(help="Where torch trains: cpu, cuda, mps, ... [cpu]")] = None,
     config: options.Config = None,
 ) -> None:
-    """Train on the earlier part of a log and score the rest, beside best sellers and bought-together counts."""
+    """Train on the earlier part of a log and score the rest, beside usual items, counts and best sellers."""
     if plot and (plot.suffix.lower() not in _PLOTS or not plot.parent.is_dir()):
         raise SidecartError(f"--plot must be a {', '.join(_PLOTS)} file in a folder that exists, not {plot}")
     if plot and not find_spec("matplotlib"):

@@ -1,7 +1,9 @@
 """A log's orders as a matrix: the baselines that the model is compared with, and which pairs are complements."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import islice
 
 import numpy as np
 from scipy import sparse
@@ -14,7 +16,9 @@ _DEFAULTS = ModelSettings()  # Complements are judged by the default thresholds,
 
 FAMILY_LEVELS = 2
 _HALF_LIFE_MS = 60 * DAY_MS
+_MOST_ANCHORS = 3  # The newest, whose orders bought-together counts.
 _RECOUNTS = 400  # Of the best sellers, over a whole log.
+_DEEPEST = 10_000  # Places of a ranking in which other families are looked for.
 _ANCHOR_ORDERS = 2000  # The newest, for each anchor.
 
 
@@ -59,9 +63,10 @@ class OrderMatrix:
 
 
 class Baselines:
-    """Best sellers and bought-together counts.
+    """The shopper's usual items, bought-together counts and best sellers.
 
-    Each knows only what came before a probe, and obeys the model's rules: no anchor, and none of its family.
+    Each knows only what came before a probe, and lists no anchor. For `complements` it leaves out the newest anchor's
+    family, and for `similar` it keeps to that anchor's category.
     """
 
     def __init__(self, baskets: OrderMatrix, count: int) -> None:
@@ -80,14 +85,30 @@ class Baselines:
         return items[np.argsort(-sales, kind="stable")]
 
     def _allowed(self, ranking: np.ndarray, probe: Probe, excluded: frozenset[str]) -> list[str]:
-        baskets, shown = self._baskets, []
-        families = set(baskets.families[baskets.known(probe.query.anchors)].tolist())
-        for column in ranking:
-            if baskets.families[column] not in families and baskets.items[column] not in excluded:
-                shown.append(baskets.items[column])
-                if len(shown) == self._count:
-                    break
-        return shown
+        baskets, excluded = self._baskets, excluded.union(probe.query.anchors)
+        for newest in baskets.known(probe.query.anchors[-1:]):
+            if probe.intent == "similar":
+                ranking = ranking[baskets.kinds[ranking] == baskets.kinds[newest]]
+            elif probe.intent == "complements":
+                ranking = ranking[:_DEEPEST]
+                ranking = ranking[baskets.families[ranking] != baskets.families[newest]]
+        items = (baskets.items[column] for column in ranking)
+        return list(islice((item for item in items if item not in excluded), self._count))
+
+    def lists(self, probe: Probe) -> tuple[list[str], ...]:
+        """One for each baseline, in the order of the report's METHODS."""
+        orders = probe.query.visit.past.orders if probe.repeats == "never" else ()
+        owned = frozenset(item for order in orders for item in order.items)
+        return self.usual_items(probe, owned), self.bought_together(probe, owned), self.best_sellers(probe, owned)
+
+    def usual_items(self, probe: Probe, excluded: frozenset[str]) -> list[str]:
+        """The shopper's nth latest order counts 1 / n. Best sellers fill the list."""
+        weights: defaultdict[int, float] = defaultdict(float)
+        for back, order in enumerate(reversed(probe.query.visit.past.orders), 1):
+            for column in self._baskets.known(order.items):
+                weights[column] += 1 / back
+        shown = self._allowed(np.array(sorted(weights, key=lambda column: -weights[column]), np.intp), probe, excluded)
+        return list(dict.fromkeys(shown + self.best_sellers(probe, excluded)))[: self._count]
 
     def best_sellers(self, probe: Probe, excluded: frozenset[str]) -> list[str]:
         orders, step = (
@@ -98,7 +119,10 @@ class Baselines:
 
     def bought_together(self, probe: Probe, excluded: frozenset[str]) -> list[str]:
         baskets = self._baskets
-        orders = [baskets.orders_of(a, probe.position)[-_ANCHOR_ORDERS:] for a in baskets.known(probe.query.anchors)]
+        orders = [
+            baskets.orders_of(a, probe.position)[-_ANCHOR_ORDERS:]
+            for a in baskets.known(probe.query.anchors[-_MOST_ANCHORS:])
+        ]
         items, sales = self._sales(np.concatenate([np.zeros(0, np.intp), *orders]))
         shown = self._allowed(items[np.argsort(-sales, kind="stable")], probe, excluded)
         return list(dict.fromkeys(shown + self.best_sellers(probe, excluded)))[: self._count]

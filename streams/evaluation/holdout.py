@@ -1,19 +1,19 @@
-"""Trains on the earlier part of a log, and scores the model and two baselines on the rest."""
+"""Trains on the earlier part of a log, and scores the model and three baselines on the rest."""
 
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from sidecart.models.metrics import ndcg
 from sidecart.models.settings import ModelSettings
-from sidecart.models.shop import Intent, Lesson, Order, Product
+from sidecart.models.shop import Intent, Lesson, Order, Pick, Product
 from sidecart.models.trainer import Trainer
 from sidecart.streams.errors import SidecartError
 from sidecart.streams.evaluation.baskets import Baselines, Complements, OrderMatrix
-from sidecart.streams.evaluation.metrics import scores
-from sidecart.streams.evaluation.probes import Probe, probes_of
+from sidecart.streams.evaluation.metrics import calibration, scores
+from sidecart.streams.evaluation.probes import Probe, probes_by_intent, probes_of
 from sidecart.streams.evaluation.replay import replay
-from sidecart.streams.evaluation.report import FORMAT, METHODS, Evaluation, Slice
+from sidecart.streams.evaluation.report import FORMAT, METHODS, Evaluation, Example, Slice
 
 COMPLEMENTS, NEW_ITEMS, ANY, COLD_ITEMS, NEW_USERS = SLICES = (
     "complements",
@@ -23,20 +23,25 @@ COMPLEMENTS, NEW_ITEMS, ANY, COLD_ITEMS, NEW_USERS = SLICES = (
     "new users",
 )
 COLD_ORDERS = 5  # An item with fewer, at the time, is cold.
+_PROBES_PER_INTENT_PROBE, _EXAMPLES = 4, 6
+
+
+class _Answer(NamedTuple):
+    probe: Probe
+    picks: list[Pick]
+    lists: tuple[list[str], ...]  # The items that each of METHODS lists.
 
 
 class EvaluationPlan(NamedTuple):
     length: int  # Of each list.
     frozen: bool  # The model learns nothing during the test.
     most_probes: int
-    intent: Intent = "complements"
+    intent: Intent = "complements"  # That the slices are scored with.
 
 
-def _targets(
-    probe: Probe, baskets: OrderMatrix, complements: Complements, owned: frozenset[str]
-) -> dict[str, frozenset[str]]:
-    """The right answers to a probe, for each slice. `owned` is what the shopper has bought before."""
-    wanted = probe.wanted
+def _targets(probe: Probe, baskets: OrderMatrix, complements: Complements) -> dict[str, frozenset[str]]:
+    """The right answers to a probe, for each slice."""
+    wanted, owned = probe.wanted, {item for order in probe.query.visit.past.orders for item in order.items}
     cold = (item for item in wanted if len(baskets.orders_of(baskets.columns[item], probe.position)) < COLD_ORDERS)
     return {
         COMPLEMENTS: complements.among(probe),
@@ -83,36 +88,63 @@ def evaluate_from(
             "and no returning shopper; test on a larger share, or use a longer log"
         )
     trainer = train(lessons[:split])
-    progress(f"answering {len(probes):,} probes")
+    probes = [probe._replace(intent=plan.intent) for probe in probes]
+    most = plan.most_probes // _PROBES_PER_INTENT_PROBE + 1
+    by_intent = probes_by_intent(lessons, split, most, {product.item_id: product.category for product in products})
+    groups = [probes, [probe._replace(repeats="never") for probe in probes], *by_intent.values()]
+    asked = [probe for group in groups for probe in group]
+    progress(f"making {len(asked):,} lists")
     baskets = OrderMatrix(products, lessons)
     baselines, complements = Baselines(baskets, plan.length), Complements(baskets)
     later = enumerate(lessons[split:], split)
-    answers = replay(trainer.snapshot(), None if plan.frozen else trainer, later, probes, plan.length, plan.intent)
-
-    users: dict[str, list[str]] = defaultdict(list)
-    gains: dict[tuple[str, str], list[float]] = defaultdict(list)
-    shown: dict[str, set[str]] = {name: set() for name in METHODS}
-    for probe, ours in zip(probes, answers, strict=True):
-        owned = frozenset(item for order in probe.query.visit.past.orders for item in order.items)
-        usual, only_new = (
-            (items, baselines.bought_together(probe, excluded), baselines.best_sellers(probe, excluded))
-            for items, excluded in ((ours["auto"], frozenset[str]()), (ours["never"], owned))
-        )
-        for name, items in zip(METHODS, usual, strict=True):
-            shown[name].update(items)
-        for label, wanted in _targets(probe, baskets, complements, owned).items():
-            if wanted:
-                users[label].append(probe.user_id)
-                for name, items in zip(METHODS, only_new if label == NEW_ITEMS else usual, strict=True):
-                    gains[label, name].append(ndcg(items, wanted, plan.length))
-    slices = {
-        label: Slice(len(users[label]), {name: scores(gains[label, name], users[label]) for name in METHODS})
-        for label in SLICES
-        if users[label]
-    }
-    coverage = {
-        name: round(len(items & baskets.columns.keys()) / len(baskets.items), 4) for name, items in shown.items()
-    }
-    return Evaluation(
-        FORMAT, method, plan.length, split, len(lessons) - split, lessons[split].event.ts, slices, coverage
+    lists = replay(trainer.snapshot(), None if plan.frozen else trainer, later, asked, plan.length)
+    answers = (
+        _Answer(probe, picks, ([pick.item_id for pick in picks], *baselines.lists(probe)))
+        for probe, picks in zip(asked, lists, strict=True)
     )
+    usual, only_new, *of_intents = (list(islice(answers, len(group))) for group in groups)
+
+    targets = [_targets(probe, baskets, complements) for probe in probes]
+    slices = {
+        label: _score(only_new if label == NEW_ITEMS else usual, (each[label] for each in targets), plan.length)
+        for label in SLICES
+    }
+    intents = {
+        intent: _score(
+            group,
+            (complements.among(a.probe) if intent == "complements" else a.probe.wanted for a in group),
+            plan.length,
+        )
+        for intent, group in zip(by_intent, of_intents, strict=True)
+    }
+    shown = ({item for answer in usual for item in answer.lists[number]} for number in range(len(METHODS)))
+    titles = {product.item_id: product.title for product in products}
+    return Evaluation(
+        format=FORMAT,
+        method=method,
+        count=plan.length,
+        trained_on=split,
+        tested_on=len(lessons) - split,
+        split_ts=lessons[split].event.ts,
+        slices={label: part for label, part in slices.items() if part},
+        coverage={
+            name: round(len(items & baskets.columns.keys()) / len(baskets.items), 4)
+            for name, items in zip(METHODS, shown, strict=True)
+        },
+        intents={intent: part for intent, part in intents.items() if part},
+        calibration=calibration([(p.chance, p.item_id in a.probe.wanted) for a in usual for p in a.picks]),
+        examples=[
+            Example(*([titles.get(item) or item for item in items] for items in (a.probe.query.anchors, a.lists[0])))
+            for a in usual[:: len(usual) // _EXAMPLES + 1]
+        ],
+    )
+
+
+def _score(answers: Sequence[_Answer], wanted: Iterable[frozenset[str]], length: int) -> Slice | None:
+    """Over the probes that have any right answer, if there are such."""
+    scored = [(answer, items) for answer, items in zip(answers, wanted, strict=True) if items]
+    if not scored:
+        return None
+    users = [answer.probe.user_id for answer, _ in scored]
+    gains = ([ndcg(answer.lists[n], items, length) for answer, items in scored] for n in range(len(METHODS)))
+    return Slice(len(scored), {name: scores(each, users) for name, each in zip(METHODS, gains, strict=True)})

@@ -19,6 +19,24 @@ class Scores(Struct):
     ndcg: MeanEstimate
 
 
+class Decile(Struct):
+    """A tenth of the listed items, by their `chance`."""
+
+    chance: float  # Their mean.
+    observed: float  # The share of them that were bought.
+    purchases: int
+
+
+def calibration(listed: Sequence[tuple[float, bool]]) -> list[Decile]:
+    """From each listed item's chance, and whether it was bought."""
+    by_chance = np.array(sorted(listed, key=lambda item: item[0]), float).reshape(-1, 2)
+    return [
+        Decile(round(float(part[:, 0].mean()), 5), round(float(part[:, 1].mean()), 5), int(part[:, 1].sum()))
+        for part in np.array_split(by_chance, 10)
+        if len(part)
+    ]
+
+
 def estimate(values: Sequence[float] | np.ndarray, users: Sequence[str]) -> MeanEstimate:
     """The mean, with a standard error clustered by shopper."""
     mean = float(np.mean(values))

@@ -2,10 +2,10 @@
 
 import random
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from sidecart.models.shop import DAY_MS, Click, Lesson, Order, Query, Visit
+from sidecart.models.shop import DAY_MS, Click, Intent, Lesson, Order, Query, Repeats, Visit
 
 
 class Probe(NamedTuple):
@@ -15,6 +15,8 @@ class Probe(NamedTuple):
     user_id: str
     query: Query
     wanted: frozenset[str]
+    intent: Intent = "complements"
+    repeats: Repeats = "auto"
 
 
 class ProbeSet(NamedTuple):
@@ -38,6 +40,32 @@ def _real_carts(lessons: Sequence[Lesson], first: int) -> Iterator[Probe]:
             soon = {item for o in orders[lesson.user_id] if 0 < o.ts - click.ts <= DAY_MS for item in o.items}
             if wanted := soon.difference(query.anchors):
                 yield Probe(position, lesson.user_id, query, frozenset(wanted))
+
+
+def _order_prefixes(lessons: Sequence[Lesson], first: int) -> Iterator[Probe]:
+    rng = random.Random(0)
+    for position, lesson, order in _orders(lessons, first):
+        if len(order.items) > 1:
+            cart = order.items[: rng.randrange(1, len(order.items))]
+            query = Query(cart, Visit(order.ts, lesson.before.past, cart=cart))
+            yield Probe(position, lesson.user_id, query, frozenset(order.items[len(cart) :]))
+
+
+def _coming_orders(lessons: Sequence[Lesson], first: int) -> Iterator[Probe]:
+    for position, lesson, order in _orders(lessons, first):
+        if (past := lesson.before.past).orders and order.items:
+            yield Probe(position, lesson.user_id, Query((), Visit(order.ts, past)), frozenset(order.items))
+
+
+def _switches(lessons: Sequence[Lesson], first: int, categories: Mapping[str, tuple[str, ...]]) -> Iterator[Probe]:
+    """The anchor is an item of the shopper's last order, in place of which this one has another of its category."""
+    for position, lesson, order in _orders(lessons, first):
+        last = lesson.before.past.orders[-1].items if lesson.before.past.orders else ()
+        fresh = [item for item in order.items if item not in last and categories.get(item)]
+        for anchor in (item for item in last if item not in order.items):
+            if wanted := frozenset(item for item in fresh if categories[item] == categories.get(anchor)):
+                yield Probe(position, lesson.user_id, Query((anchor,), Visit(order.ts, lesson.before.past)), wanted)
+                break
 
 
 def _made_up_carts(lessons: Sequence[Lesson], first: int) -> Iterator[Probe]:
@@ -68,6 +96,25 @@ def probes_of(lessons: Sequence[Lesson], first: int, most: int) -> ProbeSet:
     ]
     enough = max(len(each.probes) for each in found) / 10
     method, probes = next(each for each in found if len(each.probes) >= enough)
+    return ProbeSet(method, _at_most(probes, most))
+
+
+def probes_by_intent(
+    lessons: Sequence[Lesson], first: int, most: int, categories: Mapping[str, tuple[str, ...]]
+) -> dict[Intent, list[Probe]]:
+    """At most `most` for each intent. Carts are whole: real ones, or else the first lines of an order."""
+    real, prefixes = list(_real_carts(lessons, first)), list(_order_prefixes(lessons, first))
+    carts = real if len(real) >= len(prefixes) / 10 else prefixes
+    found: dict[Intent, list[Probe]] = {
+        "complements": carts,
+        "next": carts,
+        "for_you": list(_coming_orders(lessons, first)),
+        "similar": list(_switches(lessons, first, categories)),
+    }
+    return {intent: [p._replace(intent=intent) for p in _at_most(probes, most)] for intent, probes in found.items()}
+
+
+def _at_most(probes: list[Probe], most: int) -> list[Probe]:
     if len(probes) > most:
-        probes = sorted(random.Random(0).sample(probes, most), key=lambda probe: probe.position)
-    return ProbeSet(method, probes)
+        return sorted(random.Random(0).sample(probes, most), key=lambda probe: probe.position)
+    return probes

@@ -1,36 +1,30 @@
 """Puts probes to the model in time order, while it goes on learning as it would have live."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 from sidecart.models.patch import Patch
 from sidecart.models.recommender import Recommender
-from sidecart.models.shop import Intent, Lesson, Repeats
+from sidecart.models.shop import Lesson, Pick
 from sidecart.models.trainer import Trainer
 from sidecart.streams.evaluation.probes import Probe
 from sidecart.streams.offline.pace import Pace
 
-Lists = dict[Repeats, list[str]]
-MODES: tuple[Repeats, ...] = ("auto", "never")
-
 
 def replay(
-    model: Patch,
-    trainer: Trainer | None,
-    lessons: Iterable[tuple[int, Lesson]],
-    probes: Sequence[Probe],
-    count: int,
-    intent: Intent = "complements",
-) -> Iterator[Lists]:
-    """Each probe's lists. `lessons` come with their positions. Without a trainer, the model is frozen."""
-    recommender, pace, waiting, asked = Recommender(), Pace(), [], 0
+    model: Patch, trainer: Trainer | None, lessons: Iterable[tuple[int, Lesson]], probes: Sequence[Probe], count: int
+) -> list[list[Pick]]:
+    """Each probe's list. `lessons` come with their positions. Without a trainer, the model is frozen."""
+    recommender, pace, waiting = Recommender(), Pace(), []
     recommender.apply(model)
+    unasked = sorted(range(len(probes)), key=lambda number: -probes[number].position)
+    lists: list[list[Pick]] = [[] for _ in probes]
     for position, lesson in lessons:
-        while asked < len(probes) and probes[asked].position <= position:
-            query, asked = probes[asked].query, asked + 1
-            yield {mode: [p.item_id for p in recommender.recommend([query], count, mode, intent)[0]] for mode in MODES}
+        while unasked and (probe := probes[unasked[-1]]).position <= position:
+            lists[unasked.pop()] = recommender.recommend([probe.query], count, probe.repeats, probe.intent)[0]
         if trainer:
             waiting.append(lesson)
             if pace.due(lesson.event.ts):
                 if patch := pace.refresh(trainer, waiting, []):
                     recommender.apply(patch)
                 waiting = []
+    return lists

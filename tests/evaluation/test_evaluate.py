@@ -9,7 +9,7 @@ from sidecart.streams.cli import app
 from sidecart.streams.errors import SidecartError
 from sidecart.streams.evaluation.baskets import Baselines, Complements, OrderMatrix
 from sidecart.streams.evaluation.metrics import estimate
-from sidecart.streams.evaluation.probes import probes_of
+from sidecart.streams.evaluation.probes import probes_by_intent, probes_of
 from tests.support import events
 
 
@@ -41,6 +41,18 @@ def test_orders_of_one_line_are_asked_about_the_next():
     assert (probe.query.anchors, probe.wanted) == (("a",), {"b"})
 
 
+def test_each_intent_is_asked_its_own_question():
+    first = order("u", 1, "green tea", "milk")
+    lessons = [first, order("u", 2, "milk", "black tea", past=(first.event,))]
+    by_intent = probes_by_intent(lessons, 1, 10, {"green tea": ("tea",), "black tea": ("tea",)})
+    assert {intent: (probe.query.anchors, probe.wanted) for intent, (probe,) in by_intent.items()} == {
+        "complements": (("milk",), {"black tea"}),
+        "next": (("milk",), {"black tea"}),
+        "for_you": ((), {"milk", "black tea"}),
+        "similar": (("green tea",), {"black tea"}),
+    }
+
+
 def test_baselines_know_only_the_past_and_a_staple_is_no_complement():
     lessons = [order(f"u{n}", n, f"a{n % 9}", f"b{n % 9}", "staple") for n in range(108)]
     lessons += [order("late", 200, "a0", "b0", "staple", "future")]
@@ -59,6 +71,11 @@ def test_the_command_scores_a_log_as_json_a_table_and_a_plot(tmp_path):
     assert (study["trained_on"], study["slices"]["any item"]["probes"]) == (340, 60)
     scores = {name: method["ndcg"]["mean"] for name, method in study["slices"]["complements"]["methods"].items()}
     assert scores["sidecart"] > 0.8 > 0.3 > scores["best sellers"]
+    assert list(study["intents"]) == ["complements", "next", "for_you", "similar"]
+    on_carts = study["intents"]["complements"]["methods"]
+    assert on_carts["sidecart"]["ndcg"]["mean"] > 2 * on_carts["usual items"]["ndcg"]["mean"]
+    assert study["calibration"][-1]["observed"] == pytest.approx(study["calibration"][-1]["chance"], rel=0.3)
+    assert [len(example["items"]) for example in study["examples"]] == [10] * 6
     plot = tmp_path / "study.png"
     flags = ["--frozen", "--without", "graph", "--without", "encoder", "--plot", str(plot)]
     printed = CliRunner().invoke(app, [*command, *flags], catch_exceptions=False).stdout
