@@ -10,7 +10,7 @@ from sidecart.models.ranking.explanation import FeatureEffect
 from sidecart.models.recommender import MOST_PICKS
 from sidecart.models.shop import Pick, Product
 from sidecart.streams.engine.intake import Request
-from sidecart.streams.engine.lists import ListMaker, reranker_for, rules_for
+from sidecart.streams.engine.lists import ListMaker, query_for, reranker_for, rules_for
 from sidecart.streams.merchandising.eligibility import Eligibility, product_key
 from sidecart.streams.merchandising.matching import NO_RULES, RuleSet
 from sidecart.streams.merchandising.policies import NO_OPTIONS, ListOptions
@@ -64,11 +64,11 @@ class Explainer:
     def __init__(self, lists: ListMaker, request: Request, options: ListOptions = NO_OPTIONS) -> None:
         (made,), query = lists.answer([request], options), request.query
         assert made and query, "only a request with no query has no list"  # noqa: PT018
-        self.recommendation, self._query = made, query
         self._policy = lists.policies.policy(request.placement, request.user_id, query.visit.now).with_options(options)
+        self.recommendation, self._query = made, query_for(request, self._policy)
         self._model = lists.model_for(self._policy)
-        self._rules = rules_for(self._model, self._policy, query.anchors)
-        self._reranker = reranker_for(self._model, self._policy, query)
+        self._rules = rules_for(self._model, self._policy, self._query.anchors)
+        self._reranker = reranker_for(self._model, self._policy, self._query)
 
     def explain(self, item_id: str) -> Explanation:
         policy, product = self._policy, self._model.product(item_id)

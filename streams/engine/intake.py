@@ -22,6 +22,7 @@ class Request(Struct, gc=False):
     query: Query | None = None
     trigger: str | None = None
     placement: str | None = None  # None for the main list.
+    from_event: bool = False  # The anchors are those of the shopper's event, where nobody chose them for this list.
 
 
 def latest_request(
@@ -46,7 +47,7 @@ def _request(shopper: Shopper, event: Click | Order, visit: Visit, placement: st
         anchors = (event.item_id,)
     else:
         anchors = visit.cart
-    return Request(shopper.user_id, Query(anchors, visit), event.event_id or None, placement)
+    return Request(shopper.user_id, Query(anchors, visit), event.event_id or None, placement, True)
 
 
 class Shoppers(dict[str, Shopper]):

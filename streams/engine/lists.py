@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
 
 from sidecart.models.patch import Patch
 from sidecart.models.shop import Intent, Order, Past, Pick, Product, Query, Repeats, Scalar, Visit
@@ -120,7 +119,7 @@ class ListMaker:
             policy = policy.with_options(options)
             model, suffix = self.model_for(policy), rec_id_suffix(policy.placement, policy.experiment, policy.arm)
             labels = policy.experiment, policy.arm, policy.placement, policy.intent
-            queries: list[Any] = [requests[number].query for number in numbers]
+            queries = [query_for(requests[number], policy) for number in numbers]
             for number, query, items in zip(numbers, queries, _lists(model, policy, queries), strict=True):
                 user_id, trigger = requests[number].user_id, requests[number].trigger
                 rec_id = make_rec_id(user_id, trigger, query, items, suffix)
@@ -131,6 +130,17 @@ class ListMaker:
 
     def model_for(self, policy: ListPolicy) -> ServingModel:
         return self.fixed.get(policy.version or "", self.model)
+
+
+def query_for(request: Request, policy: ListPolicy) -> Query:
+    """The request's query, except that `for_you` takes only the cart from an event.
+
+    No list holds an anchor, and what was last viewed or bought may well be in the next order.
+    """
+    assert request.query, "a withdrawal has no list"
+    if policy.intent == "for_you" and request.from_event:
+        return Query(request.query.visit.cart, request.query.visit)
+    return request.query
 
 
 def rules_for(model: ServingModel, policy: ListPolicy, anchors: Iterable[str]) -> RuleSet:

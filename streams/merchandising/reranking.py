@@ -110,7 +110,8 @@ class Reranker:
         """Those of these items that the model lets into this list, though it did not pick them."""
         recommender, policy = self._model.recommender, self._policy
         admitted = recommender.admit(self._query, item_ids, policy.repeats, policy.intent, pinned=reason == "pinned")
-        return [Pick(item_id, 0.0, reason, None) for item_id in admitted]
+        chances = recommender.chances(self._query, admitted, policy.intent) if admitted else []
+        return [Pick(item_id, 0.0, reason, None, chance) for item_id, chance in zip(admitted, chances, strict=True)]
 
     def _pinned(self, ranked: list[Pick]) -> Iterator[tuple[int, Pick]]:
         """A pin may be of the anchor's own family, but gives way to stock, the cart and the rules that forbid."""
@@ -123,8 +124,7 @@ class Reranker:
                 choices.append(chain(own, self._fillers(group)))
             for choice in choices:
                 if pick := next(filter(self._take, choice), None):
-                    chance = next((own.chance for own in ranked if own.item_id == pick.item_id), pick.chance)
-                    yield pin.rule.position, Pick(pick.item_id, top_score, "pinned", pick.because, chance)
+                    yield pin.rule.position, Pick(pick.item_id, top_score, "pinned", pick.because, pick.chance)
 
     def _take(self, pick: Pick) -> bool:
         return self._eligibility.take(self._model.product(pick.item_id))

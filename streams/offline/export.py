@@ -36,15 +36,12 @@ class Export:
         return self._answers(map(self._request, shoppers))
 
     def _request(self, shopper: Shopper) -> Request:
-        """The anchors are those of the shopper's latest event, except that `for_you` has only their cart."""
+        """As for the shopper's latest event, but with the shopper as they stand now."""
         request = latest_request(shopper, self._cart_days, self._placement, self._types)
         if request.query is None:
             return request
-        query = cart_query(shopper, self._now, None, self._cart_days)
-        policy = self._lists.policies.policy(self._placement, shopper.user_id, self._rules_at)
-        if (self._options.intent or policy.intent) != "for_you":
-            query = Query(request.query.anchors, query.visit)
-        return replace(request, query=query)
+        visit = cart_query(shopper, self._now, None, self._cart_days).visit
+        return replace(request, query=Query(request.query.anchors, visit))
 
     def _answers(self, requests: Iterator[Request]) -> Iterator[Recommendation | None]:
         while batch := list(islice(requests, BATCH)):

@@ -232,3 +232,13 @@ def test_a_streamed_placement_answers_its_own_events_in_whichever_order_they_arr
 def test_a_streamed_placements_list_follows_a_merge_and_is_withdrawn_by_an_erasure():
     events = purchase("guest", "o", ["a"]), other("merge", "guest", 1, into="u"), other("erase", "u", 2)
     assert streamed_lists(*events)[:4] == [("guest", ("a",)), ("guest", None), ("u", ("a",)), ("u", None)]
+
+
+def test_for_you_may_hold_what_was_last_bought_but_not_the_item_that_a_request_names():
+    requests = []
+    intake = Intake(Shoppers().__getitem__, requests)
+    for event in parsed([cart("u", "b"), purchase("u", "o", ["a"], 1)]):
+        intake.apply(event)
+    asked = [requests[-1], request()]
+    assert [found.anchors for found in maker(intent="for_you").answer(asked)] == [("b",), ("anchor",)]
+    assert [found.anchors for found in maker(intent="next").answer(asked)] == [("a",), ("anchor",)]

@@ -1,10 +1,12 @@
 """Rules on the lists of a trained model."""
 
+import json
 from collections import Counter
 
 import msgspec
 import pytest
 
+import sidecart
 from sidecart.models.shop import Product
 from sidecart.streams.merchandising.experiments import arm_of
 from sidecart.streams.merchandising.matches import count_matches
@@ -141,3 +143,15 @@ def test_matches_are_counted_for_each_rule_and_for_those_inside_a_placement():
         ("r3", 2, 0, True),
         ("r4/own", 1, 2, False),
     ]
+
+
+def test_each_intent_gives_its_own_list_and_pins_and_fillers_have_a_chance(trained, tmp_path):
+    rules = [{"id": intent, "type": "placement", "intent": intent} for intent in ("complements", "similar", "for_you")]
+    pin = {"id": "pin", "type": "pin", "items": ["milk-3"]}
+    rules.append({"id": "ruled", "type": "placement", "count": 40, "rules": [pin]})
+    (path := tmp_path / "rules.json").write_text(json.dumps({"rules": rules}))
+    model = sidecart.load(trained, rules=path)
+    lists = {rule["id"]: model.recommend(item_id="pasta-0", placement=rule["id"]) for rule in rules}
+    assert (lists["complements"][0].item_id[:5], lists["similar"][0].item_id[:5]) == ("sauce", "pasta")
+    assert not any(pick.item_id == "pasta-0" for picks in lists.values() for pick in picks)
+    assert (lists["ruled"][0].reason, all(0 < pick.chance < 1 for pick in lists["ruled"])) == ("pinned", True)
