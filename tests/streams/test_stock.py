@@ -52,7 +52,7 @@ def test_an_update_keeps_what_the_model_learned_of_an_item_from_a_file(trained):
     log += [purchase("v", f"o{n}", ["chips-0", "salsa-0"], n * 3_600_000) for n in range(3)]
     assert not {"sauce-0", "tonic-0"} & set(last_list(shop, *log, cart("u", "pasta-0"), cart("u", "gin-0", 1)))
     assert "+" in shop.lists.version, "the trainer's own copy of the item is in use by now"
-    assert shop.lists.model.product("sauce-0") == Product("sauce-0", category=("food", "sauce", "sauce"), price=3)
+    assert shop.lists.model.product("sauce-0") == Product("sauce-0", "sauce-0", ("food", "sauce", "sauce"), price=3)
 
 
 def test_training_sees_the_entry_with_its_updates_and_any_other_event_replaces_it():
