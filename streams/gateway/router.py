@@ -20,6 +20,8 @@ from sidecart.streams.gateway_settings import GatewaySettings
 from sidecart.streams.merchandising.policies import UnknownPlacement
 
 STATIC = Path(__file__).parent / "console" / "static"
+COMPONENT = Path(__file__).parent / "sidecart-list.js"
+COMPONENT_HEADERS = {"Cache-Control": "public, max-age=3600", "Content-Type": "text/javascript; charset=utf-8"}
 PREFLIGHT_SECONDS = 7200
 HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
@@ -27,7 +29,6 @@ HEADERS = {
     "require-trusted-types-for 'script'",
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "no-referrer",
-    "Cache-Control": "no-store",
     "Server": "Sidecart",
 }
 RETRY = {"Retry-After": "1"}
@@ -53,6 +54,9 @@ class Router:
                 cors.add(route)
         description = msgspec.json.encode(openapi.describe(public))
         app.router.add_get("/openapi.json", _always(lambda: reply(description)))
+        app.router.add_get(
+            "/v1/sidecart-list.js", _always(lambda: web.FileResponse(COMPONENT, headers=COMPONENT_HEADERS))
+        )
         app.router.add_get("/healthz", _always(lambda: reply("ok")))
         app.router.add_get("/readyz", _always(lambda: reply("ok") if self._ready() else reply("not ready", 503)))
         if console:  # The page itself holds no data, and asks for the key.
@@ -115,3 +119,4 @@ async def _explain(request: web.Request, handler: Handler) -> web.StreamResponse
 
 async def _add_headers(_: web.Request, response: web.StreamResponse) -> None:
     response.headers.update(HEADERS)
+    response.headers.setdefault("Cache-Control", "no-store")
