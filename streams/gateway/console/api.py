@@ -17,18 +17,27 @@ from sidecart.streams.gateway.cluster import Cluster
 from sidecart.streams.gateway.console.disk import project
 from sidecart.streams.gateway.console.health import Health
 from sidecart.streams.gateway.lists import STRANGER, Lists
-from sidecart.streams.gateway.messages import ListRequest
+from sidecart.streams.gateway.messages import CART_ITEMS, ExplainRequest
 from sidecart.streams.gateway.mirror import Mirror
 from sidecart.streams.settings import Settings
 
-FOUND = 30
+MOST_FOUND = 600
 SEARCHED_AT_ONCE = 500  # Then other requests get a turn.
 FAVOURITES = 6
+FAVOURITE_ORDERS = 2  # An item is a favourite once it has been in this many orders.
 DISK_ITEMS = 1000
+SEPARATORS = ("\N{SINGLE RIGHT-POINTING ANGLE QUOTATION MARK}", "\N{MIDDLE DOT}")
 
 
 class Search(Struct):
     words: Annotated[str, Meta(max_length=TEXT_CHARACTERS)]
+    count: Annotated[int, Meta(ge=1, le=MOST_FOUND)] = 30
+
+
+class PreviewRequest(ExplainRequest):
+    """Only the items in `about` are explained. Those in `look_up` are added to the answer's products."""
+
+    look_up: Annotated[tuple[Id, ...], Meta(max_length=CART_ITEMS)] = ()
 
 
 class ShopperChoice(Struct):
@@ -50,23 +59,28 @@ class Console:
         ]
 
     async def search(self, call: Call) -> web.Response:
-        """Items with all the words in their id, title, brand or category, best sellers first."""
-        words = (await call.json(Search)).words.casefold().split()
+        """The item with this id, and then the best sellers with all the words in their id, title, brand or category."""
+        asked = await call.json(Search)
         await self._lists.sync()
-        found: list[Product] = []
+        # What the page prints can be pasted back: it puts "#" before an id, and separators between categories.
+        typed = asked.words.strip()
+        words = [word for word in typed.casefold().split() if word not in SEPARATORS]
+        ids = filter(self._model.knows, (typed, typed.removeprefix("#")))
+        found = {item_id: self._model.product(item_id) for item_id in ids}
         for number, product in enumerate(self._by_demand()):
-            text = f"{product.item_id} {product.title or ''} {product.brand or ''} {' '.join(product.category)}"
+            text = f"#{product.item_id} {product.title or ''} {product.brand or ''} {' '.join(product.category)}"
             if all(map(text.casefold().__contains__, words)):
-                found.append(product)
-                if len(found) == FOUND:
+                found[product.item_id] = product
+                if len(found) > asked.count:
                     break
             if number % SEARCHED_AT_ONCE == 0:
                 await asyncio.sleep(0)
-        return reply(found)
+        return reply({"items": list(found.values())[: asked.count], "more": len(found) > asked.count})
 
     async def shopper(self, call: Call) -> web.Response:
         shopper = self._mirror.shopper(text_id((await call.json(ShopperChoice)).user_id, "user_id"))
         bought = Counter(item_id for order in shopper.orders for item_id in order.items)
+        favourites = [(item_id, n) for item_id, n in bought.most_common(FAVOURITES) if n >= FAVOURITE_ORDERS]
         latest = shopper.latest()
         return reply(
             {
@@ -74,17 +88,28 @@ class Console:
                 "latest": latest and latest.ts,
                 "merged_into": shopper.merged and shopper.merged.into,
                 "cart": list(map(self._model.product, shopper.cart_at(latest.ts, self._cart_days) if latest else ())),
-                "favourites": [self._model.product(item_id) for item_id, _ in bought.most_common(FAVOURITES)],
+                "favourites": [(self._model.product(item_id), orders) for item_id, orders in favourites],
             }
         )
 
     async def preview(self, call: Call) -> web.Response:
-        """A list, its products, and their places in the disk among the best sellers."""
-        asked = await call.json(ListRequest)
+        """A list, its products, their places in the disk among the best sellers, and any explanations."""
+        asked = await call.json(PreviewRequest)
+        user_id = text_id(asked.user_id, "user_id") or STRANGER
+        about = [text_id(item_id, "about") for item_id in asked.about]
         await self._lists.sync()
-        listed = self._lists.answer(text_id(asked.user_id, "user_id") or STRANGER, asked)
+        listed = self._lists.answer(user_id, asked)
         shown = [*listed.anchors, *(pick.item_id for pick in listed.items)]
-        return reply({"list": listed, "products": list(map(self._model.product, shown)), "disk": self._disk(shown)})
+        causes = [pick.because for pick in listed.items if pick.because]
+        named = {*shown, *causes, *about, *(text_id(item_id, "look_up") for item_id in asked.look_up)}
+        return reply(
+            {
+                "list": listed,
+                "products": list(map(self._model.product, named)),
+                "explanations": self._lists.explain(user_id, asked, about).explanations if about else [],
+                "disk": self._disk(shown),
+            }
+        )
 
     async def status(self, _: Call) -> web.Response:
         return reply(await self._health.report())

@@ -1,25 +1,19 @@
-// The best sellers in the Poincare disk, with an arc from each anchor to the items that go with it.
+// The item map: the best sellers in the Poincare disk, with the list's items and what each goes with.
 
-import { byId, element, fill, nameOf, span } from "./page.js";
+import { add, addButton } from "./cart.js";
+import { MARK_RADIUS, RADIUS, distance, geodesic, spreadOut } from "./geometry.js";
+import { factsLine, itemText, nameOf, productOf } from "./items.js";
+import { byId, element, fill, note, shape, span } from "./page.js";
+import { whyButton } from "./why.js";
 
-const RADIUS = 100;
 const COLOURS = 7; // Categories beyond the commonest so many are grey.
+const DOT_RADIUS = 1.2;
+const STEPS = { ArrowRight: 1, ArrowDown: 1, ArrowLeft: -1, ArrowUp: -1 };
 
-function shape(tag, attributes, text) {
-  const made = document.createElementNS("http://www.w3.org/2000/svg", tag);
-  for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
-  if (text) made.append(text);
-  return made;
-}
-
-// The shortest path between two points lies on the circle through both that meets the rim at right angles.
-function geodesic([ax, ay], [bx, by]) {
-  const cross = ax * by - ay * bx;
-  const [a, b] = [(ax * ax + ay * ay + 1) / 2, (bx * bx + by * by + 1) / 2];
-  const radius = Math.sqrt(((a * by - b * ay) ** 2 + (b * ax - a * bx) ** 2) / cross ** 2 - 1) * RADIUS;
-  const bend = Math.abs(cross) < 1e-4 ? "L" : `A ${radius} ${radius} 0 0 ${cross > 0 ? 0 : 1}`;
-  return shape("path", { class: "arc", d: `M ${ax * RADIUS} ${ay * RADIUS} ${bend} ${bx * RADIUS} ${by * RADIUS}` });
-}
+// In the order that the arrow keys take: the anchors, the list, and then the best sellers.
+// Each has its item's `id`, and the `spot` where it is drawn.
+let marks = [];
+let selectedId = null;
 
 // The commonest categories, at the broadest level that tells the items apart.
 function palette(products) {
@@ -35,25 +29,64 @@ function palette(products) {
   }
 }
 
-export function showDisk(points, list, add) {
-  const places = new Map(points.map(([product, x, y]) => [product.item_id, [x, y]]));
-  const ranks = new Map(list.items.map((pick, index) => [pick.item_id, index + 1]));
-  const [level, categories] = palette(points.map(([product]) => product));
-  const [crowd, marked] = [[], []];
-  for (const [product, x, y] of points) {
-    const [anchor, rank] = [list.anchors.includes(product.item_id), ranks.get(product.item_id)];
-    const kind = anchor ? "anchor" : rank ? "pick" : `dot c${categories.indexOf(product.category?.[level])}`;
-    const mark = shape("g", { class: kind, transform: `translate(${x * RADIUS} ${y * RADIUS})` });
-    mark.append(shape("circle", { r: anchor || rank ? 4.2 : 1.2 }), shape("title", {}, nameOf(product)));
-    if (rank) mark.append(shape("text", {}, `${rank}`));
-    mark.addEventListener("click", () => add(product));
-    (anchor || rank ? marked : crowd).push(mark);
-  }
-  const arcs = list.items
-    .filter((pick) => places.has(pick.item_id) && places.has(pick.because))
-    .map((pick) => geodesic(places.get(pick.because), places.get(pick.item_id)));
-  const rings = [1, 2, 3].map((distance) => shape("circle", { class: "ring", r: Math.tanh(distance / 2) * RADIUS }));
-  byId("disk").replaceChildren(shape("circle", { class: "rim", r: RADIUS }), ...rings, ...crowd, ...arcs, ...marked);
-  const keys = categories.map((name, index) => element("li", {}, span(`swatch c${index}`), name));
-  fill("legend", keys, points.length ? "" : "The model has no vectors yet.");
+function draw({ id, spot, kind, radius, rank }) {
+  const parts = [shape("circle", { r: radius }), shape("title", {}, nameOf(id)), rank && shape("text", {}, `${rank}`)];
+  return shape("g", { class: kind, transform: `translate(${spot.join(" ")})` }, ...parts);
 }
+
+export function showDisk(points, list) {
+  const places = new Map(points.map(([product, x, y]) => [product.item_id, [x * RADIUS, y * RADIUS]]));
+  const [level, categories] = palette(points.map(([product]) => product));
+  const wanted = [
+    ...list.anchors.map((id) => ({ id, kind: "anchor", role: "The list is made for it" })),
+    ...list.items.map(({ item_id: id, because }, index) => {
+      return { id, because, kind: "pick", rank: index + 1, role: `Number ${index + 1} in the list` };
+    }),
+  ].filter(({ id }) => places.has(id));
+  const spots = spreadOut(wanted.map(({ id }) => places.get(id)));
+  const large = wanted.map((mark, index) => ({ ...mark, spot: spots[index], radius: MARK_RADIUS }));
+  const spotOf = new Map(large.map(({ id, spot }) => [id, spot]));
+  const dots = [...places].filter(([id]) => !spotOf.has(id)).map(([id, spot]) => {
+    return { id, spot, radius: DOT_RADIUS, kind: `dot c${categories.indexOf(productOf(id).category?.[level])}` };
+  });
+  marks = [...large, ...dots];
+
+  const arcs = large
+    .filter(({ because }) => spotOf.has(because))
+    .map(({ because, spot }) => shape("path", { class: "arc", d: geodesic(spotOf.get(because), spot) }));
+  const rings = [1, 2, 3].map((steps) => shape("circle", { class: "ring", r: Math.tanh(steps / 2) * RADIUS }));
+  fill("marks", ...rings, ...dots.map(draw), ...arcs, ...large.map(draw));
+  const names = categories.map((name, index) => [`c${index}`, name]);
+  const others = dots.some(({ kind }) => kind === "dot c-1") ? [["", "Other best sellers"]] : [];
+  fill("legend", ...[...names, ...others].map(([colour, name]) => element("li", {}, span(`swatch ${colour}`), name)));
+  select(selectedId);
+}
+
+export const clearDisk = () => showDisk([], { anchors: [], items: [] });
+
+function select(id) {
+  selectedId = id;
+  const mark = marks.find((other) => other.id === id);
+  fill("halo", mark && shape("circle", { cx: mark.spot[0], cy: mark.spot[1], r: mark.radius + 2 }));
+  if (mark) {
+    const text = itemText(id, mark.role && span("detail", mark.role), factsLine(id));
+    fill("selected", text, span("actions", addButton(id), whyButton(id)));
+  } else {
+    fill("selected", note(marks.length ? "Tap a mark to name it, or use the arrow keys." : "There is nothing to map yet."));
+  }
+}
+
+// A dot is far smaller than a fingertip, so a tap goes to the mark whose edge is nearest.
+byId("disk").addEventListener("click", (event) => {
+  const { x, y } = new DOMPoint(event.clientX, event.clientY).matrixTransform(byId("disk").getScreenCTM().inverse());
+  const gap = (mark) => distance(mark.spot, [x, y]) - mark.radius;
+  if (marks.length) select(marks.reduce((nearest, mark) => (gap(mark) < gap(nearest) ? mark : nearest)).id);
+});
+
+byId("disk").addEventListener("keydown", (event) => {
+  const place = marks.findIndex(({ id }) => id === selectedId);
+  if (event.key === "Enter" && place >= 0) add(selectedId);
+  if (!(event.key in STEPS) || event.altKey || event.metaKey || !marks.length) return;
+  event.preventDefault();
+  select(marks.at(place < 0 ? 0 : (place + STEPS[event.key]) % marks.length).id);
+});
