@@ -127,6 +127,12 @@ def load_settings(file: Path | None = None, **flags: Any) -> Settings:
     return _for_shop(settings, given=values) if settings.shop else settings
 
 
+def settings_from_environment() -> Settings:
+    """For a process that has no flags of Sidecart's."""
+    file = os.environ.get(f"{PREFIX}CONFIG")
+    return load_settings(Path(file) if file else None)
+
+
 def _for_shop(settings: Settings, given: Container[str]) -> Settings:
     """The shop's name goes before its group, and into each topic and folder that was not named outright."""
     topics = [name for name in Settings.__struct_fields__ if name.endswith("_topic") and name not in given]

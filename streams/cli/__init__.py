@@ -1,14 +1,11 @@
 """The `sidecart` command. Each command imports what it needs when it runs, so that the others start fast."""
 
-import gc
-import os
-import sys
 from typing import Annotated
 
 import typer
 
 from sidecart.streams.cli import evaluate, export, files, gateway, merchandising, models, operate, report, streaming
-from sidecart.streams.errors import SidecartError
+from sidecart.streams.command import run_command
 
 app = typer.Typer(
     help="Personal, seconds-fresh recommendations of what goes with a shopper's cart.",
@@ -39,15 +36,4 @@ def _common_options(
 
 
 def main() -> None:
-    # By default torch's and faiss's threads spin while they wait, which is ruinous on cores that others use too.
-    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
-    # Events make many objects and no cycles. Young collections stay short, and full ones, which are slow, become rare.
-    gc.set_threshold(5000, 1, 5000)
-    try:
-        app(prog_name="sidecart")
-    except Exception as error:
-        if os.environ.get("SIDECART_DEBUG"):
-            raise
-        foreseen = isinstance(error, SidecartError | OSError | ValueError)
-        cause = str(error) if foreseen else f"{error!r} (SIDECART_DEBUG=1 shows where)"
-        sys.exit(f"sidecart: {' '.join(cause.splitlines())}")
+    run_command(lambda: app(prog_name="sidecart"))

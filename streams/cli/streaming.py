@@ -1,12 +1,12 @@
 """Commands that run the stream."""
 
-import os
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option, Typer, echo
 
 from sidecart.streams.cli import options
+from sidecart.streams.command import keep_to_one_core
 
 commands = Typer()
 
@@ -53,13 +53,13 @@ def worker(
     config: options.Config = None,
 ) -> None:
     """Run a worker: events in, recommendations out. Creates missing topics."""
-    from sidecart.streams.runtime.worker import Worker
+    from sidecart.streams.runtime.apps import WorkerApp
 
     lists = {"intent": intent, "repeats": repeats, "frozen": frozen, "version": version, "count": count, "rules": rules}
     settings = options.settings(
         config, broker=broker, model=model, state=state, run=run, output=output, metrics_port=metrics_port, **lists
     )
-    Worker(settings).run(Path(settings.state))
+    WorkerApp(settings).run()
 
 
 @commands.command()
@@ -72,12 +72,11 @@ def learner(
     config: options.Config = None,
 ) -> None:
     """Run the learner, which keeps the model fresh from the live topics."""
-    # One core, so that a worker beside it keeps the other.
-    os.environ.setdefault("OMP_NUM_THREADS", "1")
-    from sidecart.streams.runtime.learner import Learner
+    keep_to_one_core()
+    from sidecart.streams.runtime.apps import LearnerApp
 
     settings = options.settings(config, broker=broker, model=model, state=state, run=run, metrics_port=metrics_port)
-    Learner(settings).run(Path(settings.state))
+    LearnerApp(settings).run()
 
 
 @commands.command()

@@ -4,7 +4,7 @@ import msgspec
 
 from sidecart.models.shop import Click, Engagement, Order, Product, Refund
 from sidecart.streams.events import schema
-from sidecart.streams.events.facts import Event, Merge
+from sidecart.streams.events.facts import Erase, Event, Merge
 from sidecart.streams.events.stock import StockUpdate
 
 _encode = msgspec.json.Encoder().encode
@@ -43,6 +43,8 @@ def _message(event: Event) -> schema.UserEvent:
         )
     if isinstance(fact, Merge):
         return schema.Merge(user_id=user_id, ts=ts, into=fact.into, scope=fact.scope)
+    if isinstance(fact, Erase):
+        return schema.Erase(user_id=user_id, ts=ts)
     assert isinstance(fact, Engagement), "the other kinds come only in Sidecart's own form"
     return schema.Engagement(
         user_id=user_id,

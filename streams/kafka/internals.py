@@ -5,21 +5,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-import aiokafka.consumer.fetcher
-import aiokafka.producer.sender
-from aiokafka import AIOKafkaClient, AIOKafkaConsumer, AIOKafkaProducer, ConsumerRecord, TopicPartition
+from aiokafka import AIOKafkaClient, AIOKafkaConsumer, AIOKafkaProducer
 from aiokafka.consumer.fetcher import FetchResult
 from aiokafka.errors import IllegalOperation
 from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
-from msgspec import defstruct
 
 from sidecart.streams.kafka.positions import Positions
-
-# After a commit, the broker refuses the next transaction for a millisecond or two. aiokafka would then wait for 20.
-aiokafka.producer.sender.BACKOFF_OVERRIDE = 0.001
-
-# The same fields, made in a third of the time.
-aiokafka.consumer.fetcher.ConsumerRecord = defstruct("ConsumerRecord", [*ConsumerRecord.__annotations__], gc=False)
 
 
 def progress(consumer: AIOKafkaConsumer) -> tuple[Positions, Positions]:
@@ -27,20 +18,6 @@ def progress(consumer: AIOKafkaConsumer) -> tuple[Positions, Positions]:
     assignment = consumer._subscription.subscription.assignment
     states = {tp: state for tp in assignment.tps if (state := assignment.state_value(tp)).has_valid_position}
     return {tp: state.position for tp, state in states.items()}, {tp: state.lso or 0 for tp, state in states.items()}
-
-
-def fetch_only_while(consumer: AIOKafkaConsumer, wanted: asyncio.Event) -> None:
-    """aiokafka would fetch again the moment that it has handed records over."""
-    fetch = consumer._fetcher._proc_fetch_request
-
-    async def fetch_when_wanted(*arguments: Any) -> bool:
-        try:
-            await wanted.wait()
-        except asyncio.CancelledError:  # It expects these tasks to end quietly.
-            return False
-        return await fetch(*arguments)
-
-    consumer._fetcher._proc_fetch_request = fetch_when_wanted
 
 
 def pass_emptied_markers(consumer: AIOKafkaConsumer) -> None:
@@ -85,11 +62,6 @@ async def leave_group(consumer: AIOKafkaConsumer) -> None:
     if consumer._coordinator:
         consumer._coordinator._group_instance_id = None
     await consumer.stop()
-
-
-def enlist(producer: AIOKafkaProducer, partition: TopicPartition) -> None:
-    """Add a partition to the open transaction now, in one request with the others, so that its turn costs none."""
-    producer._txn_manager.maybe_add_partition_to_txn(partition)
 
 
 @contextmanager

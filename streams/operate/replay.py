@@ -19,10 +19,10 @@ from sidecart.streams.kafka.client import administer
 from sidecart.streams.kafka.history import event_partitions
 from sidecart.streams.kafka.positions import Bookmark, Positions
 from sidecart.streams.kafka.topics import Names
+from sidecart.streams.runtime.apps import LearnerApp, WorkerApp
 from sidecart.streams.runtime.control import current_control
 from sidecart.streams.runtime.runs import live_run, run_settings
 from sidecart.streams.runtime.session import Span
-from sidecart.streams.runtime.worker import Worker
 from sidecart.streams.settings import Settings
 from sidecart.streams.store.versions import ModelStore
 
@@ -58,11 +58,9 @@ def replay(settings: Settings, request: ReplayRequest, progress: Progress) -> Se
     plan = _resume(folder, settings, request) or _begin(folder, settings, request)
     settings = replace(settings, run=plan.name, output=None, frozen=True, version=plan.version)
     if request.learn:
-        from sidecart.streams.runtime.learner import Learner  # It brings torch.
-
         span = Span(plan.starts, plan.ends, lambda left: progress("learning", left))
-        _require(Learner(settings, span).run(folder / "learner"))
-    _require(Worker(settings, Span(plan.starts, plan.ends, lambda left: progress("replaying", left))).run(folder))
+        _require(LearnerApp(settings, folder / "learner").run(span))
+    _require(WorkerApp(settings).run(Span(plan.starts, plan.ends, lambda left: progress("replaying", left))))
     gc.unfreeze()  # Frozen objects are never freed, which C++ extensions report as leaks when the process ends.
     return settings
 

@@ -23,7 +23,7 @@ MOST_HELD = 2000  # Records of a partition that is ahead of its lane, before it 
 
 @dataclass
 class PollBatch:
-    """All that one poll gave, even if that is nothing: it is also the agent's clock."""
+    """All that one poll gave, even if that is nothing: it is also the session's clock."""
 
     epoch: int
     records: dict[int, Records] = field(default_factory=dict)  # By lane.
@@ -55,7 +55,6 @@ class Feed(ConsumerRebalanceListener):
         self._merges: dict[int, TimeMerge] = {}
         self._resting: set[TopicPartition] = set()
         self._on_revoked = on_revoked
-        self._hungry = asyncio.Event()
         self._poll_ms = 1000 * (POLL_SECONDS + FETCH_SECONDS * patient)
         session_ms = round(settings.session_seconds * 1000)
         self._consumer = AIOKafkaConsumer(
@@ -80,7 +79,6 @@ class Feed(ConsumerRebalanceListener):
     async def join(self, topics: Iterable[str]) -> None:
         await self._consumer.start()
         internals.pass_emptied_markers(self._consumer)
-        internals.fetch_only_while(self._consumer, self._hungry)
         self._consumer.subscribe(list(topics), listener=self)
 
     async def leave(self) -> None:
@@ -122,7 +120,6 @@ class Feed(ConsumerRebalanceListener):
                 internals.raise_group_error(self._consumer)
                 await asyncio.sleep(POLL_SECONDS)
             else:
-                self._hungry.set()
                 fetched = await self._decoder.get_decodable(self._consumer, self._poll_ms)
         except Exception as error:
             polled.error = error
@@ -151,9 +148,6 @@ class Feed(ConsumerRebalanceListener):
                 else:
                     polled.records.setdefault(tp.partition % lanes, []).extend(records)
         behind = [tp for tp, end in stable.items() if positions[tp] < end and tp.topic in self._merged_topics]
-        if not behind:
-            # A fetch now would come back with a record or two, and those that follow would wait a whole turn more.
-            self._hungry.clear()
         resting = set(finished)
         for lane, time_merge in self._merges.items():
             if lane in events or time_merge.held:

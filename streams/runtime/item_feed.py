@@ -9,7 +9,6 @@ from sidecart.streams.kafka.catalogue import LiveCatalogue
 from sidecart.streams.kafka.follower import Follower
 from sidecart.streams.kafka.positions import Positions
 from sidecart.streams.kafka.topics import Layout
-from sidecart.streams.runtime.feed import PollBatch
 from sidecart.streams.settings import Settings
 
 ItemChanges = list[tuple[str, Product | None]]
@@ -32,8 +31,8 @@ class ItemFeed:
         self._catalogue.rewind_changes(learned)
         return self._catalogue.take_changes()
 
-    async def changes_before(self, polled: PollBatch) -> ItemChanges:
-        if polled.records:
+    async def changes_before(self, records: list[ConsumerRecord]) -> ItemChanges:
+        if records:
             await self._follower.sync()
         return self._catalogue.take_changes()
 

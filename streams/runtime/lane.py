@@ -10,18 +10,21 @@ The order that loses nothing and counts nothing twice:
 Kafka so holds all of a step or none of it, and RocksDB is only ever behind the changelog, by whole records.
 """
 
+import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Collection, Iterable
 
 import msgspec
 from aiokafka import TopicPartition
 from msgspec import Struct
 from rocksdict import Rdict
 
+from sidecart.streams import monitoring
 from sidecart.streams.engine import codec
 from sidecart.streams.errors import SidecartError
 from sidecart.streams.kafka.positions import Bookmark, Positions, TopicMark, bookmark
 from sidecart.streams.kafka.reader import read
+from sidecart.streams.kafka.records import Record, dead_letter
 from sidecart.streams.kafka.topics import Layout, Names
 from sidecart.streams.kafka.truncation import resume_checked
 from sidecart.streams.runtime import rocks
@@ -59,14 +62,18 @@ class Lane:
         self.number, self._db, self._settings, self._layout = number, db, settings, layout
         self._changelog = TopicPartition(names.changelog, number)
         self._changelog_id, self.lane_count = layout[names.changelog].id, layout[names.changelog].partitions
-        self.outbox = Outbox(settings, f"{names.group}-lane-{number}", self._changelog, layout)
+        self.outbox = Outbox(settings, f"{names.group}-lane-{number}", layout)
+        self._dead_letters = names.dead_letters
         self.shoppers = shoppers
         self.positions: Positions = {}
         self.committed: Positions = {}
+        # Of topics that an earlier owner read and this one does not, as while a shop rolls out an agent.
+        self._other_marks: Bookmark = {}
         self.review, self.carrying_over = Review(), False
         self._committed_tasks = self.review, self.carrying_over
 
-    async def open(self, on_progress: Callable[[], None]) -> None:
+    async def open(self, topics: Collection[str], on_progress: Callable[[], None]) -> None:
+        """Take the lane over, to read on in these topics."""
         await self.outbox.open()
         await self._restore(on_progress)
         if stored := self._db.get(CHECKPOINT):
@@ -76,9 +83,17 @@ class Lane:
                     f"{self._changelog.topic} had {checkpoint.lanes} partitions and now has {self.lane_count}, "
                     "which would split shoppers: use `sidecart replay` to build state with another number"
                 )
-            self.committed = await resume_checked(self._settings, checkpoint.bookmark, self._layout)
+            self._other_marks = dict(checkpoint.bookmark)
+            marks = {topic: self._other_marks.pop(topic) for topic in topics if topic in checkpoint.bookmark}
+            self.committed = await resume_checked(self._settings, marks, self._layout)
             self.positions = dict(self.committed)
             self.review, self.carrying_over = self._committed_tasks = checkpoint.review, checkpoint.carrying_over
+
+    def refuse(self, record: Record, reason: str) -> None:
+        """Make the record a dead letter."""
+        monitoring.DEAD_LETTERS.inc()
+        topic = self._dead_letters
+        self.outbox.put(topic, 0, *dead_letter(record, reason, self._layout[topic].max_bytes))
 
     async def commit(self) -> None:
         tasks = self.review, self.carrying_over
@@ -87,9 +102,8 @@ class Lane:
             return
         await self.outbox.send()  # So that the changelog's batch is the last, and the commit reports its offset.
         changes = self.shoppers.changes()
-        changes[CHECKPOINT] = codec.pack(
-            LaneCheckpoint(self.lane_count, bookmark(self.positions, self._layout), *tasks)
-        )
+        marks = self._other_marks | bookmark(self.positions, self._layout)
+        changes[CHECKPOINT] = codec.pack(LaneCheckpoint(self.lane_count, marks, *tasks))
         for key, value in changes.items():
             self.outbox.put(self._changelog.topic, self.number, key, value)
         offset = await self.outbox.commit()
@@ -118,3 +132,10 @@ class Lane:
 
     def _restored_to(self, offset: int) -> bytes:
         return codec.pack(Restored(self._changelog_id, offset, bookmark({self._changelog: offset}, self._layout)))
+
+
+async def each_lane(lanes: Iterable[Lane], step: Callable[[Lane], Awaitable[None]]) -> None:
+    """Every lane's step ends before any error is raised, so that none runs on after the lanes have been given up."""
+    for outcome in await asyncio.gather(*map(step, lanes), return_exceptions=True):
+        if isinstance(outcome, BaseException):
+            raise outcome

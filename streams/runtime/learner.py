@@ -14,9 +14,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
+from aiokafka import ConsumerRecord
 from msgspec import Struct
 
 from sidecart.models.patch import Patch
@@ -42,9 +43,11 @@ from sidecart.streams.runtime.rewind import learned_until, rewind
 from sidecart.streams.runtime.runs import live_run
 from sidecart.streams.runtime.session import Session, Span, T
 from sidecart.streams.runtime.state_copy import StateCopy, scratch_db
-from sidecart.streams.settings import Settings
 from sidecart.streams.store.files import StoreUnavailable
 from sidecart.streams.store.versions import Superseded
+
+if TYPE_CHECKING:
+    from sidecart.streams.runtime.apps import LearnerApp
 
 log = logging.getLogger(__name__)
 
@@ -65,12 +68,12 @@ class Learner(Session):
 
     patient = True
 
-    def __init__(self, settings: Settings, span: Span | None = None) -> None:
-        super().__init__(settings, span)
+    def __init__(self, app: "LearnerApp", span: Span | None) -> None:
+        super().__init__(app, span)
         self.group, self.subscription = self.names.learner_group, self.names.sources
         self.needed_topics = (*self.names.sources, *self.names.registers)
-        self._control = ControlFollower(settings, self.ask, lambda: self.layout)
-        self._items = ItemFeed(settings, lambda: self.layout)
+        self._control = ControlFollower(self.settings, self.ask, lambda: self.layout)
+        self._items = ItemFeed(self.settings, lambda: self.layout)
         self._quarantines: tuple[Quarantine, ...] = ()
         self._positions: Positions = {}
         self._committed: Positions = {}
@@ -96,7 +99,7 @@ class Learner(Session):
         self._quarantines, self._releases.quarantines = control.quarantines, msgspec.to_builtins([*control.quarantines])
         learned = await resume_checked(self.settings, self._releases.bookmark, self.layout)
         await self._in_thread(self._teach_items, await self._items.changes_since(learned))
-        db = self.program.partition(0)
+        db = self.app.shoppers.data.partition(0)
         read: Positions = {}
         if stored := db.get(CHECKPOINT):
             checkpoint = msgspec.msgpack.decode(codec.body(stored), type=Checkpoint)
@@ -137,9 +140,12 @@ class Learner(Session):
             await self.unclaim()
             return
         await self.confirm(self._positions | polled.positions)
-        items = await self._items.changes_before(polled)
         try:
-            await self._in_thread(self._step, self._shoppers, items, polled)
+            if records := polled.records.get(0):
+                await self.app.topics.deliver_batches(0, records, len(records))
+            else:
+                await self.learn([])  # A candidate does not wait for events that may never come.
+            await self._in_thread(self._advance, self._shoppers, polled.positions)
         except Superseded:
             log.warning("the model store has another newest version; carrying on from that one")
             await self.unclaim()
@@ -147,6 +153,9 @@ class Learner(Session):
         if self._learned_to == self._committed and polled.epoch == self.feed.epoch:
             self._learned_to = None
             self.feed.seek(self._positions, self.span_ends(self._positions))
+
+    async def learn(self, records: list[ConsumerRecord]) -> None:
+        await self._in_thread(self._learn, self._shoppers, await self._items.changes_before(records), records)
 
     async def commit(self) -> None:
         if self._shoppers:
@@ -219,15 +228,18 @@ class Learner(Session):
             count += len(batch)
         return count
 
-    def _step(self, shoppers: table.ShopperTable, items: ItemChanges, polled: PollBatch) -> None:
+    def _learn(self, shoppers: table.ShopperTable, items: ItemChanges, records: list[ConsumerRecord]) -> None:
         """A candidate waits for the next poll batch, whose orders it is judged on before they are learned."""
-        entries = list(self._read(polled))
+        entries = list(self._read(records))
         if self._candidate:
             with self._refreshing():
                 self._settle(shoppers, self._probes(shoppers, entries))
         self._teach_items(items)
         self._take_in(shoppers, entries, learning=self._learned_to is None)
-        self._positions = self._positions | polled.positions
+
+    def _advance(self, shoppers: table.ShopperTable, reached: Positions) -> None:
+        """Move past what has been learned, train for a moment, and prepare a candidate if one is due."""
+        self._positions = self._positions | reached
         if self._learned_to is not None:
             self._settle(shoppers, [])
             return
@@ -253,11 +265,10 @@ class Learner(Session):
             self._candidate = self._releases.prepare(last=self.finished.is_set())
             self._settle(shoppers, [])
 
-    def _read(self, polled: PollBatch) -> Iterator[Event]:
-        for records in polled.records.values():
-            for record in records:
-                if record.topic != self.names.items:
-                    yield from usable_events(record, self.settings)
+    def _read(self, records: list[ConsumerRecord]) -> Iterator[Event]:
+        for record in records:
+            if record.topic != self.names.items:
+                yield from usable_events(record, self.settings)
 
     def _teach_items(self, items: ItemChanges) -> None:
         for item_id, known in items:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from aiokafka import AIOKafkaProducer, TopicPartition
+from aiokafka import AIOKafkaProducer
 from aiokafka.errors import KafkaError, MessageSizeTooLargeError
 
 from sidecart.streams.errors import SidecartError
@@ -17,8 +17,8 @@ from sidecart.streams.settings import Settings
 
 
 class Outbox:
-    def __init__(self, settings: Settings, transactional_id: str, changelog: TopicPartition, layout: Layout) -> None:
-        self._changelog, self.layout = changelog, layout
+    def __init__(self, settings: Settings, transactional_id: str, layout: Layout) -> None:
+        self.layout = layout
         # Nothing is compressed, since some clients can read no codec without an extra package.
         self._producer = AIOKafkaProducer(
             **connection(settings),
@@ -53,7 +53,6 @@ class Outbox:
         with self._naming_the_cause():
             if not self._deliveries:
                 await self._producer.begin_transaction()
-                internals.enlist(self._producer, self._changelog)
             for (topic, partition), records in waiting.items():
                 for batch in batches(self._producer, records):
                     delivery = await self._producer.send_batch(batch, topic, partition=partition)

@@ -7,7 +7,6 @@ import msgspec
 from aiokafka import ConsumerRecord
 
 from sidecart.models.shop import Product
-from sidecart.streams import monitoring
 from sidecart.streams.engine import codec
 from sidecart.streams.engine.intake import Intake, Request
 from sidecart.streams.errors import SidecartError
@@ -19,7 +18,6 @@ from sidecart.streams.kafka.records import (
     DEAD_HEADER_BYTES,
     Record,
     SourceRecord,
-    dead_letter,
     read_entries,
     read_item,
     read_rule,
@@ -42,11 +40,12 @@ class RecordRouter:
         names: Names,
         requests: list[Request],
         streamed: Mapping[str, Collection[str]],
+        intake: type[Intake] = Intake,
     ) -> None:
         self._lane, self._settings, self._names = lane, settings, names
         self._outgoing: list[Move] = []
         self._forwarded: ForwardedItems | None = None
-        self.intake = Intake(
+        self.intake = intake(
             lane.shoppers.find,
             requests,
             outgoing=self._outgoing,
@@ -59,11 +58,25 @@ class RecordRouter:
         """Items on topics of events are forwarded to the catalogue's, unless they have been or `forwarded` is None."""
         self._forwarded = forwarded
         for record in records:
-            if record.topic == self._names.repartition:
-                self._receive(record)
-            else:
-                self._apply(record, relayed=False)
+            self._apply(record, relayed=False)
         self.send_on()
+
+    def receive(self, records: Iterable[ConsumerRecord]) -> None:
+        """Records of the repartition topic."""
+        for record in records:
+            self._receive(record)
+        self.send_on()
+
+    def check(self, records: Iterable[ConsumerRecord]) -> None:
+        """Refuse bad items and rules. Good ones need nothing from a lane, since every process follows all of them."""
+        for record in records:
+            try:
+                if record.topic == self._names.items:
+                    read_item(record, self._settings)
+                else:
+                    read_rule(record)
+            except (BadEvent, BadRule) as error:
+                self._lane.refuse(record, str(error))
 
     def send_on(self) -> None:
         """Put the repartition records and erasures that `intake` has gathered in the lane's outbox. Call it once."""
@@ -78,16 +91,10 @@ class RecordRouter:
     def _apply(self, record: Record, relayed: bool) -> None:
         """The user id in the value decides the lane, whatever the record's key and partition."""
         try:
-            if record.topic == self._names.items:
-                read_item(record, self._settings)  # Only to refuse a bad one; `Shopfront` applies these two kinds.
-                return
-            if record.topic == self._names.rules:
-                read_rule(record)
-                return
             # A batch with good and bad calls gets one dead letter, from the lane that read it first.
-            entries = read_entries(record, self._settings, None if relayed else partial(self._refuse, record))
-        except (BadEvent, BadRule) as error:
-            self._refuse(record, str(error))
+            entries = read_entries(record, self._settings, None if relayed else partial(self._lane.refuse, record))
+        except BadEvent as error:
+            self._lane.refuse(record, str(error))
             return
         elsewhere = set()
         for event in entries:
@@ -100,7 +107,7 @@ class RecordRouter:
             try:
                 self.intake.apply(event)
             except BadEvent as error:
-                self._refuse(record, str(error))
+                self._lane.refuse(record, str(error))
         for home in () if relayed else elsewhere:
             # As JSON, so that the other lane needs nothing from the schema registry.
             value = record.value and self._settings.record_decoder.as_json(record.value)
@@ -114,7 +121,7 @@ class RecordRouter:
         outbox, topic = self._lane.outbox, self._names.items
         value = self._settings.record_decoder.value_for(topic, encode(item), item)
         if len(value or b"") + DEAD_HEADER_BYTES > outbox.layout[topic].max_bytes:
-            self._refuse(record, f"the item is larger than max.message.bytes of the topic {topic}")
+            self._lane.refuse(record, f"the item is larger than max.message.bytes of the topic {topic}")
         else:
             partition = partition_of(item.item_id, outbox.layout[topic].partitions)
             outbox.put(topic, partition, item.item_id.encode(), value, origin_header(record))
@@ -123,7 +130,7 @@ class RecordRouter:
         try:
             source, facts = _decode_relayed(codec.body(record.value or b"\0"))
         except (msgspec.DecodeError, SidecartError):
-            self._refuse(record, "only workers of this version or an earlier one may write to this topic")
+            self._lane.refuse(record, "only workers of this version or an earlier one may write to this topic")
             return
         if source:
             self._apply(source, relayed=True)
@@ -132,8 +139,3 @@ class RecordRouter:
 
     def _relay(self, lane: int, relayed: Relayed) -> None:
         self._lane.outbox.put(self._names.repartition, lane, None, codec.pack(relayed))
-
-    def _refuse(self, record: Record, reason: str) -> None:
-        monitoring.DEAD_LETTERS.inc()
-        outbox, topic = self._lane.outbox, self._names.dead_letters
-        outbox.put(topic, 0, *dead_letter(record, reason, outbox.layout[topic].max_bytes))

@@ -8,8 +8,7 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
-from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import kafka.errors
 from aiokafka import TopicPartition
@@ -21,16 +20,17 @@ from sidecart.streams.errors import SidecartError
 from sidecart.streams.kafka import positions, topics
 from sidecart.streams.kafka.client import administer
 from sidecart.streams.kafka.positions import Positions
-from sidecart.streams.kafka.topics import Layout, Names
+from sidecart.streams.kafka.topics import Layout
 from sidecart.streams.kafka.trouble import KAFKA_TROUBLE, REFUSALS, LeaderChanged
 from sidecart.streams.runtime import rocks
 from sidecart.streams.runtime.feed import Feed, PollBatch
 from sidecart.streams.runtime.folder import occupy
 from sidecart.streams.runtime.loop import run_to_completion
-from sidecart.streams.runtime.program import FaustProgram
 from sidecart.streams.runtime.watchdog import Watchdog
-from sidecart.streams.settings import Settings
 from sidecart.streams.store.files import StoreUnavailable
+
+if TYPE_CHECKING:
+    from sidecart.streams.runtime.apps import SidecartApp
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -53,15 +53,16 @@ class Session(ABC):
     group: str
     subscription: tuple[str, ...]
     needed_topics: tuple[str, ...]
+    member: str  # This process's name in the group.
     patient: bool
 
-    def __init__(self, settings: Settings, span: Span | None = None) -> None:
-        self.settings, self.span, self.names = settings, span, Names.of(settings)
+    def __init__(self, app: "SidecartApp", span: Span | None) -> None:
+        self.app, self.settings, self.names, self.span = app, app.settings, app.names, span
         self.layout: Layout = {}
         self.claimed = False
         self._confirmed: Positions = {}
         self.finished = asyncio.Event()
-        self.watchdog = Watchdog(settings.stall_seconds)
+        self.watchdog = Watchdog(self.settings.stall_seconds)
         self.turn, self._admin_turn = asyncio.Lock(), asyncio.Lock()
 
     @abstractmethod
@@ -88,11 +89,14 @@ class Session(ABC):
     async def drained(self) -> bool:
         """Asked when a span has been read to its end: is nothing else under way?"""
 
+    def create_topics(self, admin: KafkaAdminClient) -> Layout:
+        return topics.ensure(admin, self.settings, self.needed_topics)
+
     async def before_joining(self) -> None:  # noqa: B027 - most have nothing to wait for.
         """Wait for whatever the process must have before it takes partitions from others."""
 
     def chores(self) -> list[Coroutine[Any, Any, None]]:
-        """Tasks that run beside the agent."""
+        """Tasks that run beside the agents."""
         return []
 
     async def ask(self, question: Callable[..., T], *arguments: Any) -> T:
@@ -113,29 +117,31 @@ class Session(ABC):
                 raise LeaderChanged(name)
         self._confirmed = dict(reached)
 
-    def run(self, folder: Path) -> bool:
+    def run(self) -> bool:
         """Until a signal, or the end of the span. Says whether the end was reached."""
         endpoints = monitoring.serve(self.settings.metrics_host, self.settings.metrics_port, lambda: self.claimed)
-        with occupy(folder) as member, endpoints, administer(self.settings) as admin, self.watchdog:
+        with occupy(self.app.folder) as self.member, endpoints, administer(self.settings) as admin, self.watchdog:
             self._admin: KafkaAdminClient = admin
             gc.freeze()
             sys.setswitchinterval(0.001)  # How long a helper thread may keep the event loop waiting.
             try:
-                run_to_completion(self._run(folder, member))
+                run_to_completion(self._run())
             except REFUSALS as error:
                 raise SidecartError(f"Kafka refused, and nothing uncommitted was kept: {error!r}") from error
         return self.finished.is_set()
 
-    async def _run(self, folder: Path, member: str) -> None:
-        self.layout = await self._insist(lambda: self.ask(topics.ensure, self.settings, self.needed_topics))
+    async def _run(self) -> None:
+        self.layout = await self._insist(lambda: self.ask(self.create_topics))
         stopping = asyncio.Event()
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, stopping.set)
-        self.program = FaustProgram(self.group, folder, self.subscription, self.lane_count(), self._handle)
-        self.feed = Feed(self.settings, self.group, member, self.lane_count(), self.patient, self._hand_back)
-        await self.program.start()
+        self.app.shoppers.data.size_for(self.lane_count())
+        self.feed: Feed = self.app.consumer
+        self.app.flow_control.resume()  # Once and for good: Faust drops events while its flow is suspended.
+        await self.app.start()
         jobs = [
             self._pump(),
+            self._raise_crash(),
             self._probe(),
             self._scrub_now_and_then(),
             *self.chores(),
@@ -148,16 +154,21 @@ class Session(ABC):
             for task in done:
                 task.result()
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._hand_back(), STOP_SECONDS)
+                await asyncio.wait_for(self.hand_back(), STOP_SECONDS)
         finally:
             for task in tasks:
                 task.cancel()
-            await self.program.stop()
+            await self.app.agents.stop()
             await self.unclaim()
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self.feed.leave(), STOP_SECONDS / 2)
+            await self.app.stop()
         self.watchdog.stand_down()
         await self._scrub()
+
+    async def _raise_crash(self) -> None:
+        """The app crashes when one of the shop's agents, tasks or services fails."""
+        await self.app.wait()
+        if self.app.crash_reason:
+            raise self.app.crash_reason
 
     async def _insist(self, step: Callable[[], Awaitable[T]]) -> T:
         """For start-up, which has no commit to go back to. The watchdog ends a wait that lasts too long."""
@@ -177,53 +188,63 @@ class Session(ABC):
             await self._scrub()
 
     async def _scrub(self) -> None:
-        for db in self.program.partitions(self.lane_count()).values():
+        for db in self.app.shoppers.data.partitions_on_disk().values():
             await asyncio.to_thread(rocks.scrub, db)
 
     async def _pump(self) -> None:
         await self.before_joining()
         await self._insist(lambda: self.feed.join(self.subscription))
         while True:
-            await self.program.deliver(await self.feed.poll())
+            polled = await self.feed.poll()
+            async with self.turn:
+                try:
+                    await self._handle(polled)
+                except BaseException:
+                    self.claimed = False  # The batch is half done, so a rebalance or a signal must not commit now.
+                    raise
 
     async def _handle(self, polled: PollBatch) -> None:
-        async with self.turn:
-            try:
-                if polled.error:
-                    raise polled.error
-                if polled.epoch != self.feed.epoch or self.feed.assigned is None:
-                    return
-                if self.claimed:
-                    for topic, timestamp in polled.latest_timestamps.items():
-                        self.layout[topic].note_timestamp(timestamp)
-                    await self.process(polled)
-                else:
-                    await self._claim(self.feed.assigned)
-            except StoreUnavailable as error:
-                log.warning("going back to the last version: %s", error)
-                self.watchdog.suspicion = str(error)
-                await self.unclaim()
-                await asyncio.sleep(PROBE_SECONDS)
-            except OffsetOutOfRangeError:
-                self.feed.rejoin()  # That commits what was read, and the next claim says what is gone.
-            except LeaderChanged as error:
-                log.info("going back to the last commit, since a partition of %s has a new leader", *error.args)
-                await self.unclaim()
-                self.feed.rejoin()
-            except KAFKA_TROUBLE as error:
-                if isinstance(error, REFUSALS):
-                    raise
-                log.warning("going back to the last commit after %r", error)
-                monitoring.RESTARTS.inc()
-                self.watchdog.suspicion = f"Kafka keeps failing with {error!r}"
-                await self.unclaim()
-                self.feed.rejoin()
+        try:
+            if polled.error:
+                raise polled.error
+            if polled.epoch != self.feed.epoch or self.feed.assigned is None:
+                return
+            if self.claimed:
+                for topic, timestamp in polled.latest_timestamps.items():
+                    self.layout[topic].note_timestamp(timestamp)
+                await self.process(polled)
+            else:
+                await self._claim(self.feed.assigned)
+        except StoreUnavailable as error:
+            log.warning("going back to the last version: %s", error)
+            self.watchdog.suspicion = str(error)
+            await self.unclaim()
+            await asyncio.sleep(PROBE_SECONDS)
+        except OffsetOutOfRangeError:
+            self.feed.rejoin()  # That commits what was read, and the next claim says what is gone.
+        except LeaderChanged as error:
+            log.info("going back to the last commit, since a partition of %s has a new leader", *error.args)
+            await self.unclaim()
+            self.feed.rejoin()
+        except KAFKA_TROUBLE as error:
+            if isinstance(error, REFUSALS):
+                raise
+            log.warning("going back to the last commit after %r", error)
+            monitoring.RESTARTS.inc()
+            self.watchdog.suspicion = f"Kafka keeps failing with {error!r}"
+            await self.unclaim()
+            self.feed.rejoin()
 
     async def _claim(self, assigned: set[TopicPartition]) -> None:
         epoch = self.feed.epoch
         self.layout = await self.ask(topics.describe_for_writing, self.needed_topics)
         if missing := set(self.needed_topics) - set(self.layout):
             raise kafka.errors.UnknownTopicOrPartitionError(", ".join(sorted(missing)))
+        if epoch != self.feed.epoch:
+            return
+        if assigned != self._due(self.layout):  # A topic has grown since the group was formed.
+            self.feed.rejoin()
+            return
         beginnings = await self.ask(positions.beginnings, assigned)
         chosen = positions.resume(self.span.starts, self.layout) if self.span else {}
         starts, ends = await self.claim({tp: max(first, chosen.get(tp, 0)) for tp, first in beginnings.items()})
@@ -241,7 +262,8 @@ class Session(ABC):
         ends = positions.resume(self.span.ends, self.layout) if self.span else {}
         return {tp: ends.get(tp, 0) for tp in partitions if self.span and tp.topic in self.span.ends}
 
-    async def _hand_back(self) -> None:
+    async def hand_back(self) -> None:
+        """Commit, and give up the partitions."""
         async with self.turn:
             if self.claimed:
                 self.feed.assigned = None
@@ -280,7 +302,7 @@ class Session(ABC):
                 continue
             if epoch != self.feed.epoch or self.feed.assigned is None:
                 continue
-            if self._outgrown(layout):
+            if layout != self.layout:
                 log.warning("the topics or their leaders have changed; joining the group again")
                 self.feed.rejoin()
                 continue
@@ -293,7 +315,7 @@ class Session(ABC):
                 if not lag and await self.drained():
                     self.finished.set()
 
-    def _outgrown(self, layout: Layout) -> bool:
-        lanes, held = self.lane_count(), self.feed.assignor.held
-        due = {tp for tp in topics.partitions_of(layout, self.subscription) if tp.partition % lanes in held}
-        return layout != self.layout or due != self.feed.assigned
+    def _due(self, layout: Layout) -> set[TopicPartition]:
+        """The partitions that go with this member's lanes."""
+        lanes, held = self.feed.assignor.lanes, self.feed.assignor.held
+        return {tp for tp in topics.partitions_of(layout, self.subscription) if tp.partition % lanes in held}

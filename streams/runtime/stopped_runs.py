@@ -108,7 +108,7 @@ class StoppedRunEraser:
                 shoppers = ShopperTable(db, inf, erasures, archive_days=run.archive_days)
                 lane = Lane(number, db, run, self._layout() | layout, shoppers)
                 try:
-                    await lane.open(lambda: None)
+                    await lane.open((), lambda: None)
                     # Nothing is repartitioned, since the list of erasures has every merged id too.
                     catch_up_on_erasures(shoppers, intake := Intake(shoppers.find, outgoing=[]))
                     missed |= {shopper.user_id for shopper in intake.erased}

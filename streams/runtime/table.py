@@ -88,6 +88,14 @@ class ShopperTable:
             self._touched[user_id] = cached
         return cached.shopper
 
+    def get(self, user_id: str) -> Shopper | None:
+        """The shopper as they are now, for reading only. Unlike `find`, it neither creates nor saves them."""
+        if cached := self._cache.get(user_id):
+            return cached.shopper
+        key = codec.shopper_key(user_id)
+        head = None if key + codec.HEAD in self._expired else codec.unpack_head(self._db.get(key + codec.HEAD))
+        return self._read(user_id, key, head) if head else None
+
     def changes(self) -> Changes:
         now = int(time.time())
         changes, self._expired = self._expired, {}

@@ -3,30 +3,33 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from contextlib import aclosing, suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
-from aiokafka import ConsumerRecord
+from kafka import KafkaAdminClient
 
 from sidecart.models.shop import Scalar
 from sidecart.streams import monitoring
 from sidecart.streams.engine.intake import EVENT_TYPES, Intake, Request, latest_request, withdrawals
+from sidecart.streams.engine.news import NewsIntake
 from sidecart.streams.engine.recommendation import Recommendation
 from sidecart.streams.engine.shopper import Shopper
 from sidecart.streams.errors import SidecartError
+from sidecart.streams.events.encode import encode
 from sidecart.streams.events.schema import BadEvent
 from sidecart.streams.kafka import positions
 from sidecart.streams.kafka.history import event_partitions
 from sidecart.streams.kafka.positions import Positions, ends
-from sidecart.streams.kafka.topics import partition_of
-from sidecart.streams.runtime import rocks, runs
+from sidecart.streams.kafka.topics import Layout, describe, partition_of
+from sidecart.streams.runtime import runs
+from sidecart.streams.runtime.agents import RecordBatch
 from sidecart.streams.runtime.carry_over import older_events
 from sidecart.streams.runtime.control import ControlFollower
 from sidecart.streams.runtime.erasures import catch_up_on_erasures, read_erasures
 from sidecart.streams.runtime.feed import PollBatch
-from sidecart.streams.runtime.lane import RESTORED, Lane
+from sidecart.streams.runtime.lane import Lane, each_lane
 from sidecart.streams.runtime.placement_topics import PlacementTopics
 from sidecart.streams.runtime.recent_lists import RecentLists, recent_output
 from sidecart.streams.runtime.record_router import RecordRouter
@@ -34,32 +37,46 @@ from sidecart.streams.runtime.review import Review
 from sidecart.streams.runtime.session import Session, Span
 from sidecart.streams.runtime.shopfront import Shopfront
 from sidecart.streams.runtime.stopped_runs import StoppedRunEraser
-from sidecart.streams.runtime.table import ShopperTable
-from sidecart.streams.settings import Settings
+
+if TYPE_CHECKING:
+    from sidecart.streams.runtime.apps import WorkerApp
 
 log = logging.getLogger(__name__)
 
-SLICE = 500  # Events answered together; the event loop gets a turn between slices.
+BATCH_RECORDS = 500  # Answered together; the event loop gets a turn between batches.
 REVIEW_SECONDS = 0.05  # After each commit, for as long as a review is under way.
 
 _to_json = msgspec.json.Encoder().encode
 
 
 class Worker(Session):
+    app: "WorkerApp"
     patient = False
 
-    def __init__(self, settings: Settings, span: Span | None = None) -> None:
-        super().__init__(settings, span)
-        self.group, self.needed_topics = self.names.group, self.names.worker_topics
-        self.subscription = self.names.worker_reads
+    def __init__(self, app: "WorkerApp", span: Span | None) -> None:
+        super().__init__(app, span)
+        settings, self.group = self.settings, self.names.group
+        read_by_agents = [topic for agent in app.agents.values() for topic in agent.get_topic_names()]
+        self.subscription = tuple(dict.fromkeys((*self.names.worker_reads, *read_by_agents)))
+        self.needed_topics = tuple(dict.fromkeys((*self.names.worker_topics, *read_by_agents)))
         self._shopfront = Shopfront(settings, lambda: self.layout)
         self._lists = self._shopfront.lists
         self._recent = RecentLists()
         self._placements = PlacementTopics(settings, self.ask)
-        self._lanes: dict[int, Lane] = {}
         self._commit_due = 0.0
         self._control = ControlFollower(settings, self.ask, lambda: self.layout)
         self._fewest_partitions = 0  # That the output has had.
+
+    @property
+    def _lanes(self) -> dict[int, Lane]:
+        return self.app.tables.lanes
+
+    def create_topics(self, admin: KafkaAdminClient) -> Layout:
+        """A topic that only the shop's agents read is the shop's to create."""
+        theirs = set(self.needed_topics) - set(self.names.worker_topics)
+        if missing := theirs and theirs - describe(admin, theirs).keys():
+            raise SidecartError(f"Kafka has no topic {', '.join(sorted(missing))}, which an agent reads")
+        return super().create_topics(admin)
 
     def lane_count(self) -> int:
         lanes, count = (self.layout[topic].partitions for topic in (self.names.changelog, self.names.repartition))
@@ -85,15 +102,7 @@ class Worker(Session):
         lanes, erasures = self.lane_count(), await read_erasures(self.settings, self.layout)
         if lanes != self.feed.assignor.lanes:
             raise SidecartError(f"the partition count of {self.names.changelog} has changed under a running worker")
-        for number in self.feed.assignor.held:
-            db = self.program.partition(number)
-            tables = len(self.feed.assignor.held)
-            shoppers = ShopperTable(db, self.settings.idle_days, erasures, tables, self.settings.archive_days)
-            self._lanes[number] = Lane(number, db, self.settings, self.layout, shoppers)
-        for number, db in self.program.partitions(lanes).items():
-            if number not in self._lanes and db.get(RESTORED):  # Erasures would no longer reach this copy.
-                await asyncio.to_thread(rocks.clear, db)
-        await self._each_lane(lambda lane: lane.open(self.watchdog.beat))
+        await self.app.tables.recover(self.feed.assignor.held, self.layout, erasures, self.watchdog.beat)
         control = await self._control.refresh()
         unfinished = any(lane.carrying_over for lane in self._lanes.values())
         for lane in self._lanes.values():
@@ -129,16 +138,10 @@ class Worker(Session):
             await self._shopfront.sync()
         await self._placements.refresh(self._lists.policies)
         lanes = self.lane_count()
-        batch: list[tuple[Lane, list[ConsumerRecord]]] = []
-        size = 0
         for number, records in polled.records.items():
-            for start in range(0, len(records), SLICE):
-                batch.append((self._lanes[number], records[start : start + SLICE]))
-                if (size := size + len(batch[-1][1])) >= SLICE:
-                    await self._answer(batch)
-                    batch, size = [], 0
-        if batch:
-            await self._answer(batch)
+            await self.app.topics.deliver_batches(number, records, BATCH_RECORDS)
+            await self.app.topics.deliver_records(self._lanes[number], records)
+            await self._lanes[number].outbox.send()
         for tp, position in polled.positions.items():
             self._lanes[tp.partition % lanes].positions[tp] = position
         if time.monotonic() >= self._commit_due:
@@ -147,21 +150,20 @@ class Worker(Session):
             settled = [lane for lane in self._lanes.values() if not lane.review.under_way]
             expired = [user_id for lane in settled for user_id in lane.shoppers.expire(lane.review.quarantines)]
             gone = [request for user_id in expired for request in withdrawals(user_id, self._placements.partitions)]
-            self._publish(gone, [None] * len(gone), None)
+            await self._publish(gone, [None] * len(gone), None)
             await self.commit()
             await self._review()
 
     async def commit(self) -> None:
         with monitoring.COMMIT_SECONDS.time():
             await self.confirm({tp: offset for lane in self._lanes.values() for tp, offset in lane.positions.items()})
-            await self._each_lane(Lane.commit)
+            await each_lane(self._lanes.values(), Lane.commit)
         self._commit_due = time.monotonic() + self.settings.commit_seconds
 
     async def release(self) -> None:
-        lanes, self._lanes, self._recent = self._lanes, {}, RecentLists()
+        self._recent = RecentLists()
         self._shopfront.save_failed()
-        for lane in lanes.values():
-            await lane.outbox.close()
+        await self.app.tables.release()
 
     def committed(self) -> Positions:
         return {tp: offset for lane in self._lanes.values() for tp, offset in lane.committed.items()}
@@ -175,28 +177,38 @@ class Worker(Session):
             sent = await self.ask(ends, [tp for tp in committed if tp.topic == self.names.repartition], False)
             return len(self._lanes) == self.lane_count() and all(committed[tp] >= end for tp, end in sent.items())
 
-    async def _each_lane(self, step: Callable[[Lane], Awaitable[None]]) -> None:
-        """Every lane's step ends before any error is raised, so that none runs on behind `release`."""
-        for outcome in await asyncio.gather(*map(step, self._lanes.values()), return_exceptions=True):
-            if isinstance(outcome, BaseException):
-                raise outcome
+    async def apply_events(self, batch: RecordBatch) -> None:
+        # A replay of a range would forward later items without the earlier ones.
+        forwarded = None if self.span and self.span.starts else self._shopfront.forwarded_items
+        await self._answer(batch.lane, lambda router: router.take_in(batch.records, forwarded))
+
+    async def apply_repartitioned(self, batch: RecordBatch) -> None:
+        await self._answer(batch.lane, lambda router: router.receive(batch.records))
+
+    def check_items_and_rules(self, batch: RecordBatch) -> None:
+        self._router(self._lanes[batch.lane], []).check(batch.records)
 
     def _streamed(self) -> dict[str, tuple[str, ...]]:
         return self._placements.event_types(self._lists.policies)
 
-    async def _answer(self, batch: list[tuple[Lane, list[ConsumerRecord]]]) -> None:
+    def _router(self, lane: Lane, requests: list[Request], intake: type[Intake] = Intake) -> RecordRouter:
+        return RecordRouter(lane, self.settings, self.names, requests, self._streamed(), intake)
+
+    async def _answer(self, number: int, route: Callable[[RecordRouter], None]) -> None:
         requests: list[Request] = []
-        # A replay of a range would forward later items without the earlier ones.
-        forwarded = None if self.span and self.span.starts else self._shopfront.forwarded_items
-        for lane, records in batch:
-            RecordRouter(lane, self.settings, self.names, requests, self._streamed()).take_in(records, forwarded)
-        await self._send_lists(requests, time.time())
+        lane, listening = self._lanes[number], self.app.topics.shop_agents(self.app.events)
+        router = self._router(lane, requests, NewsIntake if listening else Intake)
+        route(router)
+        await self._make_lists(requests, time.time())
+        if isinstance(router.intake, NewsIntake):
+            news = [(event.user_id, encode(event)) for event in router.intake.news()]
+            await self.app.topics.deliver_values(lane, self.app.events, news)
 
     async def _change_shoppers(self, change: Callable[[Lane, Intake], None]) -> None:
         """For changes that no record brings. Each shopper gets one list, made once all of them are in."""
         requests: list[Request] = []
         for lane in self._lanes.values():
-            router = RecordRouter(lane, self.settings, self.names, requests, self._streamed())
+            router = self._router(lane, requests)
             change(lane, router.intake)
             router.send_on()
         await self._send_lists(list({(r.user_id, r.placement): r for r in requests}.values()), time.time())
@@ -250,26 +262,31 @@ class Worker(Session):
         self._recent.trim()
         revision = self._shopfront.take_revision()
         outdated = [] if self.span else self._recent.outdated(revision, self._lists, profile_of)
-        for start in range(0, len(outdated), SLICE):
+        for start in range(0, len(outdated), BATCH_RECORDS):
             streamed = self._streamed()
             requests = [
                 latest_request(find(user_id), self.settings.cart_days, placement, types)
-                for user_id, placement in outdated[start : start + SLICE]
+                for user_id, placement in outdated[start : start + BATCH_RECORDS]
                 if (types := streamed.get(placement) if placement else EVENT_TYPES)
             ]
             await self._send_lists(requests, None)
 
     async def _send_lists(self, requests: list[Request], active: float | None) -> None:
-        """`active` is when the shoppers acted. With None they did not, and the rules are judged as of now."""
-        answers = self._lists.answer(requests, now=None if active else time.time_ns() // 1_000_000)
-        self._publish(requests, answers, active)
-        monitoring.LISTS.inc(len(requests))
-        monitoring.note_lists(filter(None, answers))
+        await self._make_lists(requests, active)
         for lane in self._lanes.values():
             await lane.outbox.send()
         await asyncio.sleep(0)
 
-    def _publish(self, requests: list[Request], answers: Sequence[Recommendation | None], active: float | None) -> None:
+    async def _make_lists(self, requests: list[Request], active: float | None) -> None:
+        """`active` is when the shoppers acted. With None they did not, and the rules are judged as of now."""
+        answers = self._lists.answer(requests, now=None if active else time.time_ns() // 1_000_000)
+        await self._publish(requests, answers, active)
+        monitoring.LISTS.inc(len(requests))
+        monitoring.note_lists(filter(None, answers))
+
+    async def _publish(
+        self, requests: list[Request], answers: Sequence[Recommendation | None], active: float | None
+    ) -> None:
         lanes, routes = self.lane_count(), {}
         # Each topic with its number of partitions, and the fewest that it has had.
         outputs: dict[str | None, tuple[str, int, int]] = {
@@ -291,3 +308,10 @@ class Worker(Session):
                 earlier = {partition_of(user_id, count) for count in range(fewest, partitions)}
                 for partition in earlier - {partition_of(user_id, partitions)}:
                     self._lanes[partition_of(user_id, lanes)].outbox.put(topic, partition, record_key, None)
+        if self.app.topics.shop_agents(self.app.lists):
+            published: dict[int, list[tuple[str, bytes | None]]] = {}
+            for (user_id, _), answer in zip(keys, answers, strict=True):
+                value = None if answer is None else _to_json(answer)
+                published.setdefault(partition_of(user_id, lanes), []).append((user_id, value))
+            for number, values in published.items():
+                await self.app.topics.deliver_values(self._lanes[number], self.app.lists, values)

@@ -13,6 +13,7 @@ from kafka import KafkaProducer
 from kafka.admin import ConfigResource, OffsetSpec
 from kafka.structs import TopicPartition
 
+from sidecart.streams.engine import codec
 from sidecart.streams.kafka.broker import java_command
 from sidecart.streams.store.versions import ModelStore
 from tests.support.events import ITEMS, cart, purchase, traffic, view
@@ -84,7 +85,7 @@ def test_a_rejected_produce_stops_the_worker_and_commits_nothing(shop, clean):
 
 
 def test_an_agent_that_raises_ends_the_worker_and_skips_nothing(shop, clean):
-    fault = "from sidecart.streams.engine.lists import ListMaker\nListMaker.answer = lambda *_: 1 / 0\n"
+    fault = "from sidecart.streams.engine.lists import ListMaker\nListMaker.answer = lambda *_, **__: 1 / 0\n"
     shop.send(*EVENTS)
     env = shop.faulty(fault, state=shop.folder / "worker")
     assert "ZeroDivisionError" in sidecart("worker", env=env, ok=False).stderr
@@ -232,11 +233,14 @@ def test_a_bot_and_huge_orders_neither_stall_a_partition_nor_bloat_the_state(sho
     shop.start("worker")
     assert len(shop.list_for("bot", "last")["items"]) == 10
     shop.settle()
-    assert sum(map(len, shop.latest(shop.names.changelog).values())) < 300_000
+    stored = shop.latest(shop.names.changelog)
+    # What the logs had no room for is in the archive, which is never read for a list and expires.
+    assert sum(len(value) for key, value in stored.items() if codec.kind_of(key) != codec.ARCHIVE) < 300_000
+    assert max(map(len, stored.values())) < 300_000
 
 
 def test_a_worker_that_is_stuck_with_lag_says_so_and_exits(shop):
-    fault = "import time, sidecart.streams.engine.lists as lists\nlists.ListMaker.answer = lambda *_: time.sleep(999)"
+    fault = "import time, sidecart.streams.engine.lists as m\nm.ListMaker.answer = lambda *_, **__: time.sleep(999)"
     shop.send(cart("u", "gin-0"))
     env = shop.faulty(fault, state=shop.folder / "worker", stall_seconds=4)
     assert "no progress for 4 s" in sidecart("worker", env=env, ok=False).stderr.splitlines()[-1]
