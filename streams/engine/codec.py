@@ -15,7 +15,7 @@ from msgspec import Struct
 from sidecart.models.shop import Click, Engagement, Order, Refund
 from sidecart.streams.engine.shopper import Ordered, Shopper
 from sidecart.streams.errors import SidecartError
-from sidecart.streams.events.facts import Alias, Fact, Merge, Move, Profile
+from sidecart.streams.events.facts import Alias, Fact, MergeFact, ProfileFact, RepartitionRecord
 
 FORMAT = 2  # The first byte of every value.
 HEAD, PAST, ARCHIVE = b"h", b"p", b"a"  # The byte after the hash. An archive record's key goes on with a number.
@@ -28,7 +28,7 @@ class Head(Struct, array_like=True):
     saved: int  # By the wall clock, in seconds; only expiry looks at it.
     user_id: str | None  # None where nothing but an erasure is left.
     erased: int
-    merged: Merge | None  # With the scope "past", it is `Shopper.lent`.
+    merged: MergeFact | None  # With the scope "past", it is `Shopper.lent`.
     aliases: list[Alias]
     spent: int  # Bytes of the heads written since the history was.
     journal: list[Click | Ordered]
@@ -41,7 +41,7 @@ class History(Struct, array_like=True):
     orders: list[Order]
     refunds: list[Refund]
     engagements: list[Engagement]
-    profile: Profile | None
+    profile: ProfileFact | None
 
 
 PackedFacts = list[tuple[int, msgspec.Raw]]
@@ -52,7 +52,7 @@ class Archive(Struct, array_like=True):
     facts: PackedFacts
 
 
-class PackedMove(Struct, array_like=True):
+class PackedRepartitionRecord(Struct, array_like=True):
     user_id: str
     facts: PackedFacts
     via: tuple[str, ...]
@@ -133,17 +133,19 @@ def unpack_archive(value: bytes) -> tuple[int, list[Fact]]:
     return archive.saved, _unpack_facts(archive.facts)
 
 
-def pack_move(record: Move) -> PackedMove:
-    return PackedMove(record.user_id, list(map(_pack_fact, record.facts)), record.via, record.handover)
+def pack_repartitioned(record: RepartitionRecord) -> PackedRepartitionRecord:
+    return PackedRepartitionRecord(record.user_id, list(map(_pack_fact, record.facts)), record.via, record.handover)
 
 
-def pack_move_in_parts(record: Move) -> list[PackedMove]:
+def pack_repartitioned_in_parts(record: RepartitionRecord) -> list[PackedRepartitionRecord]:
     """A handover carries an archive, which may be larger than a Kafka record."""
-    return [PackedMove(record.user_id, chunk, record.via, record.handover) for chunk in _chunks(record.facts)]
+    return [
+        PackedRepartitionRecord(record.user_id, chunk, record.via, record.handover) for chunk in _chunks(record.facts)
+    ]
 
 
-def unpack_move(packed: PackedMove) -> Move:
-    return Move(packed.user_id, tuple(_unpack_facts(packed.facts)), packed.via, packed.handover)
+def unpack_repartitioned(packed: PackedRepartitionRecord) -> RepartitionRecord:
+    return RepartitionRecord(packed.user_id, tuple(_unpack_facts(packed.facts)), packed.via, packed.handover)
 
 
 def _pack_fact(fact: Fact) -> tuple[int, msgspec.Raw]:

@@ -8,7 +8,16 @@ from msgspec import Struct
 from sidecart.models.shop import Click, Engagement, Lesson, Order, Query, Refund, Visit
 from sidecart.streams.engine.quarantine import Quarantine, holds
 from sidecart.streams.engine.shopper import CART_DAYS, Logged, Shopper
-from sidecart.streams.events.facts import Alias, Erase, Event, Fact, Impression, Merge, Move, Profile
+from sidecart.streams.events.facts import (
+    Alias,
+    EraseFact,
+    Event,
+    Fact,
+    ImpressionFact,
+    MergeFact,
+    ProfileFact,
+    RepartitionRecord,
+)
 from sidecart.streams.events.schema import BadEvent
 
 FindShopper = Callable[[str], Shopper]
@@ -71,7 +80,7 @@ class Intake:
     find: FindShopper
     requests: list[Request] | None = None
     lessons: list[Lesson] | None = None
-    outgoing: list[Move] | None = None
+    outgoing: list[RepartitionRecord] | None = None
     erased: list[Shopper] = field(default_factory=list)
     cart_days: float = CART_DAYS
     quarantines: Sequence[Quarantine] = ()
@@ -90,7 +99,7 @@ class Intake:
                 return
         self._deliver(shopper, (fact,), (), False)
 
-    def receive(self, record: Move) -> None:
+    def receive(self, record: RepartitionRecord) -> None:
         shopper = self.find(record.user_id)
         # Ids merged in a circle: the least of them keeps the events, whichever merge came last.
         if record.user_id in record.via and record.user_id == min(record.via[record.via.index(record.user_id) :]):
@@ -113,17 +122,17 @@ class Intake:
         for fact in facts:
             if isinstance(fact, Alias):
                 self._adopt(shopper, fact)
-            elif fact.ts <= shopper.erased or isinstance(fact, Impression):
+            elif fact.ts <= shopper.erased or isinstance(fact, ImpressionFact):
                 continue
-            elif isinstance(fact, Erase):
+            elif isinstance(fact, EraseFact):
                 self._erase(shopper, fact, via)
-            elif isinstance(fact, Merge):
+            elif isinstance(fact, MergeFact):
                 self._merge(shopper, fact)
             elif shopper.owner_at(fact.ts):
                 onward.append(fact)
             elif self._held(shopper, fact):
                 shopper.archive(fact)
-            elif isinstance(fact, Profile):
+            elif isinstance(fact, ProfileFact):
                 shopper.describe(fact)
                 stale, types = True, set(EVENT_TYPES)
             else:
@@ -131,7 +140,7 @@ class Intake:
                 if isinstance(fact, Click | Order):
                     types.add(fact.kind if isinstance(fact, Click) else "purchase")
         if (link := shopper.merged or shopper.lent) and (onward or (handover and shopper.merged)):
-            self.send(Move(link.into, tuple(onward), (*via, shopper.user_id), handover))
+            self.send(RepartitionRecord(link.into, tuple(onward), (*via, shopper.user_id), handover))
         if stale and not shopper.merged:
             self.remake(shopper, types)
 
@@ -165,13 +174,13 @@ class Intake:
         if self.requests is not None:
             self.requests += withdrawals(shopper.user_id, self.streamed)
 
-    def _merge(self, shopper: Shopper, merge: Merge) -> None:
+    def _merge(self, shopper: Shopper, merge: MergeFact) -> None:
         earlier = shopper.merged or shopper.lent
         if merge.scope != "always" and earlier and merge.into not in (earlier.into, shopper.user_id):
             # Two customers use this device, so its next anonymous events may be either's.
             if merge.ts >= earlier.ts:
                 shopper.merged = None
-                self._lend(shopper, Merge(merge.ts, merge.into, "past"))
+                self._lend(shopper, MergeFact(merge.ts, merge.into, "past"))
             return
         if shopper.merged and shopper.merged.into != merge.into and merge.scope == "always":
             raise BadEvent("`into`: this user_id was already merged into another")
@@ -181,11 +190,11 @@ class Intake:
             self._lend(shopper, merge)
             return
         facts = (Alias(merge.ts, shopper.user_id), *shopper.take_events())
-        shopper.merged, shopper.lent = Merge(merge.ts, merge.into), None
+        shopper.merged, shopper.lent = MergeFact(merge.ts, merge.into), None
         self._withdraw(shopper)
-        self.send(Move(merge.into, facts, (shopper.user_id,), handover=True))
+        self.send(RepartitionRecord(merge.into, facts, (shopper.user_id,), handover=True))
 
-    def _lend(self, device: Shopper, merge: Merge) -> None:
+    def _lend(self, device: Shopper, merge: MergeFact) -> None:
         """Give a customer the device's events up to the merge. Later ones wait for whoever is seen on it next."""
         handed: list[Fact] = []
         if device.lent is None or device.lent.into != merge.into:
@@ -199,23 +208,23 @@ class Intake:
             self._withdraw(device)
             self._deliver(device, [fact for fact in facts if fact.ts > merge.ts], (), True)
         if handed:
-            self.send(Move(merge.into, tuple(handed), (device.user_id,), handover=True))
+            self.send(RepartitionRecord(merge.into, tuple(handed), (device.user_id,), handover=True))
 
     def _adopt(self, shopper: Shopper, alias: Alias) -> None:
         if alias.ts <= shopper.erased:
-            self.send(Move(alias.user_id, (Erase(shopper.erased),), (shopper.user_id,)))
+            self.send(RepartitionRecord(alias.user_id, (EraseFact(shopper.erased),), (shopper.user_id,)))
         else:
             shopper.adopt(alias)
 
-    def _erase(self, shopper: Shopper, erase: Erase, via: tuple[str, ...]) -> None:
+    def _erase(self, shopper: Shopper, erase: EraseFact, via: tuple[str, ...]) -> None:
         """Ids that were merged by then are one person, so the erasure spreads along those links and cuts them.
 
         On its way to an alias it names its sender in `via`, so that it stops at a device that is now another's.
         """
         aliases = [alias.user_id for alias in shopper.all_aliases() if alias.ts <= erase.ts]
-        records = [Move(user_id, (erase,), (shopper.user_id,)) for user_id in aliases]
+        records = [RepartitionRecord(user_id, (erase,), (shopper.user_id,)) for user_id in aliases]
         if shopper.merged and (not via or shopper.merged.into == via[-1]):
-            records.append(Move(shopper.merged.into, (erase,)))
+            records.append(RepartitionRecord(shopper.merged.into, (erase,)))
         shopper.erase(erase.ts)
         self.erased.append(shopper)
         self._withdraw(shopper)
@@ -223,7 +232,7 @@ class Intake:
         for record in records:
             self.send(record)
 
-    def send(self, record: Move) -> None:
+    def send(self, record: RepartitionRecord) -> None:
         if self.outgoing is not None:
             self.outgoing.append(record)
             return

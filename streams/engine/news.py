@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from sidecart.streams.engine.intake import Intake
 from sidecart.streams.engine.shopper import Logged, Shopper
-from sidecart.streams.events.facts import Erase, Event
+from sidecart.streams.events.facts import EraseFact, Event
 
 
 @dataclass
@@ -25,6 +25,6 @@ class NewsIntake(Intake):
         """The learner has a merged id's event under the id that it came with. Agents get it under its owner's."""
         return super()._log(shopper, fact, learn_as and shopper.user_id)
 
-    def _erase(self, shopper: Shopper, erase: Erase, via: tuple[str, ...]) -> None:
+    def _erase(self, shopper: Shopper, erase: EraseFact, via: tuple[str, ...]) -> None:
         self.news().append(Event(shopper.user_id, erase))
         super()._erase(shopper, erase, via)

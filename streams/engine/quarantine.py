@@ -10,10 +10,10 @@ from xxhash import xxh32_hexdigest
 from sidecart.models.shop import Click, Engagement, Order, Refund
 from sidecart.streams.engine.codec import shopper_key
 from sidecart.streams.engine.shopper import Shopper
-from sidecart.streams.events.facts import Fact, Profile
+from sidecart.streams.events.facts import Fact, ProfileFact
 
 # Merges and erasures say who a shopper is, and are never set aside.
-_KINDS: dict[str, tuple[type, ...]] = {"clicks": (Click, Profile), "purchases": (Order, Refund, Engagement)}
+_KINDS: dict[str, tuple[type, ...]] = {"clicks": (Click, ProfileFact), "purchases": (Order, Refund, Engagement)}
 _KINDS["all"] = (*_KINDS["clicks"], *_KINDS["purchases"])
 
 

@@ -18,7 +18,7 @@ from typing import Any, Literal
 from msgspec.structs import replace
 
 from sidecart.models.shop import DAY_MS, Click, Engagement, Order, Past, Refund, Visit
-from sidecart.streams.events.facts import Alias, Fact, Merge, Profile
+from sidecart.streams.events.facts import Alias, Fact, MergeFact, ProfileFact
 
 VIEWS = 50
 CART_MOVES = 100
@@ -44,10 +44,10 @@ class Shopper:
         self.orders: list[Order] = []
         self.refunds: list[Refund] = []
         self.engagements: list[Engagement] = []
-        self.profile: Profile | None = None
+        self.profile: ProfileFact | None = None
         self.aliases: list[Alias] = []
-        self.merged: Merge | None = None
-        self.lent: Merge | None = None  # Of a device: its last customer, who has its events up to that time.
+        self.merged: MergeFact | None = None
+        self.lent: MergeFact | None = None  # Of a device: its last customer, who has its events up to that time.
         self.erased = -1  # Events up to this time are refused.
         self.cart: dict[str, Click] = {}  # Each item, with the move that put it there; oldest first.
         # The clicks and orders that have changed the logs since they were saved whole. None if those are not all.
@@ -115,7 +115,7 @@ class Shopper:
                 self._drop(moves.pop(0))
         return True
 
-    def describe(self, profile: Profile) -> None:
+    def describe(self, profile: ProfileFact) -> None:
         if self.profile is None or _rank(profile) > _rank(self.profile):
             if self.profile:
                 self.archive(self.profile)
@@ -319,5 +319,5 @@ def _excess(log: Sequence[Order | Refund], most: int, most_lines: int) -> int:
     return 0
 
 
-def _rank(profile: Profile) -> tuple[int, str]:
+def _rank(profile: ProfileFact) -> tuple[int, str]:
     return profile.ts, repr(profile.attributes)

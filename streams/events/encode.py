@@ -4,7 +4,7 @@ import msgspec
 
 from sidecart.models.shop import Click, Engagement, Order, Product, Refund
 from sidecart.streams.events import schema
-from sidecart.streams.events.facts import Erase, Event, Merge
+from sidecart.streams.events.facts import EraseFact, Event, MergeFact
 from sidecart.streams.events.stock import StockUpdate
 
 _encode = msgspec.json.Encoder().encode
@@ -41,9 +41,9 @@ def _message(event: Event) -> schema.UserEvent:
         return schema.Refund(
             user_id=user_id, ts=ts, event_id=fact.id or None, order_id=fact.order_id or None, items=items
         )
-    if isinstance(fact, Merge):
+    if isinstance(fact, MergeFact):
         return schema.Merge(user_id=user_id, ts=ts, into=fact.into, scope=fact.scope)
-    if isinstance(fact, Erase):
+    if isinstance(fact, EraseFact):
         return schema.Erase(user_id=user_id, ts=ts)
     assert isinstance(fact, Engagement), "the other kinds come only in Sidecart's own form"
     return schema.Engagement(

@@ -7,7 +7,7 @@ from msgspec import Struct
 from sidecart.models.shop import Click, Engagement, Order, Refund, Scalar
 
 
-class Profile(Struct, frozen=True, array_like=True):
+class ProfileFact(Struct, frozen=True, array_like=True):
     ts: int
     attributes: dict[str, Scalar]
 
@@ -17,7 +17,7 @@ class Profile(Struct, frozen=True, array_like=True):
 MergeScope = Literal["always", "login", "past"]
 
 
-class Merge(Struct, frozen=True, array_like=True, omit_defaults=True):
+class MergeFact(Struct, frozen=True, array_like=True, omit_defaults=True):
     ts: int
     into: str
     scope: MergeScope = "always"
@@ -30,16 +30,16 @@ class Alias(Struct, frozen=True, array_like=True, order=True):
     user_id: str
 
 
-class Erase(Struct, frozen=True, array_like=True):
+class EraseFact(Struct, frozen=True, array_like=True):
     ts: int
 
 
-class Impression(Struct, frozen=True, array_like=True):
+class ImpressionFact(Struct, frozen=True, array_like=True):
     ts: int
     rec_id: str
 
 
-Fact = Click | Order | Refund | Engagement | Profile | Merge | Alias | Erase | Impression
+Fact = Click | Order | Refund | Engagement | ProfileFact | MergeFact | Alias | EraseFact | ImpressionFact
 
 
 class Event(Struct, frozen=True, gc=False):
@@ -48,7 +48,7 @@ class Event(Struct, frozen=True, gc=False):
     rec_id: str = ""  # The list from which a click came. It is not stored.
 
 
-class Move(Struct, frozen=True):
+class RepartitionRecord(Struct, frozen=True):
     """Facts on their way to the shopper whom they belong to."""
 
     user_id: str

@@ -127,8 +127,8 @@ class Impression(UserEvent, tag="impression", kw_only=True):
 
     rec_id: Id
 
-    def fact(self, ts: int, event_id: str) -> facts.Impression:
-        return facts.Impression(ts, text_id(self.rec_id, "rec_id"))
+    def fact(self, ts: int, event_id: str) -> facts.ImpressionFact:
+        return facts.ImpressionFact(ts, text_id(self.rec_id, "rec_id"))
 
 
 class Profile(UserEvent, tag="profile", kw_only=True):
@@ -136,13 +136,13 @@ class Profile(UserEvent, tag="profile", kw_only=True):
 
     attributes: Annotated[dict[str, shop.Scalar], Meta(max_length=limits.ATTRIBUTES)]
 
-    def fact(self, ts: int, event_id: str) -> facts.Profile:
+    def fact(self, ts: int, event_id: str) -> facts.ProfileFact:
         if len(msgspec.json.encode(self.attributes)) > limits.PROFILE_BYTES:
             raise BadEvent(f"`attributes` is larger than {limits.PROFILE_BYTES} bytes")
         for name, value in self.attributes.items():
             if isinstance(value, int) and not -(2**63) <= value < 2**63:
                 raise BadEvent(f"`attributes.{name}` does not fit 64 bits: send it as a string")
-        return facts.Profile(ts, dict(sorted(self.attributes.items())))
+        return facts.ProfileFact(ts, dict(sorted(self.attributes.items())))
 
 
 class Merge(UserEvent, tag="merge", kw_only=True):
@@ -151,15 +151,15 @@ class Merge(UserEvent, tag="merge", kw_only=True):
     into: Id
     scope: facts.MergeScope = "always"
 
-    def fact(self, ts: int, event_id: str) -> facts.Merge:
-        return facts.Merge(ts, text_id(self.into, "into"), self.scope)
+    def fact(self, ts: int, event_id: str) -> facts.MergeFact:
+        return facts.MergeFact(ts, text_id(self.into, "into"), self.scope)
 
 
 class Erase(UserEvent, tag="erase"):
     """Forget everything that this shopper did up to `ts`."""
 
-    def fact(self, ts: int, event_id: str) -> facts.Erase:
-        return facts.Erase(ts)
+    def fact(self, ts: int, event_id: str) -> facts.EraseFact:
+        return facts.EraseFact(ts)
 
 
 class Line(Struct, omit_defaults=True, gc=False):

@@ -18,7 +18,7 @@ from cachetools import LRUCache
 
 from sidecart.models.shop import Click, Product
 from sidecart.streams.errors import SidecartError
-from sidecart.streams.events.facts import Event, Impression
+from sidecart.streams.events.facts import Event, ImpressionFact
 from sidecart.streams.gateway.messages import TOKEN_SECONDS, Refusal, Token
 from sidecart.streams.gateway_settings import GatewaySettings
 
@@ -42,7 +42,7 @@ class Caller(NamedTuple):
         """Orders teach the model, a profile passes age limits, and a merge reaches another shopper: not for tokens."""
         if self.user_id is None:
             return
-        if isinstance(entry, Product) or not isinstance(entry.fact, Click | Impression):
+        if isinstance(entry, Product) or not isinstance(entry.fact, Click | ImpressionFact):
             raise Refusal(403, "a token may post only view, cart, uncart and impression: `type` needs the key")
         self.check_user(entry.user_id)
 

@@ -21,7 +21,7 @@ from sidecart.streams.events.schema import BadEvent, milliseconds, text_id
 from sidecart.streams.gateway.messages import Explanations, ListRequest
 from sidecart.streams.gateway.mirror import Mirror
 from sidecart.streams.merchandising.policies import ListOptions
-from sidecart.streams.runtime.shopfront import Shopfront
+from sidecart.streams.runtime.live_recommender import LiveRecommender
 
 SYNC_SECONDS = 1.0
 REVISION_SECONDS = 1.0  # Each revision has every open stream check its list.
@@ -32,8 +32,8 @@ _decode = msgspec.json.Decoder(Recommendation).decode
 
 
 class Lists:
-    def __init__(self, shopfront: Shopfront, mirror: Mirror, cart_days: float) -> None:
-        self._shopfront, self._mirror, self.maker = shopfront, mirror, shopfront.lists
+    def __init__(self, recommender: LiveRecommender, mirror: Mirror, cart_days: float) -> None:
+        self._recommender, self._mirror, self.maker = recommender, mirror, recommender.lists
         self._wanted, self._next_sync = asyncio.Event(), asyncio.Event()
         self._cart_days, self._cut_off = cart_days, False
         self._memos: TTLCache[str, dict[object, object]] = TTLCache(MEMOS, MEMO_SECONDS)
@@ -54,7 +54,7 @@ class Lists:
             # The sync itself is left to finish, since it may be loading the model of an experiment's arm.
             patience = loop.call_later(SYNC_SECONDS, self._stop_waiting, synced)
             with suppress(KafkaError):
-                await self._shopfront.sync()
+                await self._recommender.sync()
                 self._cut_off = False
             patience.cancel()
             synced.set()
@@ -63,7 +63,7 @@ class Lists:
         """Say when stock or rules have changed in a way that may alter what `latest` gives."""
         while True:
             await asyncio.sleep(REVISION_SECONDS)
-            if any(self._shopfront.take_revision()):
+            if any(self._recommender.take_revision()):
                 on_revision()
 
     def _stop_waiting(self, synced: asyncio.Event) -> None:

@@ -9,7 +9,7 @@ from aiokafka import AIOKafkaProducer
 from aiokafka.errors import KafkaError
 
 from sidecart.models.shop import Product
-from sidecart.streams.events.facts import Event, Merge
+from sidecart.streams.events.facts import Event, MergeFact
 from sidecart.streams.events.parse import OnFault, decode_checked, parse_for_sending
 from sidecart.streams.events.schema import BadEvent
 from sidecart.streams.events.settings import InputSettings
@@ -56,7 +56,7 @@ def _read_one(raw: bytes, settings: InputSettings, on_fault: OnFault) -> list[Po
         if isinstance(source, bytes):
             posted.append(Posted(source, entry))
         else:
-            is_implied = isinstance(entry, Event) and isinstance(entry.fact, Merge) and entry.fact.scope == "past"
+            is_implied = isinstance(entry, Event) and isinstance(entry.fact, MergeFact) and entry.fact.scope == "past"
             posted.append(Posted(msgspec.json.encode(source), entry, is_implied))
     return posted
 

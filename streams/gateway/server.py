@@ -36,9 +36,9 @@ from sidecart.streams.kafka.client import administer
 from sidecart.streams.kafka.follower import Follower
 from sidecart.streams.kafka.trouble import REFUSALS
 from sidecart.streams.runtime.folder import occupy
+from sidecart.streams.runtime.live_recommender import LiveRecommender
 from sidecart.streams.runtime.loop import run_to_completion
 from sidecart.streams.runtime.rocks import SCRUB_SECONDS
-from sidecart.streams.runtime.shopfront import Shopfront
 from sidecart.streams.runtime.watchdog import Watchdog
 from sidecart.streams.settings import Settings
 
@@ -119,12 +119,12 @@ class Gateway:
         self.tasks: list[asyncio.Task[None]] = []
         cluster = self._cluster = Cluster(settings, self._resources.enter_context(administer(settings)))
         self._streams, self._post = Streams(settings.gateway.streams), EventProducer(settings, cluster)
-        self._shopfront = Shopfront(settings, cluster.layout)
+        self._recommender = LiveRecommender(settings, cluster.layout)
         self._folder = Path(settings.state) / f"mirror-{cluster.names.group}-{cluster.names.output}"
         mirror = self.mirror = Mirror(self._folder, cluster.names, cluster.layout, self._streams.wake)
         self._resources.callback(mirror.close)
         self._follower = Follower(settings, mirror.topics, cluster.layout, mirror.apply, mirror.starts)
-        lists = self._lists = Lists(self._shopfront, mirror, settings.cart_days)
+        lists = self._lists = Lists(self._recommender, mirror, settings.cart_days)
         public = Api(access, lists, self._streams, self._post, settings.input, Reports(settings)).operations()
         console = Console(settings, cluster, lists, mirror).operations() if settings.gateway.console else []
         self._app = Router(settings.gateway, access, self.ready.is_set).application(public, console)
@@ -135,7 +135,7 @@ class Gateway:
             self._app, access_log=None, logger=log, handler_cancellation=True, shutdown_timeout=ANSWER_SECONDS
         )
         await self._runner.setup()
-        chores = [self._cluster.watch(), self._follower.run(), self._lists.keep_syncing(), *self._shopfront.chores()]
+        chores = [self._cluster.watch(), self._follower.run(), self._lists.keep_syncing(), *self._recommender.chores()]
         chores.append(self._lists.watch_revisions(self._streams.wake_all))
         self.tasks = list(map(asyncio.create_task, [*chores, self._catch_up(), self._scrub(), self._beat()]))
 
@@ -174,7 +174,7 @@ class Gateway:
                 self.mirror.note_synced(started)
                 metrics.SYNCED.set(started)
                 if not self.ready.is_set():
-                    await self._shopfront.sync()
+                    await self._recommender.sync()
                     self.ready.set()
                     where = self._settings.gateway
                     log.info("serving http://%s:%d/ with model %s", where.host, where.port, self._lists.maker.version)

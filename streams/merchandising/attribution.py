@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from sidecart.models.shop import DAY_MS, Click, Order
-from sidecart.streams.events.facts import Event, Impression, Merge
+from sidecart.streams.events.facts import Event, ImpressionFact, MergeFact
 from sidecart.streams.merchandising.rec_id import RecId, parse_rec_id
 
 ATTRIBUTION_MS = DAY_MS  # From a click to the order that it gets the credit for.
@@ -48,9 +48,9 @@ class Attribution:
 
     def add(self, event: Event) -> None:
         fact = event.fact
-        if isinstance(fact, Merge):
+        if isinstance(fact, MergeFact):
             self._merged.setdefault(event.user_id, fact.into)
-        elif isinstance(fact, Impression):
+        elif isinstance(fact, ImpressionFact):
             self._activity[event.user_id].see(fact.rec_id, fact.ts)
         elif isinstance(fact, Order):
             self._activity[event.user_id].orders.setdefault(fact.id, fact)

@@ -8,7 +8,7 @@ from sidecart.models.shop import Lesson, Product
 from sidecart.streams.engine.intake import Intake, Shoppers
 from sidecart.streams.engine.quarantine import Quarantine
 from sidecart.streams.engine.shopper import CART_DAYS
-from sidecart.streams.events.facts import Erase, Event, Merge
+from sidecart.streams.events.facts import EraseFact, Event, MergeFact
 from sidecart.streams.events.files import Report, to_stderr
 from sidecart.streams.events.schema import BadEvent
 from sidecart.streams.events.stock import updated
@@ -40,9 +40,9 @@ def stream_lessons(
             products[entry.item_id] = updated(products.get(entry.item_id), entry)
             continue
         timeline.add(entry)
-        if isinstance(entry.fact, Merge | Erase):
+        if isinstance(entry.fact, MergeFact | EraseFact):
             identities.add(entry)
-            anyone_erased |= isinstance(entry.fact, Erase)
+            anyone_erased |= isinstance(entry.fact, EraseFact)
     erased = _erasures(identities) if anyone_erased else {}
     return list(products.values()), _lessons(timeline, erased, report, cart_days, quarantines)
 

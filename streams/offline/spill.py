@@ -14,14 +14,14 @@ from rocksdict import Options, Rdict
 from sidecart.models.shop import Order
 from sidecart.streams.engine import codec
 from sidecart.streams.engine.shopper import Shopper
-from sidecart.streams.events.facts import Event, Move
+from sidecart.streams.events.facts import Event, RepartitionRecord
 from sidecart.streams.runtime.table import ShopperTable
 
 RUN_EVENTS = 500_000  # Held in memory at once.
 BLOCK_EVENTS = 5000  # In a row group of a file: the least that can be read from it.
 EVENTS_BETWEEN_WRITES = 200_000
 
-_decode_move = msgspec.msgpack.Decoder(codec.PackedMove).decode
+_decode_record = msgspec.msgpack.Decoder(codec.PackedRepartitionRecord).decode
 
 
 def _sort_key(event: Event) -> int:
@@ -60,8 +60,8 @@ class Timeline:
     def _spill(self) -> None:
         import polars as pl  # Slow to import, and a short log never needs it.
 
-        moves = (codec.pack_move(Move(event.user_id, (event.fact,))) for event in self._events)
-        columns = {"key": list(map(_sort_key, self._events)), "move": list(map(msgspec.msgpack.encode, moves))}
+        records = (codec.pack_repartitioned(RepartitionRecord(event.user_id, (event.fact,))) for event in self._events)
+        columns = {"key": list(map(_sort_key, self._events)), "record": list(map(msgspec.msgpack.encode, records))}
         run = pl.DataFrame(columns).sort("key", maintain_order=True)
         self._files.append(Path(self._folder.name, f"{len(self._files)}.parquet"))
         run.write_parquet(self._files[-1], compression="lz4", row_group_size=BLOCK_EVENTS)
@@ -75,9 +75,9 @@ class Timeline:
         starts = sorted(self._block_starts)[:: RUN_EVENTS // BLOCK_EVENTS]
         for start, end in pairwise([*starts, sys.maxsize]):
             span = log.filter(pl.col("key").is_between(start, end, closed="left")).sort("key", maintain_order=True)
-            for packed in span.collect()["move"]:
-                move = codec.unpack_move(_decode_move(packed))
-                yield Event(move.user_id, move.facts[0])
+            for packed in span.collect()["record"]:
+                record = codec.unpack_repartitioned(_decode_record(packed))
+                yield Event(record.user_id, record.facts[0])
 
 
 class StoredShoppers:

@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 from sidecart.models.shop import Product
 from sidecart.streams.errors import SidecartError
 from sidecart.streams.events import limits
-from sidecart.streams.events.facts import Event, Merge
+from sidecart.streams.events.facts import Event, MergeFact
 from sidecart.streams.events.schema import BadEvent
 from sidecart.streams.kafka import positions, topics
 from sidecart.streams.kafka.catalogue import read_catalogue
@@ -96,7 +96,7 @@ def _report(
     first, last = max(first, period.start), min(last, period.end)
     for received, event in events:
         everything.add(event)  # Later orders too, which may be owed to a list of the period.
-        if experiment and (isinstance(event.fact, Merge) or (received >= set_at and first <= event.fact.ts < last)):
+        if experiment and (isinstance(event.fact, MergeFact) or (received >= set_at and first <= event.fact.ts < last)):
             tested.add(event)
     lists = (found for shopper in everything.outcomes(prices) for found in shopper.lists)
     return ShopReport(

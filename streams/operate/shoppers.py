@@ -42,7 +42,7 @@ def stored(shopper: Shopper, cart_days: float) -> dict[str, Any]:
         "user_id": shopper.user_id,
         "cart": list(shopper.cart_at(latest.ts, cart_days)) if latest else [],
         **{name: [asdict(fact) for fact in getattr(shopper, name)] for name in logs},
-        "archived": [{"type": type(fact).__name__.lower(), **asdict(fact)} for fact in archived],
+        "archived": [{"type": type(fact).__name__.lower().removesuffix("fact"), **asdict(fact)} for fact in archived],
         "profile": shopper.profile and shopper.profile.attributes,
         "merged_into": shopper.merged and shopper.merged.into,
         "erased_up_to": shopper.erased if shopper.erased >= 0 else None,

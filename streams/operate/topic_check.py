@@ -157,7 +157,7 @@ def _type_of(entry: Event | Product) -> str:
         return "deleted item" if type(entry) is Retired else "stock update" if type(entry) is StockUpdate else "item"
     if isinstance(entry.fact, Click):
         return entry.fact.kind
-    return "purchase" if isinstance(entry.fact, Order) else type(entry.fact).__name__.lower()
+    return "purchase" if isinstance(entry.fact, Order) else type(entry.fact).__name__.lower().removesuffix("fact")
 
 
 def _reading_in_words(reading: SampleReading) -> Iterator[str]:

@@ -5,7 +5,7 @@ was not running at the time catches up with it.
 """
 
 from sidecart.streams.engine.intake import Intake
-from sidecart.streams.events.facts import Erase, Event
+from sidecart.streams.events.facts import EraseFact, Event
 from sidecart.streams.kafka.reader import scan
 from sidecart.streams.kafka.topics import Layout, Names, partitions_of
 from sidecart.streams.runtime.table import Erasures, ShopperTable
@@ -22,5 +22,5 @@ async def read_erasures(settings: Settings, layout: Layout) -> Erasures:
 
 def catch_up_on_erasures(shoppers: ShopperTable, intake: Intake) -> None:
     for user_id, erased in shoppers.missed_erasures():
-        intake.apply(Event(user_id, Erase(erased)))
+        intake.apply(Event(user_id, EraseFact(erased)))
         shoppers.note_erasure()

@@ -238,7 +238,7 @@ class Learner(Session):
         self._take_in(shoppers, entries, learning=self._learned_to is None)
 
     def _advance(self, shoppers: table.ShopperTable, reached: Positions) -> None:
-        """Move past what has been learned, train for a moment, and prepare a candidate if one is due."""
+        """Go past what has been learned, train for a moment, and prepare a candidate if one is due."""
         self._positions = self._positions | reached
         if self._learned_to is not None:
             self._settle(shoppers, [])

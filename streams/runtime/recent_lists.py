@@ -17,7 +17,7 @@ from sidecart.streams.kafka import positions
 from sidecart.streams.kafka.positions import Positions
 from sidecart.streams.kafka.reader import read
 from sidecart.streams.kafka.topics import describe, partitions_of
-from sidecart.streams.runtime.shopfront import Revision
+from sidecart.streams.runtime.live_recommender import Revision
 from sidecart.streams.settings import Settings
 
 RECENT_SECONDS = 1800

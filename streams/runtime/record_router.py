@@ -11,7 +11,7 @@ from sidecart.streams.engine import codec
 from sidecart.streams.engine.intake import Intake, Request
 from sidecart.streams.errors import SidecartError
 from sidecart.streams.events.encode import encode
-from sidecart.streams.events.facts import Move
+from sidecart.streams.events.facts import RepartitionRecord
 from sidecart.streams.events.schema import BadEvent
 from sidecart.streams.kafka.forwarding import ForwardedItems, origin_header
 from sidecart.streams.kafka.records import (
@@ -28,8 +28,8 @@ from sidecart.streams.runtime.lane import Lane
 from sidecart.streams.settings import Settings
 
 # The repartition topic holds source records that came to the wrong lane, and what merges and erasures pass on.
-Relayed = tuple[SourceRecord, None] | tuple[None, codec.PackedMove]
-_decode_relayed = msgspec.msgpack.Decoder(tuple[SourceRecord | None, codec.PackedMove | None]).decode
+Relayed = tuple[SourceRecord, None] | tuple[None, codec.PackedRepartitionRecord]
+_decode_relayed = msgspec.msgpack.Decoder(tuple[SourceRecord | None, codec.PackedRepartitionRecord | None]).decode
 
 
 class RecordRouter:
@@ -43,7 +43,7 @@ class RecordRouter:
         intake: type[Intake] = Intake,
     ) -> None:
         self._lane, self._settings, self._names = lane, settings, names
-        self._outgoing: list[Move] = []
+        self._outgoing: list[RepartitionRecord] = []
         self._forwarded: ForwardedItems | None = None
         self.intake = intake(
             lane.shoppers.find,
@@ -82,7 +82,7 @@ class RecordRouter:
         """Put the repartition records and erasures that `intake` has gathered in the lane's outbox. Call it once."""
         lane = self._lane
         for facts in self._outgoing:
-            for part in codec.pack_move_in_parts(facts):
+            for part in codec.pack_repartitioned_in_parts(facts):
                 self._relay(partition_of(facts.user_id, lane.lane_count), (None, part))
         for shopper in self.intake.erased:
             lane.outbox.put(self._names.erasures, 0, codec.shopper_key(shopper.user_id), b"%d" % shopper.erased)
@@ -135,7 +135,7 @@ class RecordRouter:
         if source:
             self._apply(source, relayed=True)
         elif facts:
-            self.intake.receive(codec.unpack_move(facts))
+            self.intake.receive(codec.unpack_repartitioned(facts))
 
     def _relay(self, lane: int, relayed: Relayed) -> None:
         self._lane.outbox.put(self._names.repartition, lane, None, codec.pack(relayed))

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from sidecart.streams.engine.intake import Intake
 from sidecart.streams.engine.quarantine import Quarantine, holds
-from sidecart.streams.events.facts import Alias, Move
+from sidecart.streams.events.facts import Alias, RepartitionRecord
 from sidecart.streams.runtime.table import ShopperTable
 
 
@@ -38,7 +38,7 @@ class Review(Struct, frozen=True, array_like=True):
                 return replace(self, next_key=key)
             if stored.merged:
                 if self.relinking:
-                    intake.send(Move(stored.merged.into, (Alias(stored.merged.ts, stored.user_id),)))
+                    intake.send(RepartitionRecord(stored.merged.into, (Alias(stored.merged.ts, stored.user_id),)))
             elif self.changed and any(holds(self.changed, stored, f) for f in (*stored.facts(), *stored.archived())):
                 intake.review(shoppers.find(stored.user_id))
         return Review(self.quarantines)

@@ -19,7 +19,7 @@ from xxhash import xxh3_64_intdigest
 
 from sidecart.models.shop import Click, Engagement, Order, Refund
 from sidecart.streams.engine.shopper import Shopper
-from sidecart.streams.events.facts import Alias, Fact, Merge
+from sidecart.streams.events.facts import Alias, Fact, MergeFact
 from sidecart.streams.kafka import topics
 from sidecart.streams.kafka.history import events_from
 from sidecart.streams.kafka.positions import Positions, resume
@@ -117,6 +117,6 @@ def _name(fact: Fact) -> tuple[str, int, str]:
         name = fact.order_id
     elif isinstance(fact, Engagement):
         name = f"{fact.signal} {fact.item_id}"
-    elif isinstance(fact, Merge):
+    elif isinstance(fact, MergeFact):
         name = fact.into
     return type(fact).__name__, fact.ts, name

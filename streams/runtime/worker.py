@@ -30,12 +30,12 @@ from sidecart.streams.runtime.control import ControlFollower
 from sidecart.streams.runtime.erasures import catch_up_on_erasures, read_erasures
 from sidecart.streams.runtime.feed import PollBatch
 from sidecart.streams.runtime.lane import Lane, each_lane
+from sidecart.streams.runtime.live_recommender import LiveRecommender
 from sidecart.streams.runtime.placement_topics import PlacementTopics
 from sidecart.streams.runtime.recent_lists import RecentLists, recent_output
 from sidecart.streams.runtime.record_router import RecordRouter
 from sidecart.streams.runtime.review import Review
 from sidecart.streams.runtime.session import Session, Span
-from sidecart.streams.runtime.shopfront import Shopfront
 from sidecart.streams.runtime.stopped_runs import StoppedRunEraser
 
 if TYPE_CHECKING:
@@ -59,8 +59,8 @@ class Worker(Session):
         read_by_agents = [topic for agent in app.agents.values() for topic in agent.get_topic_names()]
         self.subscription = tuple(dict.fromkeys((*self.names.worker_reads, *read_by_agents)))
         self.needed_topics = tuple(dict.fromkeys((*self.names.worker_topics, *read_by_agents)))
-        self._shopfront = Shopfront(settings, lambda: self.layout)
-        self._lists = self._shopfront.lists
+        self._recommender = LiveRecommender(settings, lambda: self.layout)
+        self._lists = self._recommender.lists
         self._recent = RecentLists()
         self._placements = PlacementTopics(settings, self.ask)
         self._commit_due = 0.0
@@ -90,11 +90,11 @@ class Worker(Session):
     def chores(self) -> list[Coroutine[Any, Any, None]]:
         eraser = StoppedRunEraser(self.settings, self.ask, self._control, lambda: self.layout)
         erasing = eraser.run(on_duty=lambda: self.claimed and 0 in self._lanes and not self.span)
-        return [*self._shopfront.chores(), self._control.run(), erasing]
+        return [*self._recommender.chores(), self._control.run(), erasing]
 
     async def before_joining(self) -> None:
-        suspicion, self.watchdog.suspicion = self.watchdog.suspicion, self._shopfront.model.no_store
-        await self._shopfront.model.store_found.wait()
+        suspicion, self.watchdog.suspicion = self.watchdog.suspicion, self._recommender.model.no_store
+        await self._recommender.model.store_found.wait()
         self.watchdog.suspicion = suspicion
         self.watchdog.beat()
 
@@ -115,7 +115,7 @@ class Worker(Session):
             lane.carrying_over |= tp in with_events and lane.positions.get(tp, first) < first
             lane.positions.setdefault(tp, first)
             lane.committed.setdefault(tp, first)
-        await self._shopfront.sync()
+        await self._recommender.sync()
         await self._placements.refresh(self._lists.policies, force=True)
         self._fewest_partitions = await self.ask(runs.fewest_partitions, self.settings, control, self.layout)
         if not self.span:
@@ -135,7 +135,7 @@ class Worker(Session):
 
     async def process(self, polled: PollBatch) -> None:
         if polled.records:
-            await self._shopfront.sync()
+            await self._recommender.sync()
         await self._placements.refresh(self._lists.policies)
         lanes = self.lane_count()
         for number, records in polled.records.items():
@@ -162,7 +162,7 @@ class Worker(Session):
 
     async def release(self) -> None:
         self._recent = RecentLists()
-        self._shopfront.save_failed()
+        self._recommender.save_failed()
         await self.app.tables.release()
 
     def committed(self) -> Positions:
@@ -179,7 +179,7 @@ class Worker(Session):
 
     async def apply_events(self, batch: RecordBatch) -> None:
         # A replay of a range would forward later items without the earlier ones.
-        forwarded = None if self.span and self.span.starts else self._shopfront.forwarded_items
+        forwarded = None if self.span and self.span.starts else self._recommender.forwarded_items
         await self._answer(batch.lane, lambda router: router.take_in(batch.records, forwarded))
 
     async def apply_repartitioned(self, batch: RecordBatch) -> None:
@@ -247,7 +247,7 @@ class Worker(Session):
 
     def _save_items_and_rules(self) -> None:
         if 0 in self._lanes and not self.span:
-            for record in self._shopfront.take_unsaved():
+            for record in self._recommender.take_unsaved():
                 self._lanes[0].outbox.put(*record)
 
     async def _replace_outdated(self) -> None:
@@ -260,7 +260,7 @@ class Worker(Session):
             return profile.attributes if (profile := find(user_id).profile) else {}
 
         self._recent.trim()
-        revision = self._shopfront.take_revision()
+        revision = self._recommender.take_revision()
         outdated = [] if self.span else self._recent.outdated(revision, self._lists, profile_of)
         for start in range(0, len(outdated), BATCH_RECORDS):
             streamed = self._streamed()

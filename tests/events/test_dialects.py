@@ -5,7 +5,7 @@ import pytest
 
 from sidecart.models.shop import Click, Engagement, Order, Refund
 from sidecart.streams.events import limits
-from sidecart.streams.events.facts import Event, Merge
+from sidecart.streams.events.facts import Event, MergeFact
 from sidecart.streams.events.files import read_lines
 from sidecart.streams.events.parse import parse
 from sidecart.streams.events.schema import BadEvent
@@ -46,10 +46,10 @@ def test_a_chosen_key_is_never_swapped_for_the_other():
 
 def test_segment_identity():
     assert parsed(FOREIGN["Product Added"] | {"userId": None, "anonymousId": "a1"})[0].user_id == "a1"
-    merge = [Event("a1", Merge(T, "u1"))]
+    merge = [Event("a1", MergeFact(T, "u1"))]
     assert parsed(FOREIGN["alias"]) == merge
     identify = {"type": "identify", "anonymousId": "a1", "receivedAt": "2026-01-01T00:00:00Z", "traits": {"a": 1}}
-    assert parsed(identify | {"userId": "u1", "event": None}) == [Event("a1", Merge(T, "u1", "login"))]
+    assert parsed(identify | {"userId": "u1", "event": None}) == [Event("a1", MergeFact(T, "u1", "login"))]
     assert parsed(identify) == []
 
 
@@ -58,7 +58,7 @@ def test_a_bad_call_costs_a_batch_only_that_call():
     bad = [track("Order Completed", order_id="o2"), 7, FOREIGN["Product Added"] | {"timestamp": "2999-01-01T00:00:00Z"}]
     faults = []
     events = parse(json.dumps({"batch": [*bad, *good]}).encode(), InputSettings(), T, on_fault=faults.append)
-    assert events == [Event("a1", Merge(T, "u1")), Event("u1", Refund(T, "m1", "o1", ()))]
+    assert events == [Event("a1", MergeFact(T, "u1")), Event("u1", Refund(T, "m1", "o1", ()))]
     assert faults == [
         "event 0 of the batch: a completed order needs `properties.products` (and 2 more); its other events were taken"
     ]
@@ -137,9 +137,9 @@ def test_a_click_keeps_the_id_of_the_list_that_led_to_it(saved):
 def test_a_request_with_a_login_and_no_time():
     record = FOREIGN["request"] | {"timestamp_micros": None}
     assert parsed(record, default_ts=T) == [
-        Event(DEVICE, Merge(T, "u1", "past")),
+        Event(DEVICE, MergeFact(T, "u1", "past")),
         Event("u1", ORDER),
-        Event(DEVICE, Merge(T, "u1", "login")),
+        Event(DEVICE, MergeFact(T, "u1", "login")),
     ]
 
 
@@ -150,7 +150,7 @@ def test_bigquery_rows_as_json_and_as_parquet(saved, tmp_path):
         exported("page_view", ecommerce=None),
         exported("view_item", items[:1], ecommerce={"transaction_id": "(not set)"}),
     ]
-    expected = [Event(DEVICE, Merge(T, "u1", "past")), Event("u1", ORDER), Event(DEVICE, Click(T, "view", "pasta"))]
+    expected = [Event(DEVICE, MergeFact(T, "u1", "past")), Event("u1", ORDER), Event(DEVICE, Click(T, "view", "pasta"))]
     assert clean(saved(rows, "events.json")) == expected
     pl.DataFrame(rows).cast({"event_timestamp": pl.Int64}).write_parquet(tmp_path / "events.parquet")
     assert clean(tmp_path / "events.parquet") == expected

@@ -156,7 +156,7 @@ def test_a_login_a_profile_and_an_erasure_can_be_mapped():
     sources = (SourceRecord("clicks", 0, 0, TS, None, json.dumps(record).encode()) for record in records)
     [merge], [profile], [erase] = (read_entries(source, settings) for source in sources)
     assert (merge.user_id, merge.fact.into, profile.fact.attributes) == ("phone", "u", {"tier": 2})
-    assert (erase.user_id, type(erase.fact).__name__) == ("u", "Erase")
+    assert (erase.user_id, type(erase.fact).__name__) == ("u", "EraseFact")
 
 
 @pytest.mark.parametrize("topic", ["items", "clicks"])

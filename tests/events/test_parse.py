@@ -14,7 +14,7 @@ from sidecart.streams.cli import app
 from sidecart.streams.engine import codec
 from sidecart.streams.engine.intake import Intake, Shoppers
 from sidecart.streams.events import limits
-from sidecart.streams.events.facts import Event, Move
+from sidecart.streams.events.facts import Event, RepartitionRecord
 from sidecart.streams.events.schema import BadEvent
 from tests.events.samples import FOREIGN, OWN, T, parsed
 from tests.support.reference import restored, state_of
@@ -35,9 +35,11 @@ def assert_storable(entries):
             assert msgspec.json.decode(msgspec.json.encode(entry), type=Product) == entry
             continue
         assert entry.user_id
-        record = Move(entry.user_id, (entry.fact,))
-        packed = msgspec.msgpack.decode(codec.body(codec.pack(codec.pack_move(record))), type=codec.PackedMove)
-        assert codec.unpack_move(packed) == record
+        record = RepartitionRecord(entry.user_id, (entry.fact,))
+        packed = msgspec.msgpack.decode(
+            codec.body(codec.pack(codec.pack_repartitioned(record))), type=codec.PackedRepartitionRecord
+        )
+        assert codec.unpack_repartitioned(packed) == record
         shoppers = Shoppers()
         Intake(shoppers.__getitem__).apply(entry)
         for user_id, shopper in shoppers.items():

@@ -9,7 +9,7 @@ from rocksdict import Options, Rdict
 from sidecart.streams.engine.intake import Intake
 from sidecart.streams.engine.quarantine import Quarantine
 from sidecart.streams.errors import SidecartError
-from sidecart.streams.events.facts import Event, Merge
+from sidecart.streams.events.facts import Event, MergeFact
 from sidecart.streams.runtime import state_copy
 from sidecart.streams.runtime.review import Review
 from sidecart.streams.runtime.runs import existing_runs
@@ -72,7 +72,7 @@ def test_a_copy_of_the_state_gives_only_what_the_topics_lack_under_whichever_id_
     dropped.append(other("merge", "cookie", 2, into="alice"))
     kept = [
         *parsed([purchase("phone", "o", "a", 1), view("kiosk", "b", 3)]),
-        Event("kiosk", Merge(T0 + 4, "bob", "past")),
+        Event("kiosk", MergeFact(T0 + 4, "bob", "past")),
     ]
     monkeypatch.setattr(state_copy, "events_from", lambda *_: ((None, event) for event in kept))
     with state_copy.scratch_db(tmp_path / "copy") as db:
@@ -81,4 +81,4 @@ def test_a_copy_of_the_state_gives_only_what_the_topics_lack_under_whichever_id_
             Intake(copy.shoppers.find).apply(event)
         copy.shoppers.write(copy.shoppers.changes())
         found = {shopper.user_id: [type(f).__name__ for f in facts] for shopper, facts in copy.events_before({})}
-    assert found == {"bob": ["Order"], "alice": ["Click"], "phone": ["Merge"], "cookie": ["Merge"]}
+    assert found == {"bob": ["Order"], "alice": ["Click"], "phone": ["MergeFact"], "cookie": ["MergeFact"]}

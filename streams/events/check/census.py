@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from sidecart.models import guests
 from sidecart.models.shop import Click, Engagement, Order, Product, Refund
 from sidecart.streams.events.check.findings import Findings, SuspiciousId
-from sidecart.streams.events.facts import Event, Merge
+from sidecart.streams.events.facts import Event, MergeFact
 from sidecart.streams.events.stock import StockUpdate, updated
 
 # Rules of thumb, in orders of two or more items: in all, and holding one item.
@@ -47,7 +47,7 @@ class Census:
             return "item"
         user_id, fact = entry.user_id, entry.fact
         self.times.append(fact.ts)
-        if isinstance(fact, Merge):
+        if isinstance(fact, MergeFact):
             if fact.into != user_id:
                 self.merged[user_id] = fact.into
             return "merge"
@@ -62,7 +62,7 @@ class Census:
         if isinstance(fact, Refund | Engagement):
             self.items.update(fact.items if isinstance(fact, Refund) else (fact.item_id,))
             self.identities.append(hash((user_id, fact.id or fact)))
-        return type(fact).__name__.lower()
+        return type(fact).__name__.lower().removesuffix("fact")
 
     def _count_product(self, product: Product) -> None:
         earlier = self.catalogue.get(product.item_id)

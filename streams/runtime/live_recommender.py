@@ -36,7 +36,7 @@ class Revision(NamedTuple):
     rules: bool
 
 
-class Shopfront:
+class LiveRecommender:
     def __init__(self, settings: Settings, layout: Callable[[], Layout]) -> None:
         self._settings, self._names = settings, Names.of(settings)
         self.lists = ListMaker(settings.count, settings.repeats, settings.intent)
