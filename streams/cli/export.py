@@ -55,7 +55,7 @@ def export(
     from sidecart.streams.engine.lists import NO_MODEL
     from sidecart.streams.events.files import read_events
     from sidecart.streams.merchandising.policies import ListOptions
-    from sidecart.streams.offline.export import Export
+    from sidecart.streams.offline.export import ListExport
     from sidecart.streams.offline.list_files import ListFile
     from sidecart.streams.offline.simulate import Simulation, set_rules
     from sidecart.streams.operate import snapshot
@@ -73,7 +73,7 @@ def export(
     # A flag beats the placement, where a setting would not.
     flags = ListOptions(settings.intent if intent else None, count, settings.repeats if repeats else None, min_chance)
     now = lists.model.recommender.now if moment is None else moment
-    exporter = Export(lists, placement, flags, now, moment or round(time.time() * 1000), settings.cart_days)
+    exporter = ListExport(lists, placement, flags, now, moment or round(time.time() * 1000), settings.cart_days)
 
     from_files = Simulation(lists, None)
     from_files.recall(read_events(history or (), settings.input))

@@ -16,7 +16,7 @@ from sidecart.streams.merchandising.policies import ListOptions
 BATCH = 256  # Lists made in one call of the engine.
 
 
-class Export:
+class ListExport:
     def __init__(
         self, lists: ListMaker, placement: str | None, options: ListOptions, now: int, rules_at: int, cart_days: float
     ) -> None:
