@@ -1,6 +1,6 @@
 """The few operations that numba can't express, written in LLVM. Kernels alone may call them.
 
-Nothing here knows the model. `python -m bench.intrinsics` measures what they earn against plain loops.
+Nothing here knows the model.
 """
 
 from typing import Any

@@ -12,7 +12,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from sidecart.models.catalogue.descriptions import Descriptions
-from sidecart.models.catalogue.fees import is_fee
+from sidecart.models.catalogue.fees import counts_as_fee
 from sidecart.models.catalogue.taxonomy import Taxonomy
 from sidecart.models.catalogue.titles import term_bits, terms, tokens
 from sidecart.models.counting.graph import Graph
@@ -102,14 +102,11 @@ class Catalogue:
         row = self._add(item)
         self.model.grow()
         node = self.model.nodes.rows[row]
-        node["status"], node["product"], node["is_fee"] = status, facts(item, None).product, self._is_fee(item, None)
+        node["status"], node["product"] = status, facts(item, None).product
+        node["is_fee"] = counts_as_fee(self.model.settings, item, None)
         node["listed_at"], self.stale.rows[row] = self.model.shop.rows["now"][0], True
         self.descriptions.put(row, key("id", item), "id")
         return row
-
-    def _is_fee(self, item: str, title: str | None) -> bool:
-        settings = self.model.settings
-        return item in settings.fees or (item not in settings.not_fees and is_fee(item, title))
 
     def _set_offers(self, rows: np.ndarray, products: Sequence[Product]) -> None:
         nodes = self.model.nodes.rows
@@ -124,7 +121,7 @@ class Catalogue:
         nodes = self.model.nodes.rows
         nodes["brand"][rows] = [key("brand", p.brand) if p.brand else 0 for p in products]
         nodes["rating"][rows] = [_positive(p.rating) for p in products]
-        nodes["is_fee"][rows] = [self._is_fee(p.item_id, p.title) for p in products]
+        nodes["is_fee"][rows] = [counts_as_fee(self.model.settings, p.item_id, p.title) for p in products]
         for field, name in zip(layout.ATTRIBUTES, self.model.settings.item_attributes, strict=False):
             nodes[field][rows] = [_number(p.attributes.get(name)) for p in products]
         hashes = [[key("word", term) for term in terms(p.title or "")[-layout.TITLE_TERMS :]] for p in products]

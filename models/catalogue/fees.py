@@ -1,6 +1,7 @@
 """Recognises order lines that are no goods: postage, fees, tips and adjustments."""
 
 from sidecart.models.catalogue.titles import tokens
+from sidecart.models.settings import ModelSettings
 
 # A short title that ends in one of these is a fee, such as "Bank charges" or "Next day shipping".
 _FEES = frozenset(
@@ -17,6 +18,11 @@ _QUALIFIERS = frozenset(
     cost costs port""".split()  # noqa: SIM905
 )
 _SHORT = 4  # Words.
+
+
+def counts_as_fee(settings: ModelSettings, item_id: str, title: str | None) -> bool:
+    """The shop has the last word."""
+    return item_id in settings.fees or (item_id not in settings.not_fees and is_fee(item_id, title))
 
 
 def is_fee(item_id: str, title: str | None) -> bool:

@@ -101,8 +101,10 @@ class Taxonomy:
         types[members[changed]] = np.array([*type_rows, category])[titles.nearest(items[changed], medoids)[0]]
 
     def _note_common_terms(self, category: int, members: np.ndarray) -> None:
-        terms, counts = np.unique(self.terms.rows[members], return_counts=True)
-        common = terms[(terms != 0) & (counts >= max(_COMMON_SHARE * len(members), _LEAST_ITEMS))]
+        """Those that many of its titles end in, which is where most languages put the noun."""
+        last = self.terms.rows[members, np.count_nonzero(self.terms.rows[members], axis=1) - 1]
+        terms, counts = np.unique(last, return_counts=True)
+        common = terms[counts >= max(_COMMON_SHARE * len(members), _LEAST_ITEMS)]
         if category:
             node = self._model.nodes.rows[category]
             node["even_words"], node["odd_words"] = term_bits(common.tolist())

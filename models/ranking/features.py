@@ -36,13 +36,17 @@ def expected(
 
 
 @feature("history", "kinds", prior={"complements": _LN2}, learned=False)
-def nearness_estimate(shop: Any, match: Any, own_recency_rate: float, type_sales: float, item_sales: float) -> float:
+def nearness_estimate(
+    shop: Any, match: Any, own_recency_rate: float, type_sales: float, item_sales: float, type_lift: float
+) -> float:
     """log2 of the shopper's demand for it times the cube of its excess near lift, by `weight_of_nearness`.
 
-    The learned part of the score makes way for it. Most types have too few samples for a ranker to learn this as well.
+    A rare type's lift is less sure, and lift over whole orders is partly just the household's taste, so both count
+    against it. The learned part of the score makes way for this: most types have too few samples to learn it from.
     """
     demand = own_recency_rate - 1e-3 + _STRANGERS_DEMAND * math.sqrt(type_sales * item_sales)
-    return weight_of_nearness(shop) * (fast_log2(demand) + 3 * fast_log2(match.excess_near_lift))
+    trust = 0.6 * fast_log2(max(type_sales, item_sales) / type_lift)
+    return weight_of_nearness(shop) * (fast_log2(demand) + 3 * fast_log2(match.excess_near_lift) + trust)
 
 
 @feature(log=True, prior={"complements": 1.5 * _LN2})

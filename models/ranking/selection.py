@@ -14,6 +14,7 @@ from sidecart.models.ranking.user_features import UserFeatures
 from sidecart.models.ranking.workspace import COMPLEMENTS, SIMILAR
 from sidecart.models.tables.layout import Arrays, record
 from sidecart.models.tables.links import link_between
+from sidecart.models.tables.nearness import weight_of_nearness
 from sidecart.models.tables.substitutes import are_title_variants
 
 # A link has three kinds of evidence, so an item that was listed for its link says which one it has, best first.
@@ -35,6 +36,7 @@ _TAKEN = np.float32(-1e30)
 # Multiples of the `variety` setting: for a type that is crowded, for another type of the same category, and for an item
 # that the shopper buys themselves.
 _CROWDED, _SAME_CATEGORY, _OWN_ITEM = 4.0, 0.4, 0.4
+_NEARNESS_STEEPNESS = 3.5  # Scores by nearness are further apart, so it takes more to bring another type forward.
 _RESERVED_PLACES = 2  # At the end of a list.
 _RELATED_LIFT, _RELATED_SHOPPERS = 1.5, 2  # Enough to name an anchor as the cause.
 
@@ -43,6 +45,7 @@ _RELATED_LIFT, _RELATED_SHOPPERS = 1.5, 2  # Enough to name an anchor as the cau
 def select(model: Arrays, work: Any, user: UserFeatures, network: Any, picks: np.ndarray) -> int:
     """Greedily. A product is listed once, and among complements each item marks its type down. Returns the length."""
     settings, variety = model.settings[0], model.settings[0].variety * (work.intent == COMPLEMENTS)
+    steepness = 1 + _NEARNESS_STEEPNESS * weight_of_nearness(model.shop[0])
     for number in range(work.size):
         candidate = work.candidates[number]
         item, own = model.nodes[candidate.row], user.habits[candidate.habit].times > 0
@@ -51,7 +54,7 @@ def select(model: Arrays, work: Any, user: UserFeatures, network: Any, picks: np
             item.category if item.type else -number,
         )
         work.products[number], work.adjusted[number] = item.product, work.scores[number]
-        work.sensitivities[number] = variety * (_OWN_ITEM if own else 1.0)
+        work.sensitivities[number] = variety * (_OWN_ITEM if own else steepness)
     reserved = 0  # They are the first candidates.
     while (
         reserved < min(work.size, _RESERVED_PLACES, work.length // 4) and _IS_RESERVED[work.candidates[reserved].source]

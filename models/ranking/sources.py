@@ -82,9 +82,9 @@ def own_complements(model: Arrays, work: Any, user: UserFeatures) -> Offer:
             fit = max(fit, complement_fit(model.settings[0], model.shop[0], affinity) * min(affinity.lift, 10.0) / 2)
             excess = excess_near_lift(affinity.near_lift, model.nodes[newest], model.nodes[favourite.row])
             fit = (1 - nearness) ** 2 * fit + nearness * excess**3
-        fit = max(fit, pair.best * 20 * (1 - nearness) ** 2)
+        fit = max(fit, pair.best * 5 * (1 - nearness) ** 2)
         propose(work, favourite.row * (fit > 0.15), favourite.rate * fit)
-    return by_weight(work, most=int(0.3 * work.budget))
+    return by_weight(work, most=int((0.3 + 0.15 * nearness) * work.budget))
 
 
 @source("history", ("next", "for_you"), reason="buy_again", because="if_related", keeps_reason=True)

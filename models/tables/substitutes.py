@@ -82,7 +82,7 @@ def is_substitute(model: Arrays, anchor: int, row: int) -> bool:
 
 @inlined
 def _share_a_common_term(model: Arrays, a: Any, b: Any) -> bool:
-    """Such as "tea", in green tea and mint tea. A category's node holds the terms that many of its titles have."""
+    """Such as "tea", in green tea and mint tea. A category's node holds the terms that many of its titles end in."""
     common = model.nodes[a.category]
     shared = (a.even_words & b.even_words & common.even_words) | (a.odd_words & b.odd_words & common.odd_words)
     return a.is_narrow and a.category == b.category and shared != 0

@@ -123,7 +123,8 @@ def check(
         given = shlex.join(["sidecart", "check", *map(str, files), *(["--config", str(config)] if config else [])])
         return " ".join(filter(None, [given, as_flags(reading), as_flags(remedy)]))
 
-    findings = run.check(files, options.settings(config, input=reading).input, command_with)
+    settings = options.settings(config, input=reading)
+    findings = run.check(files, settings.input, settings.learning, command_with)
     echo(msgspec.json.encode(findings) if json else "\n".join(report.in_words(findings)))
     if errors := [file.error for file in findings.files if file.error]:
         more = f"; and {len(errors) - ERRORS_SHOWN:,} more" * (len(errors) > ERRORS_SHOWN)

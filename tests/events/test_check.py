@@ -77,7 +77,7 @@ def test_the_share_of_items_with_each_field(saved):
 
 def test_ids_with_a_suspicious_share_are_named_with_what_comes_of_them(saved):
     def purchase(number, user, days_apart):
-        lines = [{"item_id": "postage"}, {"item_id": f"p{number}"}]
+        lines = [{"item_id": "bag"}, {"item_id": f"p{number}"}]
         return {
             "type": "purchase",
             "user_id": user,
@@ -89,10 +89,18 @@ def test_ids_with_a_suspicious_share_are_named_with_what_comes_of_them(saved):
     users = ["till-1"] * 60 + ["guest"] * 40 + ["regular"] * 30 + [f"u{n}" for n in range(100)]
     log = saved([purchase(n, user, int(user == "regular")) for n, user in enumerate(users)], "orders.jsonl")
     assert [(found["id"], found["treatment"]) for found in findings(log)["suspicious"]] == [
-        *(("postage", "none"), ("till-1", "separate guests"), ("guest", "separate guests"), ("regular", "none"))
+        *(("bag", "none"), ("till-1", "separate guests"), ("guest", "separate guests"), ("regular", "none"))
     ]
     assert "'guest' has 40 events (17%)" in (line := said(sidecart("check", log), "suspicious id")[2])
     assert "learned as separate guests" in line
+
+
+def test_fees_are_named_and_the_shop_can_overrule_that(saved):
+    lines = "1,ann,POST,1,POSTAGE\n1,ann,7,1,Mug\n2,bob,POST,2,POSTAGE\n2,bob,C2,2,Carriage\n"
+    table = saved("order_id,user_id,sku,ts,title\n" + lines)
+    assert said(sidecart("check", table), "fees")[0].startswith("POST (POSTAGE), C2 (Carriage): never listed")
+    config = saved('[learning]\nfees = ["7"]\nnot_fees = ["C2"]\n', "sidecart.toml")
+    assert findings(table, "--config", config)["fees"] == {"POST": "POSTAGE", "7": "Mug"}
 
 
 def test_a_tables_guests_are_named_and_the_advice_for_another_id_separates_them_too(saved):

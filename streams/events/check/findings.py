@@ -47,6 +47,7 @@ class Findings(Struct):
     unknown_examples: list[str] = field(default_factory=list)
     unknown_are_skus: bool = False  # Whether most are SKUs of a catalogue that was read by product id.
     suspicious: list[SuspiciousId] = field(default_factory=list)
+    fees: dict[str, str] = field(default_factory=dict)  # Titles by item id, of what no list will hold.
     duplicates: int = 0
     orders: int = 0
     multi_item_orders: int = 0

@@ -9,10 +9,11 @@ from sidecart.streams.events.journal import EXAMPLE_LINES, Fault, kind_of_fault
 
 Row = tuple[str, str]  # A label and its text.
 LAYOUT = ("format", "columns")  # Files that agree in these are summed up together.
+_FEES_SHOWN = 12
 SUBJECTS = {"user_id": "shopper", "item_id": "item", "order_id": "order", "session_id": "session"}
 IF_TAKEN_AS_IT_IS = {
     "user_id": "is learned as one shopper. If it stands for all guests, give it as --guest-id",
-    "item_id": "is learned as an item. If it is a bag, postage or a fee, block it with a rule",
+    "item_id": "is learned as an item. If it is a bag or a fee, name it in the setting learning.fees",
     "order_id": "is read as one order. If several share the number, name another column with --column order_id=NAME",
 }
 
@@ -43,6 +44,10 @@ def _about_shop(found: Findings) -> Iterator[Row]:
         yield "repeated items", f"{found.repeated_items:,} catalogue entries replace an earlier one with the same id"
     if found.first:
         yield "unknown items", _unknown_items(found)
+    if found.fees:
+        named = [f"{item} ({title})" if title != item else item for item, title in found.fees.items()]
+        more = f" and {len(named) - _FEES_SHOWN:,} more" * (len(named) > _FEES_SHOWN)
+        yield "fees", f"{', '.join(named[:_FEES_SHOWN])}{more}: never listed, unless named in learning.not_fees"
     in_events = [suspect for suspect in found.suspicious if suspect.treatment != "placeholder"]
     yield from (("suspicious id", _suspicious(suspect)) for suspect in in_events[:EXAMPLES])
     if in_events[EXAMPLES:]:

@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from pathlib import Path
 
+from sidecart.models.catalogue.fees import counts_as_fee
+from sidecart.models.settings import ModelSettings
 from sidecart.streams.events.check.census import ENOUGH_ORDERS, FEW_ORDERS, Census
 from sidecart.streams.events.check.findings import FileFindings, Findings, SuspiciousId
 from sidecart.streams.events.check.remedies import remedy_for
@@ -13,7 +15,7 @@ from sidecart.streams.events.journal import Remedy, Unreadable
 from sidecart.streams.events.settings import InputSettings
 
 
-def check(paths: Sequence[Path], settings: InputSettings, command_with: Callable[[Remedy], str]) -> Findings:
+def check(paths: Sequence[Path], settings: InputSettings, learning: ModelSettings, command_with: Callable[[Remedy], str]) -> Findings:
     """A file that can't be read has its error noted, and the others are still read.
 
     `command_with` spells out the command that was given, with further settings.
@@ -30,6 +32,8 @@ def check(paths: Sequence[Path], settings: InputSettings, command_with: Callable
                 if refusal:
                     refusals[number] = refusal
     census.conclude(findings)
+    findings.fees = _fees(census, learning)
+    findings.suspicious = [s for s in findings.suspicious if s.field != "item_id" or s.id not in findings.fees]
     findings.suspicious.sort(key=lambda found: -found.count)
     findings.suspicious += (SuspiciousId(*key, count, None, "placeholder") for key, count in placeholders.most_common())
 
@@ -43,6 +47,13 @@ def check(paths: Sequence[Path], settings: InputSettings, command_with: Callable
         findings.command = command_with({"item_key": "sku"})
     findings.verdict = _verdict(findings)
     return findings
+
+
+def _fees(census: Census, settings: ModelSettings) -> dict[str, str]:
+    """Their titles by id, the most bought first."""
+    items = [*(item for item, _ in census.items.most_common()), *census.catalogue]
+    titles = {item: product.title if (product := census.catalogue.get(item)) else None for item in items}
+    return {item: title or item for item, title in titles.items() if counts_as_fee(settings, item, title)}
 
 
 def _read(part: Part, census: Census) -> tuple[FileFindings, Unreadable | None]:
