@@ -23,7 +23,7 @@ from sidecart.models.trainer import Trainer
 from sidecart.streams.demo.journey import Journey
 from sidecart.streams.evaluation.metrics import estimate
 from sidecart.streams.events.files import read_events
-from sidecart.streams.offline.lessons import lessons_from
+from sidecart.streams.offline.training_events import training_events_from
 from sidecart.streams.settings import Settings
 
 TITLES = "sentence-transformers/all-MiniLM-L6-v2"
@@ -55,7 +55,7 @@ def log(days):
         path.write_bytes(
             msgspec.json.Encoder().encode_lines([*journey.catalogue(), *profiles, *journey.purchases(0, journey.end)])
         )
-        return lessons_from(read_events([path], Settings().input))
+        return training_events_from(read_events([path], Settings().input))
 
 
 @torch.no_grad()
@@ -85,16 +85,16 @@ def main():
     parser.add_argument("--days", type=int, default=45)
     parser.add_argument("--steps", type=int, default=400)
     arguments = parser.parse_args()
-    products, lessons = log(arguments.days)
-    split = int(0.85 * len(lessons))
+    products, training_events = log(arguments.days)
+    split = int(0.85 * len(training_events))
     for name, settings in VARIANTS.items():
         trainer = Trainer(ModelSettings(without=("poincare", "graph"), **settings))  # No neighbour lists are needed.
         for product in products:
             trainer.describe(product)
-        trainer.learn(lessons[:split])
+        trainer.learn(training_events[:split])
         trainer.refresh()
         list(trainer._spaces.fit(arguments.steps))
-        found, users = hits(trainer, lessons[split:])
+        found, users = hits(trainer, training_events[split:])
         usual = estimate(np.array(found[USUAL], float), users)
         by_k = "  ".join(f"K={k}: {np.mean(hit):.4f}" for k, hit in found.items())
         print(f"{name:28} Hit@10 {usual.mean:.4f} ± {usual.margin:.4f}   {by_k}   ({len(users):,} pairs)", flush=True)

@@ -29,7 +29,7 @@ from sidecart.streams.evaluation.metrics import estimate
 from sidecart.streams.evaluation.probes import Probe
 from sidecart.streams.evaluation.replay import replay
 from sidecart.streams.events.files import read_events
-from sidecart.streams.offline.lessons import lessons_from
+from sidecart.streams.offline.training_events import training_events_from
 from sidecart.streams.settings import Settings
 
 TARGETS = {  # The intent and the `repeats` of the lists that each is scored on.
@@ -43,15 +43,27 @@ TARGETS = {  # The intent and the `repeats` of the lists that each is scored on.
 class Board:
     def __init__(self, folder):
         history, live = (list(read_events([folder / f"{n}.jsonl"], Settings().input)) for n in ("history", "live"))
-        self.products, lessons = lessons_from(history + live)
+        self.products, training_events = training_events_from(history + live)
         facts = {(event.user_id, event.fact) for event in live}
-        self.history = [lesson for lesson in lessons if (lesson.user_id, lesson.event) not in facts]
-        self.live = [lesson for lesson in lessons if (lesson.user_id, lesson.event) in facts]
+        self.history = [
+            training_event
+            for training_event in training_events
+            if (training_event.user_id, training_event.event) not in facts
+        ]
+        self.live = [
+            training_event
+            for training_event in training_events
+            if (training_event.user_id, training_event.event) in facts
+        ]
         answers = {a["trigger"]: a for a in map(json.loads, (folder / "answers.jsonl").read_text().splitlines())}
         self.probes, self.answers = [], []
-        for position, lesson in enumerate(self.live):
-            if isinstance(lesson.event, Click) and (answer := answers.get(lesson.event.event_id)):
-                self.probes.append(Probe(position, lesson.user_id, lesson.before.after(lesson.event), frozenset()))
+        for position, training_event in enumerate(self.live):
+            if isinstance(training_event.event, Click) and (answer := answers.get(training_event.event.event_id)):
+                self.probes.append(
+                    Probe(
+                        position, training_event.user_id, training_event.before.after(training_event.event), frozenset()
+                    )
+                )
                 self.answers.append(answer)
 
     def score(self, label, model, trainer=None, against=None):
@@ -105,10 +117,14 @@ def leave_out(trainer, signal):
     list(trainer._train_ranker(_FIT))
 
 
-def item2vec_seconds(lessons):
+def item2vec_seconds(training_events):
     from gensim.models import Word2Vec
 
-    baskets = [list(lesson.event.items) for lesson in lessons if isinstance(lesson.event, Order)]
+    baskets = [
+        list(training_event.event.items)
+        for training_event in training_events
+        if isinstance(training_event.event, Order)
+    ]
     start = time.process_time()
     Word2Vec(baskets, vector_size=64, sg=1, window=20, min_count=3, epochs=5, workers=1)
     return time.process_time() - start

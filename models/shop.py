@@ -1,6 +1,6 @@
 """What the models are told about a shop, and what they answer. Ids are the shop's own; times are epoch milliseconds.
 
-Everything here is immutable, so a query or a lesson keeps describing its own moment while the shopper moves on.
+Everything here is immutable, so a query or a training event keeps describing its own moment while the shopper moves on.
 `Order`, `Refund` and `Click` are stored in shopper state by position: add fields at the end only, with defaults.
 """
 
@@ -74,14 +74,14 @@ class Engagement(Struct, frozen=True, array_like=True, order=True, gc=False):
 class Past(Struct, frozen=True):
     """The slow-moving part of a shopper, oldest first.
 
-    In `memos`, each model keeps what it has derived from the shopper, and checks that before using it again. So one
+    In `caches`, each model keeps what it has derived from the shopper, and checks that before using it again. So one
     dictionary serves every `Past` of one shopper.
     """
 
     orders: tuple[Order, ...] = ()
     refunds: tuple[Refund, ...] = ()
     profile: dict[str, Scalar] = {}
-    memos: dict[object, Any] = {}
+    caches: dict[object, Any] = {}
     engagements: tuple[Engagement, ...] = ()
 
 
@@ -91,22 +91,22 @@ class Visit(Struct, frozen=True, gc=False):
     now: int
     past: Past
     views: tuple[Click, ...] = ()
-    moves: tuple[Click, ...] = ()  # Into the cart and out of it.
+    cart_moves: tuple[Click, ...] = ()  # Into the cart and out of it.
     cart: tuple[str, ...] = ()
 
     def latest(self, count: int) -> list[Click]:
-        return sorted(self.views[-count:] + self.moves[-count:], key=attrgetter("ts"))[-count:]
+        return sorted(self.views[-count:] + self.cart_moves[-count:], key=attrgetter("ts"))[-count:]
 
     def is_until(self, ts: int) -> bool:
         """Whether it holds no click or order that is later than this."""
-        return all(log[-1].ts <= ts for log in (self.views, self.moves, self.past.orders) if log)
+        return all(log[-1].ts <= ts for log in (self.views, self.cart_moves, self.past.orders) if log)
 
     def after(self, click: Click) -> "Query":
         """The query that a view or a cart would bring, if it came next."""
         if click.kind == "view":
-            return Query((click.item_id,), Visit(click.ts, self.past, (*self.views, click), self.moves, self.cart))
+            return Query((click.item_id,), Visit(click.ts, self.past, (*self.views, click), self.cart_moves, self.cart))
         cart = (*(item for item in self.cart if item != click.item_id), click.item_id)
-        return Query(cart, Visit(click.ts, self.past, self.views, (*self.moves, click), cart))
+        return Query(cart, Visit(click.ts, self.past, self.views, (*self.cart_moves, click), cart))
 
 
 class Query(Struct, frozen=True, gc=False):
@@ -126,7 +126,7 @@ class Pick(Struct, gc=False):
     chance: float = 0.0  # The probability that this shopper buys it, which compares across lists.
 
 
-class Lesson(Struct, frozen=True, gc=False):
+class TrainingEvent(Struct, frozen=True, gc=False):
     """An event that was new to its shopper, with the shopper as they stood just before it."""
 
     user_id: str

@@ -25,7 +25,7 @@ from sidecart.models.learning.spaces import Spaces
 from sidecart.models.patch import Patch
 from sidecart.models.ranking.encoder import profile_buckets
 from sidecart.models.settings import ModelSettings
-from sidecart.models.shop import INTENTS, Click, Lesson, Order, Past, Product, Visit
+from sidecart.models.shop import INTENTS, Click, Order, Past, Product, TrainingEvent, Visit
 from sidecart.models.tables.history import NO_ORDERS, OrderRows, order_rows, pack
 from sidecart.models.tables.layout import TOKENS
 from sidecart.models.tables.model import Model, in_current_layout, settings_of
@@ -33,7 +33,7 @@ from sidecart.models.tables.model import Model, in_current_layout, settings_of
 _FIT, _RETRAIN = Schedule(passes=7, most_steps=5000, rate=6e-3), Schedule(passes=4, most_steps=400, rate=1e-3)
 _WARM_UP = 0.5  # The share of a log that `fit` trains the vectors on, before it begins to take the ranker's samples.
 _STAGES, _REFRESHES = 5, 24  # After that: retrainings of the vectors, and refreshes between two of them.
-_STAGE_ORDERS, _REFRESH_LESSONS = 1500, 20  # Fewer, in a log too short to give each of them this much.
+_STAGE_ORDERS, _REFRESH_TRAINING_EVENTS = 1500, 20  # Fewer, in a log too short to give each of them this much.
 _LIVE_SAMPLES, _LIVE_EACH = 400, 2  # At most, between two refreshes; and from one order.
 _FIT_EACH, _SAMPLES = 10, sum(CAPACITIES.values())
 
@@ -103,32 +103,34 @@ class Trainer:
         return trainer
 
     @_one_thread()
-    def fit(self, products: Sequence[Product], lessons: Sequence[Lesson], progress: Callable[[str], None]) -> None:
-        """Batch training, from lessons in time order.
+    def fit(
+        self, products: Sequence[Product], training_events: Sequence[TrainingEvent], progress: Callable[[str], None]
+    ) -> None:
+        """Batch training, from training events in time order.
 
         The later part of the log is replayed as the learner would have met it, so the ranker learns from features
         that knew nothing of what came after them.
         """
-        model, warm_up = self._model, int(_WARM_UP * len(lessons))
-        progress(f"counting {len(lessons):,} events")
+        model, warm_up = self._model, int(_WARM_UP * len(training_events))
+        progress(f"counting {len(training_events):,} events")
         self._described += products
-        self._note_prices(lessons)
+        self._note_prices(training_events)
         self._sampler.allowance = 0
-        self.learn(lessons[:warm_up])
+        self.learn(training_events[:warm_up])
         self._update_shortlists()
         progress("training the Poincare vectors, the item graph and the user encoder")
         _finish(self._spaces.fit())
 
-        orders = sum(isinstance(lesson.event, Order) for lesson in lessons[warm_up:])
+        orders = sum(isinstance(training_event.event, Order) for training_event in training_events[warm_up:])
         stages = min(orders // _STAGE_ORDERS + 1, _STAGES)
-        refreshes = min((len(lessons) - warm_up) // (stages * _REFRESH_LESSONS) + 1, _REFRESHES)
-        edges = np.linspace(warm_up, len(lessons), stages * refreshes + 1).astype(int).tolist()
+        refreshes = min((len(training_events) - warm_up) // (stages * _REFRESH_TRAINING_EVENTS) + 1, _REFRESHES)
+        edges = np.linspace(warm_up, len(training_events), stages * refreshes + 1).astype(int).tolist()
         self._sampler.per_order = min(2 * _SAMPLES // (orders + 1) + 1, _FIT_EACH)
         for step in range(1, len(edges)):
             if (step - 1) % refreshes == 0:
                 progress(f"replaying events from {edges[step - 1]:,} on")
             self._sampler.allowance = 2 * _SAMPLES // len(edges)
-            self.learn(lessons[edges[step - 1] : edges[step]])
+            self.learn(training_events[edges[step - 1] : edges[step]])
             self.refresh()
             if step % refreshes == 0:
                 _finish(self._spaces.retrain())
@@ -143,12 +145,16 @@ class Trainer:
         self._update_shortlists()
         self._spaces.renew(np.arange(len(model.nodes)))
 
-    def _note_prices(self, lessons: Sequence[Lesson]) -> None:
+    def _note_prices(self, training_events: Sequence[TrainingEvent]) -> None:
         """Types are learned from prices too, and an export of orders has those only on its lines."""
         unpriced = {product.item_id for product in self._described if not product.price}
         self._catalogue.rows([product.item_id for product in self._described])
-        for lesson in lessons:
-            if isinstance(order := lesson.event, Order) and any(order.prices) and not unpriced.isdisjoint(order.items):
+        for training_event in training_events:
+            if (
+                isinstance(order := training_event.event, Order)
+                and any(order.prices)
+                and not unpriced.isdisjoint(order.items)
+            ):
                 self._catalogue.note_prices(order.items, order.prices)
                 unpriced.difference_update(order.items)
 
@@ -183,24 +189,24 @@ class Trainer:
                 self._spaces.extra.describe(self._described)
             self._described = []
 
-    def learn(self, lessons: Iterable[Lesson]) -> None:
+    def learn(self, training_events: Iterable[TrainingEvent]) -> None:
         """Counts events at once, in any order.
 
         One that has been learned is ignored. Lists change at the next `refresh`.
         """
         self._apply_descriptions()
-        for lesson in lessons:
-            event = lesson.event
+        for training_event in training_events:
+            event = training_event.event
             if isinstance(event, Click):
-                if not self._learn_click(lesson.user_id, event, lesson.before):
+                if not self._learn_click(training_event.user_id, event, training_event.before):
                     continue
-            elif not self._counter.admit(lesson.user_id, event):
+            elif not self._counter.admit(training_event.user_id, event):
                 continue
             elif isinstance(event, Order) and event.items:
-                self._learn_order(lesson.user_id, event, lesson.before)
-            self._satisfaction.add(lesson)
+                self._learn_order(training_event.user_id, event, training_event.before)
+            self._satisfaction.add(training_event)
             if self._spaces.extra:
-                self._spaces.extra.add(lesson)
+                self._spaces.extra.add(training_event)
         self._counter.flush()
 
     def has_learned(self, user_id: str, order: Order) -> bool:
@@ -215,7 +221,7 @@ class Trainer:
     def _learn_order(self, user_id: str, order: Order, before: Visit) -> None:
         rows, others = [*filter(None, dict.fromkeys(self._catalogue.products(order.items)))], before.past.orders
         if shared := is_shared(user_id, [other.ts for other in others]):
-            before = Visit(order.ts, Past(memos={}))
+            before = Visit(order.ts, Past(caches={}))
         history = self._order_rows(before.past)
         # A late order is counted like any other, but makes no sample: its shopper's state already knows what came next.
         if before.is_until(order.ts) and not _is_repeat(order, others):
@@ -231,8 +237,8 @@ class Trainer:
             self._spaces.baskets.add(Basket(user_id, pack(order.ts, rows), tuple(earlier[1 - TOKENS :]), profile))
 
     def _order_rows(self, past: Past) -> OrderRows:
-        found = order_rows(past.orders, self._model.names, past.memos.get(self._cache_key, NO_ORDERS))
-        past.memos[self._cache_key] = found
+        found = order_rows(past.orders, self._model.names, past.caches.get(self._cache_key, NO_ORDERS))
+        past.caches[self._cache_key] = found
         return found
 
     def _update_shortlists(self) -> np.ndarray:

@@ -16,7 +16,7 @@ patches:
 images:
   - name: sidecart
     newName: sidecart # Where you pushed it.
-    newTag: 0.1.0
+    newTag: 0.2.0
 
 configMapGenerator:
   - name: settings

@@ -110,7 +110,7 @@ class EventCounter:
         if len(self._new_clicks) + len(self._new_pairs) >= _BATCH:
             self.flush()
         shopper = _shopper_hash(user_id)
-        log = before.views if viewing else before.moves
+        log = before.views if viewing else before.cart_moves
         # A long log may have dropped this click's neighbours, so a resend would be paired with others than before.
         near = _around(log, click.ts, _CLICKS_PAIRED_MS) if len(log) < _LONG_LOG or click.ts >= log[0].ts else ()
         near = [other for other in near if other.kind == click.kind and other.item_id != click.item_id]
@@ -221,10 +221,11 @@ def _around(log: Sequence[Timed], ts: int, within: int) -> Sequence[Timed]:
 
 
 def _is_crawling(click: Click, before: Visit) -> bool:
-    if len(before.views) + len(before.moves) < _LONG_LOG:
+    if len(before.views) + len(before.cart_moves) < _LONG_LOG:
         return False
     first, last = click.ts - _CRAWLER_MS, click.ts + _CRAWLER_MS
     near = (
-        bisect_right(log, last, key=_time) - bisect_left(log, first, key=_time) for log in (before.views, before.moves)
+        bisect_right(log, last, key=_time) - bisect_left(log, first, key=_time)
+        for log in (before.views, before.cart_moves)
     )
     return sum(near) >= _LONG_LOG

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from sidecart.models.shop import Click, Lesson, Order
+from sidecart.models.shop import Click, Order, TrainingEvent
 
 _CONTEXT = 8  # Earlier items that an event is tied to.
 _VISIT_MS = 30 * 60_000  # Clicks further apart than this are unrelated.
@@ -31,11 +31,11 @@ class Sequences(NamedTuple):
         return cls(items, starts, np.arange(len(items)) >= np.repeat(first_target, lengths))
 
     @classmethod
-    def of_events(cls, lessons: Iterable[Lesson], row_of: Callable[[str], int | None]) -> Self:
+    def of_events(cls, training_events: Iterable[TrainingEvent], row_of: Callable[[str], int | None]) -> Self:
         """An order follows the end of the order before it; a view or a cart follows the visit's earlier clicks."""
         sequences, context_lengths = [], []
-        for lesson in lessons:
-            event, before = lesson.event, lesson.before
+        for training_event in training_events:
+            event, before = training_event.event, training_event.before
             if isinstance(event, Order):
                 context = [item for order in before.past.orders[-1:] for item in order.items[-_CONTEXT:]]
                 items = event.items

@@ -9,12 +9,12 @@ from sidecart.models.embeddings import family
 from sidecart.models.embeddings.sequences import Sequences
 from sidecart.models.embeddings.spaces import SPHERE
 from sidecart.models.learning.neighbour_lists import NeighbourLists
-from sidecart.models.shop import Lesson, Product
+from sidecart.models.shop import Product, TrainingEvent
 from sidecart.models.tables.groups import Namespace
 from sidecart.models.tables.model import Model
 
 # A refresh does at most this much, however large the backlog.
-_REFRESH_LESSONS, _REFRESH_SEARCHES = 2000, 512
+_REFRESH_TRAINING_EVENTS, _REFRESH_SEARCHES = 2000, 512
 
 
 class ExtraEmbedding:
@@ -24,21 +24,21 @@ class ExtraEmbedding:
         self.state = Namespace("embedding", self._embedding)
         self.input_width = self._embedding.settings.dimensions if "input" in settings.embedding_as else 0
         self._neighbours = NeighbourLists(model, "embedding", self._embedding.space)
-        self._lessons: list[Lesson] = []
+        self._training_events: list[TrainingEvent] = []
         self._rng = np.random.default_rng(settings.seed)
 
     def describe(self, products: Sequence[Product]) -> None:
         self._follow(self._embedding.describe(self.catalogue.rows([each.item_id for each in products]), products))
 
-    def add(self, lesson: Lesson) -> None:
-        self._lessons.append(lesson)
+    def add(self, training_event: TrainingEvent) -> None:
+        self._training_events.append(training_event)
 
     def fit(self) -> np.ndarray:
         """Returns the rows whose vectors changed, as `refresh` does."""
         return self._learn(self._embedding.fit)
 
     def refresh(self) -> np.ndarray:
-        del self._lessons[:-_REFRESH_LESSONS]
+        del self._training_events[:-_REFRESH_TRAINING_EVENTS]
         return self._learn(self._embedding.update)
 
     def coordinates(self, rows: np.ndarray, width: int) -> np.ndarray:
@@ -55,7 +55,9 @@ class ExtraEmbedding:
             self._neighbours.search(self._vectors(), self._vectors(), rows)
 
     def forget(self, user_id: str) -> None:
-        self._lessons = [lesson for lesson in self._lessons if lesson.user_id != user_id]
+        self._training_events = [
+            training_event for training_event in self._training_events if training_event.user_id != user_id
+        ]
 
     def drop(self, rows: np.ndarray) -> None:
         self._embedding.forget(rows)
@@ -65,10 +67,10 @@ class ExtraEmbedding:
         return self._embedding.padded(len(self.model.nodes))
 
     def _learn(self, train: Callable[[Sequences], np.ndarray]) -> np.ndarray:
-        lessons, self._lessons, known = self._lessons, [], self.model.names.rows
-        if not lessons:
+        training_events, self._training_events, known = self._training_events, [], self.model.names.rows
+        if not training_events:
             return np.zeros(0, np.int32)
-        self._follow(moved := train(Sequences.of_events(lessons, known.get)))
+        self._follow(moved := train(Sequences.of_events(training_events, known.get)))
         return moved
 
     def _follow(self, moved: np.ndarray) -> None:

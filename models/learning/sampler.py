@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from sidecart.models.catalogue.catalogue import Catalogue
 from sidecart.models.learning.objectives import has_partner
-from sidecart.models.learning.samples import Outcome, Samples
+from sidecart.models.learning.samples import Answer, Samples
 from sidecart.models.ranking.ranker import Ranker, Scored
 from sidecart.models.shop import DAY_MS, Click, Intent, Order, Past, Query, Visit
 from sidecart.models.tables.facts import facts
@@ -82,7 +82,7 @@ class Sampler:
     def order(self, user_id: str, order: Order, before: Visit, history: OrderRows) -> None:
         """Answers the lists of the shopper's last day, or makes some up if they were not seen picking."""
         row_of = dict(zip(order.items, self._catalogue.products(order.items), strict=True))
-        carted = [move for move in before.moves if move.kind == "cart" and move.item_id in row_of]
+        carted = [move for move in before.cart_moves if move.kind == "cart" and move.item_id in row_of]
         for old in self._open.get(user_id, ()):
             if 0 <= order.ts - old.ts <= DAY_MS and not (old.bought and old.intent == "for_you"):
                 picks = [move.item_id for move in carted if move.ts > old.ts]
@@ -142,8 +142,8 @@ class Sampler:
                 self._keep(user_id, old, in_sequence=False)
 
     def _keep(self, user_id: str, old: _OpenList, in_sequence: bool) -> None:
-        outcome = Outcome(old.bought, in_sequence and old.intent != "for_you")
-        old.serial = self.samples[old.intent].keep(old.scored, outcome, hash(user_id), old.weight, old.luck, old.serial)
+        answer = Answer(old.bought, in_sequence and old.intent != "for_you")
+        old.serial = self.samples[old.intent].keep(old.scored, answer, hash(user_id), old.weight, old.luck, old.serial)
 
     def _simulate_carts(
         self, user_id: str, order: Order, row_of: dict[str, int], before: Visit, history: OrderRows
@@ -154,10 +154,8 @@ class Sampler:
 
         def sample(intent: Intent, query: Query, rest: list[str], weight: float, in_sequence: bool = False) -> None:
             only_new = intent == "complements" and rng.random() < _ONLY_NEW_SHARE
-            outcome = Outcome([*dict.fromkeys(row_of[item] for item in rest)], in_sequence)
-            self.samples[intent].keep(
-                self._score(query, intent, only_new), outcome, hash(user_id), weight, rng.random()
-            )
+            answer = Answer([*dict.fromkeys(row_of[item] for item in rest)], in_sequence)
+            self.samples[intent].keep(self._score(query, intent, only_new), answer, hash(user_id), weight, rng.random())
 
         if rng.random() < _FOR_YOU_SHARE * (1 if own.orders else _STRANGER_SHARE):
             sample("for_you", Query((), Visit(order.ts, own)), items, 1.0)

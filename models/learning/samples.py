@@ -26,8 +26,8 @@ SAMPLE = record(
 )
 
 
-class Outcome(NamedTuple):
-    """What became of a list."""
+class Answer(NamedTuple):
+    """What was bought after a list."""
 
     bought: list[int]
     in_sequence: bool
@@ -42,13 +42,13 @@ class Samples:
         self.features = np.zeros((capacity, CANDIDATES, len(FEATURES)), np.float16)
         self.count = self.trained = 0  # Serial numbers: the latest, and the latest that the ranker has seen.
 
-    def keep(self, scored: Scored, outcome: Outcome, user: int, weight: float, luck: float, serial: int = 0) -> int:
+    def keep(self, scored: Scored, answer: Answer, user: int, weight: float, luck: float, serial: int = 0) -> int:
         """Keeps what was bought, the candidates that scored best, and a random few to stand for the rest.
 
         `luck`, from 0 to 1, decides whether a list with no hit is kept. Returns the sample's serial number, by which it
         can be written again when more is bought.
         """
-        bought = np.array(outcome.bought[:_BOUGHT_LINES], np.int32)
+        bought = np.array(answer.bought[:_BOUGHT_LINES], np.int32)
         hits = (scored.rows[:, None] == bought).any(axis=1)
         found = int(np.count_nonzero(hits))
         if not found and (luck >= MISSES_KEPT or not len(hits)):
@@ -68,7 +68,7 @@ class Samples:
         sample["anchor_weights"][: len(scored.anchors)] = scored.anchor_weights
         sample["log_weights"][certain:] = np.log(max((len(order) - certain) / (CANDIDATES - certain), 1))
         sample["log_weights"][len(kept) :] = -np.inf
-        sample["weight"], sample["in_sequence"] = weight if found else weight / MISSES_KEPT, outcome.in_sequence
+        sample["weight"], sample["in_sequence"] = weight if found else weight / MISSES_KEPT, answer.in_sequence
         sample["user"], sample["serial"] = user, serial
         return serial
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from sidecart.models.satisfaction.live import SatisfactionLearner
 from sidecart.models.satisfaction.posterior import SatisfactionSettings
-from sidecart.models.shop import Lesson
+from sidecart.models.shop import TrainingEvent
 from sidecart.models.tables.groups import Namespace
 from sidecart.models.tables.layout import OPINION_WIDTH
 from sidecart.models.tables.model import Model
@@ -19,16 +19,16 @@ class SatisfactionUpdater:
         )
         self._learner = SatisfactionLearner(own)
         self.state = Namespace("satisfaction", self._learner)
-        self._lessons: list[Lesson] = []
+        self._training_events: list[TrainingEvent] = []
 
-    def add(self, lesson: Lesson) -> None:
+    def add(self, training_event: TrainingEvent) -> None:
         if self.model.settings.satisfaction:
-            self._lessons.append(lesson)
+            self._training_events.append(training_event)
 
     def refresh(self) -> None:
-        lessons, self._lessons = self._lessons, []
-        if lessons:
-            rows = self._learner.learn(lessons, self._product_row)
+        training_events, self._training_events = self._training_events, []
+        if training_events:
+            rows = self._learner.learn(training_events, self._product_row)
             rows = rows[rows > 0]  # Row 0 stands for every unknown item.
             self.model.nodes.put(rows, self._learner.item_scores(rows), "satisfaction")
             self.model.opinions.upsert(rows, self._learner.item_factors(rows))

@@ -113,7 +113,7 @@ class Ranker:
         `orders` spares looking them up again.
         """
         self.follow()
-        return replace(past, memos={self._cache_key: UserCache(orders)})
+        return replace(past, caches={self._cache_key: UserCache(orders)})
 
     def rank(
         self, queries: Sequence[Query], count: int, only_new: bool, intent: Intent, asked_about: np.ndarray = _NO_ITEMS
@@ -125,7 +125,7 @@ class Ranker:
         items: list[str | None] = []
         for query in queries:
             anchors, visit, past = query.anchors, query.visit, query.visit.past
-            cache = past.memos.get(cache_key) or past.memos.setdefault(cache_key, UserCache())
+            cache = past.caches.get(cache_key) or past.caches.setdefault(cache_key, UserCache())
             same = cache.orders is past.orders and cache.refunds is past.refunds and cache.profile is past.profile
             if not (
                 same
@@ -137,8 +137,8 @@ class Ranker:
             views, moves = cache.views, cache.moves
             if views.log is not visit.views:
                 views.follow(visit.views, names)
-            if moves.log is not visit.moves:
-                moves.follow(visit.moves, names)
+            if moves.log is not visit.cart_moves:
+                moves.follow(visit.cart_moves, names)
             clicks += views.packed, moves.packed
             held = anchors if visit.cart is anchors else anchors + visit.cart
             found, hashes = [*map(row_of, held, _ROW_ZERO)], 0

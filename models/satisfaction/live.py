@@ -13,7 +13,7 @@ from sidecart.models.satisfaction.inference import Observations
 from sidecart.models.satisfaction.posterior import Posterior, SatisfactionSettings
 from sidecart.models.satisfaction.scores import DWELL, PURCHASE, REFUND
 from sidecart.models.satisfaction.signals import SignalScaler
-from sidecart.models.shop import Click, Engagement, Lesson, Order, Refund
+from sidecart.models.shop import Click, Engagement, Order, Refund, TrainingEvent
 from sidecart.models.tables.groups import TableGroup
 from sidecart.models.tables.ids import IdMap, hashed
 from sidecart.models.tables.records import Records
@@ -42,15 +42,17 @@ class RecentIds(TableGroup):
         return row
 
 
-def _feedback(lesson: Lesson) -> Iterator[tuple[str, str, float]]:
+def _feedback(training_event: TrainingEvent) -> Iterator[tuple[str, str, float]]:
     """The feedback that an event holds, as (item, signal, value)."""
-    event = lesson.event
+    event = training_event.event
     if isinstance(event, Click) and event.dwell > 0:
         yield event.item_id, DWELL, event.dwell
     elif isinstance(event, Engagement):
         yield event.item_id, event.signal, event.value
     elif isinstance(event, Refund):
-        whole = (item for order in lesson.before.past.orders if order.id == event.order_id for item in order.items)
+        whole = (
+            item for order in training_event.before.past.orders if order.id == event.order_id for item in order.items
+        )
         yield from ((item, REFUND, 0.0) for item in event.items or whole)
 
 
@@ -66,22 +68,22 @@ class SatisfactionLearner(TableGroup):
         self._totals = Records("tally", np.float32, (2,), size=0)  # By item: weight, and weighted score.
         super().__init__(self._posterior, self._signals, self._shoppers, self._given, self._repeats, self._totals)
 
-    def learn(self, lessons: Iterable[Lesson], row_of: Callable[[str], int]) -> np.ndarray:
+    def learn(self, training_events: Iterable[TrainingEvent], row_of: Callable[[str], int]) -> np.ndarray:
         """Returns the rows whose score changed."""
         outcomes, repeats, sales = [], [], []
-        for lesson in lessons:
-            user, bought = self._shoppers.find(lesson.user_id), []
-            if isinstance(lesson.event, Order):
-                bought = [row_of(item) for item in lesson.event.items]
+        for training_event in training_events:
+            user, bought = self._shoppers.find(training_event.user_id), []
+            if isinstance(training_event.event, Order):
+                bought = [row_of(item) for item in training_event.event.items]
                 sales += bought
-            for item, signal, value in _feedback(lesson):
+            for item, signal, value in _feedback(training_event):
                 if user is None:
-                    user = self._add_shopper(lesson.user_id)
-                    orders = lesson.before.past.orders[-_EARLIER_PURCHASES:]
+                    user = self._add_shopper(training_event.user_id)
+                    orders = training_event.before.past.orders[-_EARLIER_PURCHASES:]
                     earlier = [item for order in orders for item in order.items]
                     bought = [row_of(item) for item in dict.fromkeys(earlier[-_EARLIER_PURCHASES:])]
                 outcomes.append((user, row_of(item), signal, value))
-                repeats.append(self._count(f"{lesson.user_id}\0{item}\0{signal}"))
+                repeats.append(self._count(f"{training_event.user_id}\0{item}\0{signal}"))
             if user is not None:
                 outcomes += [(user, item, PURCHASE, 0.0) for item in bought]
                 repeats += [1.0] * len(bought)

@@ -14,8 +14,8 @@ from sidecart.streams.api.tables import InputTables, Tables, log
 from sidecart.streams.api.trained_model import MOST_PROBES, TrainedModel
 from sidecart.streams.errors import SidecartError
 from sidecart.streams.merchandising.rules import read_rules
-from sidecart.streams.offline.lessons import lessons_from
 from sidecart.streams.offline.simulate import Simulation
+from sidecart.streams.offline.training_events import training_events_from
 from sidecart.streams.settings import Settings, load_settings
 from sidecart.streams.store.loading import route_to, route_to_released
 from sidecart.streams.store.versions import ModelStore
@@ -92,11 +92,11 @@ def evaluate(
     if not 0.01 <= test_share <= 0.9:
         raise SidecartError(f"test_share must be from 0.01 to 0.9, not {test_share}")
     chosen = _settings(config, settings)
-    products, lessons = lessons_from(
+    products, training_events = training_events_from(
         InputTables(events, catalogue, chosen.input).read(training=True), log.warning, chosen.cart_days
     )
     plan = EvaluationPlan(chosen.count, chosen.frozen, probes, chosen.intent)
-    return evaluate_log(products, lessons, chosen.learning, test_share, plan, log.info)
+    return evaluate_log(products, training_events, chosen.learning, test_share, plan, log.info)
 
 
 def _settings(config: str | Path | None, given: dict[str, Any]) -> Settings:

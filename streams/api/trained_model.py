@@ -19,9 +19,9 @@ from sidecart.streams.engine.shopper import Shopper
 from sidecart.streams.errors import SidecartError
 from sidecart.streams.events.facts import Event
 from sidecart.streams.merchandising.policies import ListOptions
-from sidecart.streams.offline.lessons import lessons_from
 from sidecart.streams.offline.simulate import Simulation
 from sidecart.streams.offline.spill import Timeline
+from sidecart.streams.offline.training_events import training_events_from
 from sidecart.streams.settings import Settings
 from sidecart.streams.store.versions import ModelStore
 
@@ -149,21 +149,28 @@ class TrainedModel:
         from sidecart.streams.evaluation.holdout import EvaluationPlan, evaluate_from
 
         list_options(count, intent=intent)
-        _, lessons = lessons_from(
+        _, training_events = training_events_from(
             chain(self._events, InputTables(events, None, self._settings.input).read()),
             log.debug,
             self._settings.cart_days,
         )
-        split = bisect_right(lessons, max(self._now, self._latest_ts or 0), key=lambda lesson: lesson.event.ts)
-        if split == len(lessons):
+        split = bisect_right(
+            training_events, max(self._now, self._latest_ts or 0), key=lambda training_event: training_event.event.ts
+        )
+        if split == len(training_events):
             raise SidecartError(
                 "there is nothing to evaluate on: no event is later than those that the model has had. "
                 "To train and test on one log, use sidecart.evaluate"
             )
-        sold = {item for lesson in lessons if isinstance(lesson.event, Order) for item in lesson.event.items}
+        sold = {
+            item
+            for training_event in training_events
+            if isinstance(training_event.event, Order)
+            for item in training_event.event.items
+        }
         products = list(map(self._engine.lists.model.product, sold))
         plan = EvaluationPlan(count or self._settings.count, True, probes, intent or self._settings.intent)
-        return evaluate_from(products, lessons, split, lambda _: self._trainer(), plan, log.info)
+        return evaluate_from(products, training_events, split, lambda _: self._trainer(), plan, log.info)
 
     def save(self, model: str | Path) -> str:
         """Writes a new version to this model store, as `sidecart train` does, and returns its name, such as "v1".

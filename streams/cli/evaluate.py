@@ -43,7 +43,7 @@ def evaluate(
     from sidecart.streams.evaluation import report
     from sidecart.streams.evaluation.holdout import EvaluationPlan, evaluate_log
     from sidecart.streams.events.files import read_events
-    from sidecart.streams.offline.lessons import lessons_from
+    from sidecart.streams.offline.training_events import training_events_from
 
     settings = options.settings(config, frozen=frozen, intent=intent, count=count, input=reading)
     learning = settings.learning
@@ -52,9 +52,11 @@ def evaluate(
         learning = replace(learning, embedding=embedding or learning.embedding)
     except ValueError as error:
         raise SidecartError(str(error)) from error
-    products, lessons = lessons_from(read_events(files, settings.input.describing()), cart_days=settings.cart_days)
+    products, training_events = training_events_from(
+        read_events(files, settings.input.describing()), cart_days=settings.cart_days
+    )
     plan = EvaluationPlan(settings.count, settings.frozen, probes, settings.intent)
-    result = evaluate_log(products, lessons, learning, test_share, plan, lambda step: echo(step, err=True))
+    result = evaluate_log(products, training_events, learning, test_share, plan, lambda step: echo(step, err=True))
     if json:
         options.print_json(result)
     else:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from msgspec import Struct
 
-from sidecart.models.shop import Click, Engagement, Lesson, Order, Query, Refund, Visit
+from sidecart.models.shop import Click, Engagement, Order, Query, Refund, TrainingEvent, Visit
 from sidecart.streams.engine.quarantine import Quarantine, holds
 from sidecart.streams.engine.shopper import CART_DAYS, Logged, Shopper
 from sidecart.streams.events.facts import (
@@ -71,15 +71,15 @@ class Shoppers(dict[str, Shopper]):
 class Intake:
     """Applies events, and gathers their effects in order until the caller takes them.
 
-    Set `requests` or `lessons` to None to be spared making them. With `outgoing` None, every shopper is within reach of
-    `find`, and facts for another shopper are delivered at once. An event that one of the `quarantines` covers
-    goes to its shopper's archive, and has no other effect. `streamed` names the placements that get lists besides
-    the main one, each with the types of event after which it does.
+    Set `requests` or `training_events` to None to be spared making them. With `outgoing` None, every shopper is within
+    reach of `find`, and facts for another shopper are delivered at once. An event that one of the `quarantines` covers
+    goes to its shopper's archive, and has no other effect. `streamed` names the placements that get lists besides the
+    main one, each with the types of event after which it does.
     """
 
     find: FindShopper
     requests: list[Request] | None = None
-    lessons: list[Lesson] | None = None
+    training_events: list[TrainingEvent] | None = None
     outgoing: list[RepartitionRecord] | None = None
     erased: list[Shopper] = field(default_factory=list)
     cart_days: float = CART_DAYS
@@ -91,10 +91,10 @@ class Intake:
         shopper, fact = self.find(event.user_id), event.fact
         linked = shopper.merged or (shopper.lent and shopper.owner_at(fact.ts))
         if type(fact) is Click and fact.ts > shopper.erased and not linked and not self._held(shopper, fact):
-            before = None if self.lessons is None else shopper.visit(fact.ts, self.cart_days)
+            before = None if self.training_events is None else shopper.visit(fact.ts, self.cart_days)
             if shopper.follow(fact):
-                if before and self.lessons is not None:
-                    self.lessons.append(Lesson(shopper.user_id, fact, before))
+                if before and self.training_events is not None:
+                    self.training_events.append(TrainingEvent(shopper.user_id, fact, before))
                 self._ask(shopper, fact, (fact.kind,))
                 return
         self._deliver(shopper, (fact,), (), False)
@@ -146,11 +146,11 @@ class Intake:
 
     def _log(self, shopper: Shopper, fact: Logged, learn_as: str | None) -> bool:
         """Store the event, and say whether the shopper's list must be remade."""
-        before = shopper.visit(fact.ts, self.cart_days) if self.lessons is not None and learn_as else None
+        before = shopper.visit(fact.ts, self.cart_days) if self.training_events is not None and learn_as else None
         feedback: Sequence[Logged] = shopper.refunds if isinstance(fact, Refund) else shopper.engagements
         oldest = feedback[:1]
-        if shopper.add(fact) and self.lessons is not None and learn_as and before:
-            self.lessons.append(Lesson(learn_as, fact, before))
+        if shopper.add(fact) and self.training_events is not None and learn_as and before:
+            self.training_events.append(TrainingEvent(learn_as, fact, before))
         if isinstance(fact, Refund | Engagement) and (latest := shopper.latest()):
             return fact.ts <= latest.ts or any(each not in feedback for each in oldest)
         return isinstance(fact, Click | Order)

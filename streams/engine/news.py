@@ -14,11 +14,13 @@ class NewsIntake(Intake):
     _news: list[Event] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self.lessons = []
+        self.training_events = []
 
     def news(self) -> list[Event]:
-        self._news += [Event(lesson.user_id, lesson.event) for lesson in self.lessons or ()]
-        self.lessons = []
+        self._news += [
+            Event(training_event.user_id, training_event.event) for training_event in self.training_events or ()
+        ]
+        self.training_events = []
         return self._news
 
     def _log(self, shopper: Shopper, fact: Logged, learn_as: str | None) -> bool:

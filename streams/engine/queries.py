@@ -19,7 +19,7 @@ def cart_query(shopper: Shopper, now: int, item_ids: Iterable[str] | None, cart_
     visit = _visit(shopper, now, cart_days)
     cart = visit.cart if item_ids is None else tuple(dict.fromkeys(item_ids))
     added = (Click(visit.now, "cart", item_id) for item_id in cart if item_id not in visit.cart)
-    return Query(cart, replace(visit, moves=(*visit.moves, *added), cart=cart))
+    return Query(cart, replace(visit, cart_moves=(*visit.cart_moves, *added), cart=cart))
 
 
 def _visit(shopper: Shopper, now: int, cart_days: float) -> Visit:

@@ -55,7 +55,7 @@ class Shopper:
         # The archive is in two parts: what is stored, which is read only when needed, and what has yet to be.
         self.read_archive: Callable[[], list[Fact]] | None = list  # None once the stored part has been taken out.
         self.displaced: list[Fact] = []
-        self.memos: dict[object, Any] = {}  # See `Past`.
+        self.caches: dict[object, Any] = {}  # See `Past`.
         self._by_id: dict[str | tuple[str], Logged] | None = None
         self._past: Past | None = None
         self._views: tuple[Click, ...] | None = None  # With the next, copies that visits share until the log changes.
@@ -177,7 +177,7 @@ class Shopper:
         self._by_id = None
         self._rebuild_cart()
         self._past = self._views = self._moves = self.journal = None
-        self.memos = {}
+        self.caches = {}
 
     def latest(self) -> Click | Order | None:
         """The event that the shopper's list answers. At one instant, a view precedes the cart, and that the order."""
@@ -207,7 +207,7 @@ class Shopper:
         if (past := self._past) is None:
             profile = self.profile.attributes if self.profile else {}
             past = self._past = Past(
-                tuple(self.orders), tuple(self.refunds), profile, self.memos, tuple(self.engagements)
+                tuple(self.orders), tuple(self.refunds), profile, self.caches, tuple(self.engagements)
             )
         if past.refunds and past.refunds[-1].ts > now:
             past = replace(past, refunds=tuple(refund for refund in past.refunds if refund.ts <= now))

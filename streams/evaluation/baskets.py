@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from sidecart.models.settings import ModelSettings
-from sidecart.models.shop import DAY_MS, Lesson, Order, Product
+from sidecart.models.shop import DAY_MS, Order, Product, TrainingEvent
 from sidecart.streams.evaluation.probes import Probe
 
 _DEFAULTS = ModelSettings()  # Complements are judged by the default thresholds, so that any two models compare.
@@ -35,9 +35,11 @@ def _one_hot(columns: np.ndarray) -> sparse.csr_array:
 class OrderMatrix:
     """A sparse matrix with a row for each order, in time order, and a column for each item ever sold."""
 
-    def __init__(self, products: Sequence[Product], lessons: Sequence[Lesson]) -> None:
+    def __init__(self, products: Sequence[Product], training_events: Sequence[TrainingEvent]) -> None:
         orders = [
-            (n, lesson.user_id, lesson.event) for n, lesson in enumerate(lessons) if isinstance(lesson.event, Order)
+            (n, training_event.user_id, training_event.event)
+            for n, training_event in enumerate(training_events)
+            if isinstance(training_event.event, Order)
         ]
         self.positions, self.times = np.array([(n, order.ts) for n, _, order in orders]).T
         self.users = _numbered([user_id for _, user_id, _ in orders])
@@ -57,7 +59,7 @@ class OrderMatrix:
         return [self.columns[item] for item in items if item in self.columns]
 
     def orders_of(self, column: int, position: int) -> np.ndarray:
-        """The orders that hold this item and came before the lesson at `position`."""
+        """The orders that hold this item and came before the training event at `position`."""
         orders = self.by_item.indices[self.by_item.indptr[column] : self.by_item.indptr[column + 1]]
         return orders[: np.searchsorted(orders, np.searchsorted(self.positions, position))]
 

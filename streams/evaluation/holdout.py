@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from sidecart.models.metrics import ndcg
 from sidecart.models.settings import ModelSettings
-from sidecart.models.shop import Intent, Lesson, Order, Pick, Product
+from sidecart.models.shop import Intent, Order, Pick, Product, TrainingEvent
 from sidecart.models.trainer import Trainer
 from sidecart.streams.errors import SidecartError
 from sidecart.streams.evaluation.baskets import Baselines, Complements, OrderMatrix
@@ -54,7 +54,7 @@ def _targets(probe: Probe, baskets: OrderMatrix, complements: Complements) -> di
 
 def evaluate_log(
     products: Sequence[Product],
-    lessons: Sequence[Lesson],
+    training_events: Sequence[TrainingEvent],
     settings: ModelSettings,
     test_share: float,
     plan: EvaluationPlan,
@@ -62,41 +62,43 @@ def evaluate_log(
 ) -> Evaluation:
     """Trains a model on the log's earlier part, and scores it on the last `test_share`."""
 
-    def train(earlier: Sequence[Lesson]) -> Trainer:
+    def train(earlier: Sequence[TrainingEvent]) -> Trainer:
         trainer = Trainer(settings)
         trainer.fit(products, earlier, progress)
         return trainer
 
-    return evaluate_from(products, lessons, int(len(lessons) * (1 - test_share)), train, plan, progress)
+    return evaluate_from(products, training_events, int(len(training_events) * (1 - test_share)), train, plan, progress)
 
 
 def evaluate_from(
     products: Sequence[Product],
-    lessons: Sequence[Lesson],
+    training_events: Sequence[TrainingEvent],
     split: int,
-    train: Callable[[Sequence[Lesson]], Trainer],
+    train: Callable[[Sequence[TrainingEvent]], Trainer],
     plan: EvaluationPlan,
     progress: Callable[[str], None],
 ) -> Evaluation:
-    """Scores, on `lessons[split:]`, the model that `train` gives for the lessons before them."""
-    if not any(isinstance(lesson.event, Order) for lesson in lessons):
+    """Scores, on `training_events[split:]`, the model that `train` gives for the training events before them."""
+    if not any(isinstance(training_event.event, Order) for training_event in training_events):
         raise SidecartError("there is nothing to evaluate on: the events hold no purchases")
-    method, probes = probes_of(lessons, split, plan.most_probes)
+    method, probes = probes_of(training_events, split, plan.most_probes)
     if not probes:
         raise SidecartError(
-            f"there is nothing to evaluate on: the last {len(lessons) - split} events hold no order of two items "
-            "and no returning shopper; test on a larger share, or use a longer log"
+            f"there is nothing to evaluate on: the last {len(training_events) - split} events hold no order of two "
+            "items and no returning shopper; test on a larger share, or use a longer log"
         )
-    trainer = train(lessons[:split])
+    trainer = train(training_events[:split])
     probes = [probe._replace(intent=plan.intent) for probe in probes]
     most = plan.most_probes // _PROBES_PER_INTENT_PROBE + 1
-    by_intent = probes_by_intent(lessons, split, most, {product.item_id: product.category for product in products})
+    by_intent = probes_by_intent(
+        training_events, split, most, {product.item_id: product.category for product in products}
+    )
     groups = [probes, [probe._replace(repeats="never") for probe in probes], *by_intent.values()]
     asked = [probe for group in groups for probe in group]
     progress(f"making {len(asked):,} lists")
-    baskets = OrderMatrix(products, lessons)
+    baskets = OrderMatrix(products, training_events)
     baselines, complements = Baselines(baskets, plan.length), Complements(baskets)
-    later = enumerate(lessons[split:], split)
+    later = enumerate(training_events[split:], split)
     lists = replay(trainer.snapshot(), None if plan.frozen else trainer, later, asked, plan.length)
     answers = (
         _Answer(probe, picks, ([pick.item_id for pick in picks], *baselines.lists(probe)))
@@ -124,8 +126,8 @@ def evaluate_from(
         method=method,
         count=plan.length,
         trained_on=split,
-        tested_on=len(lessons) - split,
-        split_ts=lessons[split].event.ts,
+        tested_on=len(training_events) - split,
+        split_ts=training_events[split].event.ts,
         slices={label: part for label, part in slices.items() if part},
         coverage={
             name: round(len(items & baskets.columns.keys()) / len(baskets.items), 4)

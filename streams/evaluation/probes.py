@@ -5,13 +5,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from sidecart.models.shop import DAY_MS, Click, Intent, Lesson, Order, Query, Repeats, Visit
+from sidecart.models.shop import DAY_MS, Click, Intent, Order, Query, Repeats, TrainingEvent, Visit
 
 
 class Probe(NamedTuple):
     """A query, with the items that count as right answers to it."""
 
-    position: int  # Of the first lesson that the answer may not know.
+    position: int  # Of the first training event that the answer may not know.
     user_id: str
     query: Query
     wanted: frozenset[str]
@@ -24,75 +24,84 @@ class ProbeSet(NamedTuple):
     probes: list[Probe]
 
 
-def _orders(lessons: Sequence[Lesson], first: int) -> Iterator[tuple[int, Lesson, Order]]:
-    for position, lesson in enumerate(lessons[first:], first):
-        if isinstance(lesson.event, Order):
-            yield position, lesson, lesson.event
+def _orders(training_events: Sequence[TrainingEvent], first: int) -> Iterator[tuple[int, TrainingEvent, Order]]:
+    for position, training_event in enumerate(training_events[first:], first):
+        if isinstance(training_event.event, Order):
+            yield position, training_event, training_event.event
 
 
-def _real_carts(lessons: Sequence[Lesson], first: int) -> Iterator[Probe]:
+def _real_carts(training_events: Sequence[TrainingEvent], first: int) -> Iterator[Probe]:
     orders = defaultdict(list)
-    for _, lesson, order in _orders(lessons, first):
-        orders[lesson.user_id].append(order)
-    for position, lesson in enumerate(lessons[first:], first):
-        if isinstance(click := lesson.event, Click) and click.kind == "cart":
-            query = lesson.before.after(click)
-            soon = {item for o in orders[lesson.user_id] if 0 < o.ts - click.ts <= DAY_MS for item in o.items}
+    for _, training_event, order in _orders(training_events, first):
+        orders[training_event.user_id].append(order)
+    for position, training_event in enumerate(training_events[first:], first):
+        if isinstance(click := training_event.event, Click) and click.kind == "cart":
+            query = training_event.before.after(click)
+            soon = {item for o in orders[training_event.user_id] if 0 < o.ts - click.ts <= DAY_MS for item in o.items}
             if wanted := soon.difference(query.anchors):
-                yield Probe(position, lesson.user_id, query, frozenset(wanted))
+                yield Probe(position, training_event.user_id, query, frozenset(wanted))
 
 
-def _order_prefixes(lessons: Sequence[Lesson], first: int) -> Iterator[Probe]:
+def _order_prefixes(training_events: Sequence[TrainingEvent], first: int) -> Iterator[Probe]:
     rng = random.Random(0)
-    for position, lesson, order in _orders(lessons, first):
+    for position, training_event, order in _orders(training_events, first):
         if len(order.items) > 1:
             cart = order.items[: rng.randrange(1, len(order.items))]
-            query = Query(cart, Visit(order.ts, lesson.before.past, cart=cart))
-            yield Probe(position, lesson.user_id, query, frozenset(order.items[len(cart) :]))
+            query = Query(cart, Visit(order.ts, training_event.before.past, cart=cart))
+            yield Probe(position, training_event.user_id, query, frozenset(order.items[len(cart) :]))
 
 
-def _coming_orders(lessons: Sequence[Lesson], first: int) -> Iterator[Probe]:
-    for position, lesson, order in _orders(lessons, first):
-        if (past := lesson.before.past).orders and order.items:
-            yield Probe(position, lesson.user_id, Query((), Visit(order.ts, past)), frozenset(order.items))
+def _coming_orders(training_events: Sequence[TrainingEvent], first: int) -> Iterator[Probe]:
+    for position, training_event, order in _orders(training_events, first):
+        if (past := training_event.before.past).orders and order.items:
+            yield Probe(position, training_event.user_id, Query((), Visit(order.ts, past)), frozenset(order.items))
 
 
-def _switches(lessons: Sequence[Lesson], first: int, categories: Mapping[str, tuple[str, ...]]) -> Iterator[Probe]:
+def _switches(
+    training_events: Sequence[TrainingEvent], first: int, categories: Mapping[str, tuple[str, ...]]
+) -> Iterator[Probe]:
     """The anchor is an item of the shopper's last order, in place of which this one has another of its category."""
-    for position, lesson, order in _orders(lessons, first):
-        last = lesson.before.past.orders[-1].items if lesson.before.past.orders else ()
+    for position, training_event, order in _orders(training_events, first):
+        last = training_event.before.past.orders[-1].items if training_event.before.past.orders else ()
         fresh = [item for item in order.items if item not in last and categories.get(item)]
         for anchor in (item for item in last if item not in order.items):
             if wanted := frozenset(item for item in fresh if categories[item] == categories.get(anchor)):
-                yield Probe(position, lesson.user_id, Query((anchor,), Visit(order.ts, lesson.before.past)), wanted)
+                yield Probe(
+                    position,
+                    training_event.user_id,
+                    Query((anchor,), Visit(order.ts, training_event.before.past)),
+                    wanted,
+                )
                 break
 
 
-def _made_up_carts(lessons: Sequence[Lesson], first: int) -> Iterator[Probe]:
+def _made_up_carts(training_events: Sequence[TrainingEvent], first: int) -> Iterator[Probe]:
     rng = random.Random(0)
-    for position, lesson, order in _orders(lessons, first):
+    for position, training_event, order in _orders(training_events, first):
         if len(order.items) > 1:
             anchor = rng.choice(order.items)
-            query = Query((anchor,), Visit(order.ts, lesson.before.past, cart=(anchor,)))
-            yield Probe(position, lesson.user_id, query, frozenset(order.items) - {anchor})
+            query = Query((anchor,), Visit(order.ts, training_event.before.past, cart=(anchor,)))
+            yield Probe(position, training_event.user_id, query, frozenset(order.items) - {anchor})
 
 
-def _next_orders(lessons: Sequence[Lesson], first: int) -> Iterator[Probe]:
-    for position, lesson, order in _orders(lessons, first):
-        if (past := lesson.before.past).orders and (wanted := frozenset(order.items) - {*past.orders[-1].items}):
-            yield Probe(position, lesson.user_id, Query(past.orders[-1].items, Visit(order.ts, past)), wanted)
+def _next_orders(training_events: Sequence[TrainingEvent], first: int) -> Iterator[Probe]:
+    for position, training_event, order in _orders(training_events, first):
+        if (past := training_event.before.past).orders and (
+            wanted := frozenset(order.items) - {*past.orders[-1].items}
+        ):
+            yield Probe(position, training_event.user_id, Query(past.orders[-1].items, Visit(order.ts, past)), wanted)
 
 
-def probes_of(lessons: Sequence[Lesson], first: int, most: int) -> ProbeSet:
-    """At most `most` probes from `lessons[first:]`.
+def probes_of(training_events: Sequence[TrainingEvent], first: int, most: int) -> ProbeSet:
+    """At most `most` probes from `training_events[first:]`.
 
     The methods are tried from the most lifelike on, and the first is used that gives at least a tenth as many probes
     as any other.
     """
     found = [
-        ProbeSet("after each cart event, what else was bought within a day", list(_real_carts(lessons, first))),
-        ProbeSet("given one item of an order, the rest of it", list(_made_up_carts(lessons, first))),
-        ProbeSet("given a shopper's last order, their next", list(_next_orders(lessons, first))),
+        ProbeSet("after each cart event, what else was bought within a day", list(_real_carts(training_events, first))),
+        ProbeSet("given one item of an order, the rest of it", list(_made_up_carts(training_events, first))),
+        ProbeSet("given a shopper's last order, their next", list(_next_orders(training_events, first))),
     ]
     enough = max(len(each.probes) for each in found) / 10
     method, probes = next(each for each in found if len(each.probes) >= enough)
@@ -100,16 +109,16 @@ def probes_of(lessons: Sequence[Lesson], first: int, most: int) -> ProbeSet:
 
 
 def probes_by_intent(
-    lessons: Sequence[Lesson], first: int, most: int, categories: Mapping[str, tuple[str, ...]]
+    training_events: Sequence[TrainingEvent], first: int, most: int, categories: Mapping[str, tuple[str, ...]]
 ) -> dict[Intent, list[Probe]]:
     """At most `most` for each intent. Carts are whole: real ones, or else the first lines of an order."""
-    real, prefixes = list(_real_carts(lessons, first)), list(_order_prefixes(lessons, first))
+    real, prefixes = list(_real_carts(training_events, first)), list(_order_prefixes(training_events, first))
     carts = real if len(real) >= len(prefixes) / 10 else prefixes
     found: dict[Intent, list[Probe]] = {
         "complements": carts,
         "next": carts,
-        "for_you": list(_coming_orders(lessons, first)),
-        "similar": list(_switches(lessons, first, categories)),
+        "for_you": list(_coming_orders(training_events, first)),
+        "similar": list(_switches(training_events, first, categories)),
     }
     return {intent: [p._replace(intent=intent) for p in _at_most(probes, most)] for intent, probes in found.items()}
 

@@ -26,7 +26,7 @@ from sidecart.streams.runtime.live_recommender import LiveRecommender
 SYNC_SECONDS = 1.0
 REVISION_SECONDS = 1.0  # Each revision has every open stream check its list.
 STRANGER = ""
-MEMOS, MEMO_SECONDS = 2000, 600
+CACHES, CACHE_SECONDS = 2000, 600
 
 _decode = msgspec.json.Decoder(Recommendation).decode
 
@@ -36,7 +36,7 @@ class Lists:
         self._recommender, self._mirror, self.maker = recommender, mirror, recommender.lists
         self._wanted, self._next_sync = asyncio.Event(), asyncio.Event()
         self._cart_days, self._cut_off = cart_days, False
-        self._memos: TTLCache[str, dict[object, object]] = TTLCache(MEMOS, MEMO_SECONDS)
+        self._caches: TTLCache[str, dict[object, object]] = TTLCache(CACHES, CACHE_SECONDS)
 
     async def sync(self) -> None:
         """Wait for the stock and the rules as they are now. While Kafka is away, the last known will do."""
@@ -123,7 +123,7 @@ class Lists:
     def _shopper(self, user_id: str) -> Shopper:
         shopper = Shopper(STRANGER) if user_id == STRANGER else self._mirror.shopper(user_id)
         # What the model derived from a shopper's orders costs more than a list. It checks that before reusing it.
-        shopper.memos = self._memos[user_id] = self._memos.get(user_id, {})
+        shopper.caches = self._caches[user_id] = self._caches.get(user_id, {})
         return shopper
 
     def _request(self, user_id: str, asked: ListRequest) -> tuple[Request, ListOptions]:

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from sidecart.models.patch import Patch
-from sidecart.models.shop import Lesson
+from sidecart.models.shop import TrainingEvent
 
 if TYPE_CHECKING:
     from sidecart.models.trainer import Trainer
@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 # After every event at first, then ever more rarely; but a quiet shop's model must not be days old.
 BATCH, BATCH_GROWTH = 256, 16
 QUIET_BATCH, QUIET_MS = 32, 2 * 3_600_000
-RETRAIN_LESSONS = 4000
+RETRAIN_TRAINING_EVENTS = 4000
 
 
 class Pace:
@@ -28,13 +28,13 @@ class Pace:
             self._waiting, self._since = 0, ts or self._since
         return due
 
-    def refresh(self, trainer: "Trainer", lessons: list[Lesson], erased: list[str]) -> Patch | None:
-        trainer.learn(lessons)
+    def refresh(self, trainer: "Trainer", training_events: list[TrainingEvent], erased: list[str]) -> Patch | None:
+        trainer.learn(training_events)
         for user_id in erased:
             trainer.forget(user_id)
         trainer.refresh()
-        self._untrained += len(lessons)
-        if self._untrained >= RETRAIN_LESSONS:
+        self._untrained += len(training_events)
+        if self._untrained >= RETRAIN_TRAINING_EVENTS:
             trainer.retrain()
             self._untrained = 0
         return trainer.patch()

@@ -8,7 +8,7 @@ from typing import IO, TYPE_CHECKING
 import msgspec
 
 from sidecart.models.patch import Patch
-from sidecart.models.shop import Lesson, Product
+from sidecart.models.shop import Product, TrainingEvent
 from sidecart.streams.engine.intake import EVENT_TYPES, Intake, Request
 from sidecart.streams.engine.items import teach_item
 from sidecart.streams.engine.lists import NO_MODEL, ListMaker
@@ -18,9 +18,9 @@ from sidecart.streams.errors import SidecartError
 from sidecart.streams.events.facts import Event
 from sidecart.streams.events.files import Report, to_stderr
 from sidecart.streams.merchandising.rules import AnyRule, read_rules
-from sidecart.streams.offline.lessons import take_in
 from sidecart.streams.offline.pace import Pace
 from sidecart.streams.offline.spill import StoredShoppers
+from sidecart.streams.offline.training_events import take_in
 from sidecart.streams.settings import Settings
 from sidecart.streams.store.loading import route_to_released, routes_for_arms
 from sidecart.streams.store.versions import ModelStore
@@ -40,9 +40,9 @@ class Simulation:
         self.lists, self.trainer, self.report = lists, trainer, report
         self.shoppers = StoredShoppers()
         self._requests: list[Request] = []
-        self._lessons: list[Lesson] = []
+        self._training_events: list[TrainingEvent] = []
         self._intake = Intake(
-            self.shoppers.find, self._requests, self._lessons if trainer else None, cart_days=cart_days
+            self.shoppers.find, self._requests, self._training_events if trainer else None, cart_days=cart_days
         )
         self._first_version = lists.version
         self._placement: str | None = None
@@ -103,7 +103,7 @@ class Simulation:
 
     def learn(self, log: Iterable[Event | Product]) -> None:
         """As `run` with a trainer, but it makes no lists, and by the end the model has learned every event."""
-        self._intake.requests, self._intake.lessons = None, self._lessons
+        self._intake.requests, self._intake.training_events = None, self._training_events
         try:
             list(self.run(log))
         finally:
@@ -118,8 +118,10 @@ class Simulation:
     def _learn(self) -> None:
         if not self.trainer:
             return
-        patch = self._pace.refresh(self.trainer, self._lessons, [shopper.user_id for shopper in self._intake.erased])
-        self._lessons.clear()
+        patch = self._pace.refresh(
+            self.trainer, self._training_events, [shopper.user_id for shopper in self._intake.erased]
+        )
+        self._training_events.clear()
         self._intake.erased.clear()
         if patch:
             self._refreshes += 1

@@ -8,13 +8,13 @@ import msgspec
 import numpy as np
 
 from sidecart.models.settings import ModelSettings
-from sidecart.models.shop import Lesson, Order, Product
+from sidecart.models.shop import Order, Product, TrainingEvent
 from sidecart.models.trainer import Trainer
 from sidecart.streams.engine.quarantine import Quarantine
 from sidecart.streams.engine.shopper import CART_DAYS
 from sidecart.streams.errors import SidecartError
 from sidecart.streams.events.facts import Event
-from sidecart.streams.offline.lessons import MOST_LESSONS, stream_lessons
+from sidecart.streams.offline.training_events import MOST_TRAINING_EVENTS, stream_training_events
 from sidecart.streams.store.versions import ModelStore, Provenance, Superseded, Version
 
 
@@ -28,13 +28,13 @@ def train(
 ) -> Trainer:
     progress("reading events")
     trainer = Trainer(settings)
-    products, lessons = stream_lessons(log, cart_days=cart_days, quarantines=quarantines)
+    products, training_events = stream_training_events(log, cart_days=cart_days, quarantines=quarantines)
     undescribed = iter(products)
     # The networks are fitted on the latest events. Those before are only counted, as they go by.
-    latest: list[Lesson] = []
-    while chunk := list(islice(lessons, MOST_LESSONS // 10)):
+    latest: list[TrainingEvent] = []
+    while chunk := list(islice(training_events, MOST_TRAINING_EVENTS // 10)):
         latest += chunk
-        if (excess := len(latest) - MOST_LESSONS) > 0:
+        if (excess := len(latest) - MOST_TRAINING_EVENTS) > 0:
             progress(f"counting {excess:,} older events")
             for product in undescribed:
                 trainer.describe(product)
@@ -43,7 +43,12 @@ def train(
     if not products and not latest:
         raise SidecartError("there is nothing to learn from: the files hold no events")
     if item_vectors:
-        sold = {item for lesson in latest if isinstance(lesson.event, Order) for item in lesson.event.items}
+        sold = {
+            item
+            for training_event in latest
+            if isinstance(training_event.event, Order)
+            for item in training_event.event.items
+        }
         teach_vectors(trainer, item_vectors, sold.union(product.item_id for product in products).__contains__)
     trainer.fit(products, latest, progress)
     return trainer

@@ -21,7 +21,7 @@ from aiokafka import ConsumerRecord
 from msgspec import Struct
 
 from sidecart.models.patch import Patch
-from sidecart.models.shop import Lesson, Order
+from sidecart.models.shop import Order, TrainingEvent
 from sidecart.streams.engine import codec
 from sidecart.streams.engine.intake import Intake
 from sidecart.streams.engine.items import teach_item
@@ -285,17 +285,17 @@ class Learner(Session):
         return probes
 
     def _take_in(self, shoppers: table.ShopperTable, entries: Iterable[Event], learning: bool) -> None:
-        lessons: list[Lesson] = []
+        training_events: list[TrainingEvent] = []
         intake = Intake(
             shoppers.find,
-            lessons=lessons if learning else None,
+            training_events=training_events if learning else None,
             cart_days=self.settings.cart_days,
             quarantines=self._quarantines,
         )
         for entry in entries:
             with suppress(BadEvent):
                 intake.apply(entry)
-        self._releases.learn(lessons)
+        self._releases.learn(training_events)
         for shopper in intake.erased:
             self._releases.forget(shopper.user_id)
             shoppers.note_erasure()

@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from sidecart.models.patch import Patch
-from sidecart.models.shop import Lesson, Order
+from sidecart.models.shop import Order, TrainingEvent
 from sidecart.models.tables.finite import is_finite
 from sidecart.models.trainer import Trainer
 from sidecart.streams import monitoring
@@ -66,11 +66,13 @@ class Releases:
         """Whether `prepare` has work to do even though no event has come."""
         return self._retrained or self._writer.needs_whole or self._writer.check_is_due()
 
-    def learn(self, lessons: Sequence[Lesson]) -> None:
-        orders = [(o.user_id, o.event, o.before) for o in lessons if isinstance(o.event, Order) and o.event.items[1:]]
+    def learn(self, training_events: Sequence[TrainingEvent]) -> None:
+        orders = [
+            (o.user_id, o.event, o.before) for o in training_events if isinstance(o.event, Order) and o.event.items[1:]
+        ]
         self._score([probe(*order) for order in orders[:PROBES]])
-        self.trainer.learn(lessons)
-        self._untrained |= bool(lessons)
+        self.trainer.learn(training_events)
+        self._untrained |= bool(training_events)
 
     def forget(self, user_id: str) -> None:
         self.trainer.forget(user_id)

@@ -10,7 +10,7 @@ from kafka.admin import ConfigResource
 from sidecart.models.recommender import Recommender
 from sidecart.models.settings import ModelSettings
 from sidecart.models.trainer import Trainer
-from sidecart.streams.offline.lessons import lessons_from
+from sidecart.streams.offline.training_events import training_events_from
 from sidecart.streams.store.loading import route_to_released
 from sidecart.streams.store.versions import ModelStore
 from tests.support.events import PAIRS, purchase, traffic
@@ -95,7 +95,9 @@ class Storm:
         if (letters := sum(1 for _ in shop.records(shop.names.dead_letters))) != self.unreadable:
             problems.append(f"{letters} dead letters for {self.unreadable} unreadable records")
         trainer = Trainer(ModelSettings())
-        trainer.learn(lessons_from(parsed(event for event in events if event["type"] in ("purchase", "refund")))[1])
+        trainer.learn(
+            training_events_from(parsed(event for event in events if event["type"] in ("purchase", "refund")))[1]
+        )
         trainer.refresh()
         if (tally := next(ModelStore(str(self.learned)).sound()).provenance.tally) != trainer.tally():
             problems.append(f"the learner counted {tally}, and a clean run {trainer.tally()}")

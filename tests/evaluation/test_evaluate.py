@@ -4,7 +4,7 @@ import pytest
 from typer.testing import CliRunner
 
 from sidecart.models.metrics import ndcg
-from sidecart.models.shop import DAY_MS, Click, Lesson, Order, Past, Visit
+from sidecart.models.shop import DAY_MS, Click, Order, Past, TrainingEvent, Visit
 from sidecart.streams.cli import app
 from sidecart.streams.errors import SidecartError
 from sidecart.streams.evaluation.baskets import Baselines, Complements, OrderMatrix
@@ -14,7 +14,7 @@ from tests.support import events
 
 
 def order(user, ts, *items, past=()):
-    return Lesson(user, Order(ts, str(ts), items, (), ()), Visit(ts, Past(past)))
+    return TrainingEvent(user, Order(ts, str(ts), items, (), ()), Visit(ts, Past(past)))
 
 
 def test_ndcg_is_measured_against_the_best_possible_list():
@@ -30,7 +30,7 @@ def test_one_shoppers_many_lists_do_not_narrow_the_interval():
 
 
 def test_real_carts_are_asked_about_what_was_bought_within_a_day():
-    carted = Lesson("u", Click(1, "cart", "a"), Visit(1, Past(), cart=("b",)))
+    carted = TrainingEvent("u", Click(1, "cart", "a"), Visit(1, Past(), cart=("b",)))
     (probe,) = probes_of([carted, order("u", 2, "a", "b", "c"), order("u", 2 * DAY_MS, "d")], 0, 10).probes
     assert (probe.query.anchors, probe.wanted) == (("b", "a"), {"c"})
 
@@ -43,8 +43,8 @@ def test_orders_of_one_line_are_asked_about_the_next():
 
 def test_each_intent_is_asked_its_own_question():
     first = order("u", 1, "green tea", "milk")
-    lessons = [first, order("u", 2, "milk", "black tea", past=(first.event,))]
-    by_intent = probes_by_intent(lessons, 1, 10, {"green tea": ("tea",), "black tea": ("tea",)})
+    training_events = [first, order("u", 2, "milk", "black tea", past=(first.event,))]
+    by_intent = probes_by_intent(training_events, 1, 10, {"green tea": ("tea",), "black tea": ("tea",)})
     assert {intent: (probe.query.anchors, probe.wanted) for intent, (probe,) in by_intent.items()} == {
         "complements": (("milk",), {"black tea"}),
         "next": (("milk",), {"black tea"}),
@@ -54,11 +54,11 @@ def test_each_intent_is_asked_its_own_question():
 
 
 def test_baselines_know_only_the_past_and_a_staple_is_no_complement():
-    lessons = [order(f"u{n}", n, f"a{n % 9}", f"b{n % 9}", "staple") for n in range(108)]
-    lessons += [order("late", 200, "a0", "b0", "staple", "future")]
-    probe = probes_of(lessons, 108, 10).probes[0]
+    training_events = [order(f"u{n}", n, f"a{n % 9}", f"b{n % 9}", "staple") for n in range(108)]
+    training_events += [order("late", 200, "a0", "b0", "staple", "future")]
+    probe = probes_of(training_events, 108, 10).probes[0]
     probe = probe._replace(query=type(probe.query)(("a0",), probe.query.visit), wanted=frozenset({"b0", "staple"}))
-    baskets = OrderMatrix([], lessons)
+    baskets = OrderMatrix([], training_events)
     assert Baselines(baskets, 1).best_sellers(probe, frozenset()) == ["staple"]
     shown = Baselines(baskets, 50).bought_together(probe, frozenset({"staple"}))
     assert (shown[0], {"future", "a0", "staple"} & set(shown)) == ("b0", set())

@@ -11,17 +11,17 @@ from tests.streams.test_stock import AGE_FILTER, update
 from tests.support.events import ITEMS, cart, item, other, purchase
 from tests.support.gateway import Gateway, list_path, messages, shown
 
-RECORD_FIRST_LESSON = """
+RECORD_FIRST_TRAINING_EVENT = """
 import pathlib
 from sidecart.models.trainer import Trainer
 described, describe, learn = set(), Trainer.describe, Trainer.learn
 def counting(self, product):
     described.add(product.item_id)
     describe(self, product)
-def noting(self, lessons, *more, **options):
-    if lessons and not NOTE.exists():
+def noting(self, training events, *more, **options):
+    if training events and not NOTE.exists():
         NOTE.write_text(str(len(described)))
-    return learn(self, lessons, *more, **options)
+    return learn(self, training events, *more, **options)
 Trainer.describe, Trainer.learn = counting, noting
 """
 
@@ -55,7 +55,9 @@ def test_an_entry_outlives_its_stock_updates_through_compaction_and_a_wiped_stat
     shop.send(purchase("v", "o", ["gin-0", "tonic-0"]))
     shop.start("worker")
     note, learned = shop.folder / "described", shop.folder / "learned"
-    shop.start("learner", model=learned, fault=RECORD_FIRST_LESSON.replace("NOTE", f"pathlib.Path({str(note)!r})"))
+    shop.start(
+        "learner", model=learned, fault=RECORD_FIRST_TRAINING_EVENT.replace("NOTE", f"pathlib.Path({str(note)!r})")
+    )
     teen, adult = (set(shown(shop.list_for(user, "e"))) for user in ("teen", "adult"))
     assert ("tonic-0" in teen, "tonic-0" in adult) == (False, True)
     assert not {"sauce-0", "tonic-1"} & (teen | adult)

@@ -19,8 +19,8 @@ from sidecart.models.embeddings.embedding import Embedding
 from sidecart.models.satisfaction.model import Satisfaction
 from sidecart.models.trainer import Trainer
 from sidecart.streams.engine import codec
-from sidecart.streams.offline.lessons import lessons_from
 from sidecart.streams.offline.simulate import Simulation
+from sidecart.streams.offline.training_events import training_events_from
 from sidecart.streams.runtime.releases import Releases
 from sidecart.streams.settings import Settings
 from sidecart.streams.store import tensors as tensor_files
@@ -114,9 +114,9 @@ def test_the_learner_keeps_its_tally_learns_no_order_again_and_writes_a_version_
     releases = Releases(Settings(model=str(model)))
     assert releases.trainer.tally() == before
     learned = recorded["past"] + (recorded["live"] if store == "model" else [])
-    releases.learn(lessons_from(parsed(event for event in learned if event["type"] == "purchase"))[1])
+    releases.learn(training_events_from(parsed(event for event in learned if event["type"] == "purchase"))[1])
     assert releases.trainer.tally() == before
-    releases.learn(lessons_from(parsed(NEW_PAIRING))[1])
+    releases.learn(training_events_from(parsed(NEW_PAIRING))[1])
     releases.publish(releases.prepare(last=True), releases.bookmark, [])
     assert tally_of(model)["orders"] == before["orders"] + len(NEW_PAIRING)
     lists = lists_from(model, [events.view(anchor, anchor, 70_000) for anchor in ("biscuits", "pasta-0")])

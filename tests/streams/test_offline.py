@@ -2,19 +2,19 @@
 
 from sidecart.models.settings import ModelSettings
 from sidecart.streams.offline import spill, train
-from sidecart.streams.offline.lessons import lessons_from
+from sidecart.streams.offline.training_events import training_events_from
 from sidecart.streams.runtime import table
 from tests.support.events import cart, history, other, purchase, traffic
 from tests.support.reference import parsed
 
 
-def test_spilling_to_disk_changes_no_lesson(monkeypatch):
-    in_memory = lessons_from(parsed(traffic(3, 3000, 50)))
+def test_spilling_to_disk_changes_no_training_event(monkeypatch):
+    in_memory = training_events_from(parsed(traffic(3, 3000, 50)))
     monkeypatch.setattr(spill, "RUN_EVENTS", 700)
     monkeypatch.setattr(spill, "BLOCK_EVENTS", 64)
     monkeypatch.setattr(spill, "EVENTS_BETWEEN_WRITES", 100)
     monkeypatch.setattr(table, "CACHE_BYTES", 0)
-    assert lessons_from(parsed(traffic(3, 3000, 50))) == in_memory
+    assert training_events_from(parsed(traffic(3, 3000, 50))) == in_memory
     assert len(in_memory[1]) > 2000
 
 
@@ -35,9 +35,9 @@ def test_what_an_erasure_covers_is_not_learned_even_under_a_merged_id():
         other("erase", "u", 3),
         cart("u", "c", 4),
     ]
-    assert [lesson.event.item_id for lesson in lessons_from(parsed(log))[1]] == ["c"]
+    assert [training_event.event.item_id for training_event in training_events_from(parsed(log))[1]] == ["c"]
 
 
 def test_events_older_than_those_held_are_still_counted(monkeypatch):
-    monkeypatch.setattr(train, "MOST_LESSONS", 50)
+    monkeypatch.setattr(train, "MOST_TRAINING_EVENTS", 50)
     assert train.train(parsed(history(200)), ModelSettings(), print).tally()["orders"] == 200

@@ -15,7 +15,7 @@ from sidecart.models.tables.finite import float_arrays, is_finite
 from sidecart.models.trainer import Trainer
 from sidecart.streams.engine.lists import ListMaker
 from sidecart.streams.errors import SidecartError
-from sidecart.streams.offline.lessons import lessons_from
+from sidecart.streams.offline.training_events import training_events_from
 from sidecart.streams.runtime import gate
 from sidecart.streams.runtime import releases as module
 from sidecart.streams.runtime.model_follower import ModelFollower
@@ -47,13 +47,13 @@ def learner_on(model):
     return Releases(Settings(model=str(model)))
 
 
-def lessons_of(log):
-    return lessons_from(parsed(log))[1]
+def training_events_of(log):
+    return training_events_from(parsed(log))[1]
 
 
 def new_orders(count):
     """Trade as in `events.history`, an order an hour, that no model has seen."""
-    return lessons_of(
+    return training_events_of(
         events.purchase(f"shopper{hour}", "o", events.basket(random.Random(hour), hour % 4), hour * 3_600_000)
         for hour in itertools.islice(hours, count)
     )
@@ -66,13 +66,13 @@ def trade(releases, orders, versions=1):
 
 
 def refreshed(releases, name):
-    releases.learn(lessons_of([events.purchase(name, name, ["gin-0", name])]))
+    releases.learn(training_events_of([events.purchase(name, name, ["gin-0", name])]))
     return releases.prepare()
 
 
 def ignorant():
     trainer = Trainer(ModelSettings())
-    trainer.learn(lessons_of(events.purchase(f"u{n}", "o", ["tea", "honey"]) for n in range(9)))
+    trainer.learn(training_events_of(events.purchase(f"u{n}", "o", ["tea", "honey"]) for n in range(9)))
     trainer.refresh()
     return trainer
 
@@ -111,7 +111,7 @@ def test_a_worse_version_never_goes_live_when_enough_orders_are_waiting(releases
 def test_in_a_quiet_shop_the_scores_add_up_until_workers_are_sent_back_to_the_baseline(releases, model):
     trade(releases, 1)
     lose_all_that_was_learned(releases)
-    releases.trainer.learn = lambda lessons: None  # Or this small shop would be learned again at once.
+    releases.trainer.learn = lambda training_events: None  # Or this small shop would be learned again at once.
     for _ in range(4):
         assert in_use(model) == releases.head.name
         releases.learn(new_orders(5))
@@ -148,7 +148,7 @@ def test_versions_flow_when_many_items_sell_out_even_while_orders_for_them_still
 def test_a_few_test_orders_of_a_new_item_do_not_put_it_on_other_lists_or_stop_versions(releases, model):
     trade(releases, 50)
     releases.learn(
-        lessons_of(events.purchase(f"tester{n}", "o", ["gin-0", "limes"], 50 * 3_600_000) for n in range(12))
+        training_events_of(events.purchase(f"tester{n}", "o", ["gin-0", "limes"], 50 * 3_600_000) for n in range(12))
     )
     releases.publish(releases.prepare(last=True), {}, [])
     assert first_for(follower_of(model)[1], "pasta-1").startswith("sauce")
@@ -157,7 +157,7 @@ def test_a_few_test_orders_of_a_new_item_do_not_put_it_on_other_lists_or_stop_ve
 
 
 def test_orders_that_were_trained_on_or_are_sent_twice_are_no_test(releases):
-    releases.learn(lessons_of(events.history()))
+    releases.learn(training_events_of(events.history()))
     releases.learn(new_orders(1) * 50)
     releases.publish(releases.prepare(), {}, [])
     assert releases.head.provenance.score is None
@@ -267,7 +267,9 @@ def test_a_mistyped_store_is_named_and_waited_for_until_a_learner_creates_it(tmp
 
 def test_a_new_pairing_is_released_in_the_middle_of_a_retraining_which_then_finishes(releases, monkeypatch):
     monkeypatch.setattr(module, "LONGEST_SPELL", 1e-6)
-    releases.learn(lessons_from(parsed(events.purchase(f"u{n}", "o", ["gin-0", "tonic-0"]) for n in range(300)))[1])
+    releases.learn(
+        training_events_from(parsed(events.purchase(f"u{n}", "o", ["gin-0", "tonic-0"]) for n in range(300)))[1]
+    )
     releases._retrain_due = 0
     releases.train()
     interim = refreshed(releases, "limes").tensors

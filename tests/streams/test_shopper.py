@@ -23,11 +23,11 @@ from tests.support.reference import parsed, state_of, states_of
 
 
 def run(events):
-    shoppers, requests, lessons = Shoppers(), [], []
-    intake = Intake(shoppers.__getitem__, requests, lessons)
+    shoppers, requests, training_events = Shoppers(), [], []
+    intake = Intake(shoppers.__getitem__, requests, training_events)
     for event in parsed(events):
         intake.apply(event)
-    return shoppers, requests, lessons
+    return shoppers, requests, training_events
 
 
 def outcome(events):
@@ -101,24 +101,26 @@ def test_a_late_event_remakes_the_list_for_the_latest_one():
 
 
 def test_a_retry_with_a_later_time_does_not_undo_what_followed_the_original():
-    shoppers, _, lessons = run(
+    shoppers, _, training_events = run(
         [cart("u", "a", 1, event_id="e"), click("uncart", "u", "a", 2), cart("u", "a", 3, event_id="e")]
     )
-    assert (shoppers["u"].cart, len(lessons)) == ({}, 2)
+    assert (shoppers["u"].cart, len(training_events)) == ({}, 2)
 
 
 def test_an_order_id_counts_once_for_its_own_user_only():
-    shoppers, _, lessons = run([purchase("u", "o", "ab", 5), purchase("u", "o", "ab", 1), purchase("v", "o", "ab", 1)])
-    assert [lesson.user_id for lesson in lessons] == ["u", "v"]
+    shoppers, _, training_events = run(
+        [purchase("u", "o", "ab", 5), purchase("u", "o", "ab", 1), purchase("v", "o", "ab", 1)]
+    )
+    assert [training_event.user_id for training_event in training_events] == ["u", "v"]
     assert [order.ts for order in shoppers["u"].orders] == [T0 + 1]
 
 
 def test_a_merge_hands_over_the_cart_and_every_later_event_and_teaches_nothing_twice():
     events = [cart("guest", "a", 1), cart("u", "b", 2), other("merge", "guest", 3, into="u"), cart("guest", "c", 4)]
-    shoppers, requests, lessons = run(events)
+    shoppers, requests, training_events = run(events)
     assert (list(shoppers["u"].cart), list(shoppers["guest"].facts())) == (["a", "b", "c"], [])
     assert {request.user_id: bool(request.query) for request in requests} == {"guest": False, "u": True}
-    assert [lesson.event.item_id for lesson in lessons] == ["a", "b", "c"]
+    assert [training_event.event.item_id for training_event in training_events] == ["a", "b", "c"]
 
 
 def test_a_second_merge_into_someone_else_is_refused():
@@ -203,11 +205,19 @@ def test_a_quarantine_brings_back_what_a_flood_pushed_out_and_lifting_it_brings_
 def test_a_quarantine_narrows_by_topic_item_and_shopper(conditions, learned):
     events = [other("merge", "guest", 1, into="v"), view("u", "a", 1), view("guest", "b", 2)]
     events += [purchase("u", "1", "cx", 3), purchase("v", "2", "d", 4), view("v", "e", 5)]
-    lessons = []
-    intake = Intake(Shoppers().__getitem__, lessons=lessons, quarantines=[Quarantine(T0, T0 + 5, **conditions)])
+    training_events = []
+    intake = Intake(
+        Shoppers().__getitem__, training_events=training_events, quarantines=[Quarantine(T0, T0 + 5, **conditions)]
+    )
     for event in parsed(events):
         intake.apply(event)
-    assert "".join(getattr(lesson.event, "item_id", None) or lesson.event.items[0] for lesson in lessons) == learned
+    assert (
+        "".join(
+            getattr(training_event.event, "item_id", None) or training_event.event.items[0]
+            for training_event in training_events
+        )
+        == learned
+    )
 
 
 def test_archived_events_expire_unless_quarantined_and_go_with_an_erasure(tmp_path, monkeypatch):

@@ -9,8 +9,8 @@ from sidecart.models.shop import Product
 from sidecart.streams.events.encode import encode
 from sidecart.streams.events.stock import StockUpdate
 from sidecart.streams.merchandising.rules import AnyRule
-from sidecart.streams.offline.lessons import stream_lessons
 from sidecart.streams.offline.simulate import Simulation
+from sidecart.streams.offline.training_events import stream_training_events
 from sidecart.streams.settings import Settings
 from tests.support.events import ITEMS, cart, item, other, purchase
 from tests.support.reference import parsed
@@ -58,7 +58,7 @@ def test_an_update_keeps_what_the_model_learned_of_an_item_from_a_file(trained):
 def test_training_sees_the_entry_with_its_updates_and_any_other_event_replaces_it():
     log = [item("a", price=1), update("a", in_stock=False), update("a", price=0)]
     log += [item("b", in_stock=False), update("b", brand="Acme"), item("c"), update("c")]
-    assert stream_lessons(parsed(log))[0] == [
+    assert stream_training_events(parsed(log))[0] == [
         Product("a", "a", ("food", "a", "a"), price=0, in_stock=False),
         Product("b", brand="Acme"),
         Product("c"),

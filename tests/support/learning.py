@@ -13,7 +13,7 @@ from sidecart.models.settings import ModelSettings
 from sidecart.models.shop import DAY_MS, Past, Product, Query, Visit
 from sidecart.models.trainer import Trainer
 from sidecart.streams.engine.intake import Intake, Shoppers
-from sidecart.streams.offline.lessons import lessons_from
+from sidecart.streams.offline.training_events import training_events_from
 from tests.support.events import purchase
 from tests.support.reference import parsed
 
@@ -75,23 +75,23 @@ class LearningShop:
 
     def send(self, events):
         """In the order given, as the learner reads them from the topics."""
-        intake = Intake(self.shoppers.__getitem__, lessons=[])
+        intake = Intake(self.shoppers.__getitem__, training_events=[])
         for entry in parsed(events):
             if isinstance(entry, Product):
-                if intake.lessons:  # Entries that follow one another reach the model together.
-                    self.trainer.learn(intake.lessons)
-                    intake.lessons.clear()
+                if intake.training_events:  # Entries that follow one another reach the model together.
+                    self.trainer.learn(intake.training_events)
+                    intake.training_events.clear()
                 self.trainer.describe(entry)
             else:
                 intake.apply(entry)
-        self.trainer.learn(intake.lessons)
+        self.trainer.learn(intake.training_events)
         for shopper in intake.erased:
             self.trainer.forget(shopper.user_id)
         return self.refresh()
 
     def train(self, events):
         """As `sidecart train` reads files: in time order, and leaving the learner with no shopper state."""
-        self.trainer.fit(*lessons_from(parsed(events)), lambda step: None)
+        self.trainer.fit(*training_events_from(parsed(events)), lambda step: None)
         return self.refresh().restart(keep_state=False)
 
     def refresh(self):

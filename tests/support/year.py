@@ -88,10 +88,10 @@ class Learner:
             if (item_id, entry) not in self.taught.items():
                 teach_item(self.releases.trainer, item_id, entry)
         self.taught = dict(self.topics.catalogue)
-        intake = Intake(self.shoppers.__getitem__, lessons=[])
+        intake = Intake(self.shoppers.__getitem__, training_events=[])
         for event in self.topics.events[self.position :]:
             intake.apply(event)
-        self.releases.learn(intake.lessons)
+        self.releases.learn(intake.training_events)
         for shopper in intake.erased:
             self.releases.forget(shopper.user_id)
         self.position = len(self.topics.events)

@@ -15,7 +15,9 @@ from sidecart.streams.events.journal import Remedy, Unreadable
 from sidecart.streams.events.settings import InputSettings
 
 
-def check(paths: Sequence[Path], settings: InputSettings, learning: ModelSettings, command_with: Callable[[Remedy], str]) -> Findings:
+def check(
+    paths: Sequence[Path], settings: InputSettings, learning: ModelSettings, command_with: Callable[[Remedy], str]
+) -> Findings:
     """A file that can't be read has its error noted, and the others are still read.
 
     `command_with` spells out the command that was given, with further settings.

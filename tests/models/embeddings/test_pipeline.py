@@ -8,7 +8,7 @@ import pytest
 from sidecart.models.embeddings import family
 from sidecart.models.recommender import Recommender
 from sidecart.models.settings import Embedding, ModelSettings
-from sidecart.models.shop import Lesson, Order, Past, Query, Visit
+from sidecart.models.shop import Order, Past, Query, TrainingEvent, Visit
 from sidecart.models.trainer import Trainer
 
 AISLES = 10
@@ -17,7 +17,9 @@ OTHER_SOURCES = ("pairs", "kinds", "history", "visit", "poincare", "graph", "ran
 
 def orders(baskets, first=0):
     for n, items in enumerate(baskets, first):
-        yield Lesson(f"u{n}", Order(n, f"o{n}", tuple(items), (1,) * len(items), (1,) * len(items)), Visit(n, Past()))
+        yield TrainingEvent(
+            f"u{n}", Order(n, f"o{n}", tuple(items), (1,) * len(items), (1,) * len(items)), Visit(n, Past())
+        )
 
 
 def history(count):
@@ -46,9 +48,9 @@ def test_the_learner_refreshes_it_across_a_restart_and_workers_offer_its_neighbo
         embedding=name, embedding_settings={"dimensions": 16}, without=OTHER_SOURCES, candidates=128
     )
     trainer = Trainer(settings)
-    lessons = history(600)
-    for start in range(0, len(lessons), 40):
-        trainer.learn(lessons[start : start + 40])
+    training_events = history(600)
+    for start in range(0, len(training_events), 40):
+        trainer.learn(training_events[start : start + 40])
         trainer.refresh()
     trainer = Trainer.restore([trainer.patch()])
     patches = [trainer.snapshot()]

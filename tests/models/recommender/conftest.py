@@ -4,7 +4,7 @@ import pytest
 
 from sidecart.models.recommender import Recommender
 from sidecart.models.settings import ModelSettings
-from sidecart.models.shop import Click, Engagement, Lesson, Order, Past, Product, Query, Refund, Visit
+from sidecart.models.shop import Click, Engagement, Order, Past, Product, Query, Refund, TrainingEvent, Visit
 from sidecart.models.trainer import Trainer
 
 HOUR = 3_600_000
@@ -16,15 +16,15 @@ class Shop:
 
     def __init__(self, **settings):
         self.trainer, self.recommender = Trainer(ModelSettings(**settings)), Recommender()
-        self.now, self.lessons, self.patches, self.products = 1_700_000_000_000, [], [], []
-        self.orders, self.clicks, self.memos, self.heard = {}, {}, {}, 0
+        self.now, self.training_events, self.patches, self.products = 1_700_000_000_000, [], [], []
+        self.orders, self.clicks, self.caches, self.heard = {}, {}, {}, 0
         self.refunds, self.ratings = {}, {}
 
     def visit(self, user, cart=()):
         clicks = self.clicks.get(user, ())
         views, moves = (tuple(c for c in clicks if (c.kind == "view") == viewing) for viewing in (True, False))
         orders, refunds, ratings = (log.get(user, ()) for log in (self.orders, self.refunds, self.ratings))
-        past = Past(orders, refunds, memos=self.memos.setdefault(user, {}), engagements=ratings)
+        past = Past(orders, refunds, caches=self.caches.setdefault(user, {}), engagements=ratings)
         return Visit(self.now, past, views, moves, tuple(cart))
 
     def refund(self, user, item):
@@ -35,13 +35,13 @@ class Shop:
 
     def buy(self, user, *items, after=60_000, ts=None):
         self.now += after
-        order = Order(ts or self.now, f"o{len(self.lessons)}", items, (1.0,) * len(items), (0.0,) * len(items))
-        self.lessons.append(Lesson(user, order, self.visit(user)))
+        order = Order(ts or self.now, f"o{len(self.training_events)}", items, (1.0,) * len(items), (0.0,) * len(items))
+        self.training_events.append(TrainingEvent(user, order, self.visit(user)))
         self.orders[user] = (*self.orders.get(user, ())[-199:], order)
 
     def click(self, user, kind, item, cart=()):
         self.now += 5000
-        self.lessons.append(Lesson(user, click := Click(self.now, kind, item), self.visit(user, cart)))
+        self.training_events.append(TrainingEvent(user, click := Click(self.now, kind, item), self.visit(user, cart)))
         self.clicks[user] = (*self.clicks.get(user, ()), click)
 
     def describe(self, item, kind=None, **fields):
@@ -68,16 +68,16 @@ class Shop:
         return self
 
     def refresh(self, retrain=False):
-        self.trainer.learn(self.lessons[self.heard :])
+        self.trainer.learn(self.training_events[self.heard :])
         self.trainer.retrain() if retrain else self.trainer.refresh()
         return self.publish()
 
     def fit(self):
-        self.trainer.fit(self.products, self.lessons, lambda step: None)
+        self.trainer.fit(self.products, self.training_events, lambda step: None)
         return self.publish()
 
     def publish(self):
-        self.heard = len(self.lessons)
+        self.heard = len(self.training_events)
         if patch := self.trainer.patch():
             self.patches.append(patch)
             self.recommender.apply(patch._replace(tensors={name: t.copy() for name, t in patch.tensors.items()}))
@@ -115,7 +115,7 @@ def fitted():
 def learned(fitted):
     """A copy of `fitted` that a test may change."""
     shop = Shop()
-    shop.now, shop.lessons, shop.orders = fitted.now, fitted.lessons.copy(), fitted.orders.copy()
+    shop.now, shop.training_events, shop.orders = fitted.now, fitted.training_events.copy(), fitted.orders.copy()
     whole = fitted.patches[0]
     shop.trainer = Trainer.restore([whole._replace(tensors={name: t.copy() for name, t in whole.tensors.items()})])
     shop.patches.append(whole)

@@ -32,7 +32,7 @@ def test_a_handful_of_orders_changes_the_encoder_from_nothing_and_again(empty):
 def test_the_served_user_encoder_equals_the_trained_one(make_shop, personal):
     shop = make_shop(personal=personal).groceries(60).refresh(retrain=True)
     model, vectors = shop.trainer._model, shop.trainer._spaces.vectors
-    orders = tuple(lesson.event for lesson in shop.lessons)
+    orders = tuple(training_event.event for training_event in shop.training_events)
     for past in (Past(), Past(orders[:3], profile={"age": 41, "region": "N"}), Past(orders)):
         looked_up = order_rows(past.orders, model.names)
         served = np.frombuffer(Ranker(model, None).user_features(past, looked_up), SHOPPER, 1)[0]
@@ -107,7 +107,7 @@ def test_retired_and_idle_items_stop_being_shown_and_their_rows_are_used_again(e
 
 def test_forgetting_a_shopper_drops_their_samples_alone(empty):
     for user in ["ann", "bob"] * 4:
-        empty.buy(user, "tea", f"honey{len(empty.lessons) // 4}", "jam", after=9 * DAY)
+        empty.buy(user, "tea", f"honey{len(empty.training_events) // 4}", "jam", after=9 * DAY)
         empty.refresh()
     by_intent, baskets = empty.trainer._sampler.samples, empty.trainer._spaces.baskets
 

@@ -120,7 +120,7 @@ def test_a_title_is_enough_for_an_item_that_nobody_has_bought(make_shop):
     things = [("torch", "battery"), ("razor", "blade"), ("kettle", "descaler"), ("easel", "paint")]
     for n in range(600):
         shop.buy(f"u{n}", *(f"{thing}-{(n // 4 + shift * (n // 32)) % 8}" for shift, thing in enumerate(things[n % 4])))
-    for item in {item for lesson in shop.lessons for item in lesson.event.items}:
+    for item in {item for training_event in shop.training_events for item in training_event.event.items}:
         shop.describe(item, category=())
     shop.products.sort(key=lambda product: product.item_id)
     shop.fit().describe("torch-new", category=())

@@ -45,25 +45,25 @@ def test_a_restart_changes_no_count_and_no_weight(counted):
     traffic(counted, 1)
     counted.refresh(retrain=True)
     traffic(counted, 2)
-    counted.trainer.learn(counted.lessons[counted.heard :])
+    counted.trainer.learn(counted.training_events[counted.heard :])
     restored = Trainer.restore(counted.publish().patches)  # From a patch taken before a refresh.
     was, now = counted.trainer.snapshot().tensors, restored.snapshot().tensors
     assert was.keys() == now.keys()
     assert [name for name in was if not np.array_equal(was[name], now[name])] == []
     traffic(counted, 3)
-    restored.learn(counted.lessons[counted.heard :])
+    restored.learn(counted.training_events[counted.heard :])
     restored.refresh()
     was, now = counted.refresh().trainer.snapshot().tensors, restored.snapshot().tensors
     assert all(np.array_equal(was[name], now[name]) for name in COUNTS)
 
 
 def test_an_order_that_comes_again_is_ignored_and_the_tally_ignores_sequence(learned):
-    learned.trainer.learn(learned.lessons)
+    learned.trainer.learn(learned.training_events)
     learned.trainer.refresh()
     assert learned.trainer.patch() is None
     backwards, short = Trainer(), Trainer()
-    backwards.learn(learned.lessons[::-1])
-    short.learn(learned.lessons[1:])
+    backwards.learn(learned.training_events[::-1])
+    short.learn(learned.training_events[1:])
     assert backwards.tally() == learned.trainer.tally()
     assert (backwards.tally()["orders"], short.tally()["orders"]) == (500, 499)
     assert short.tally()["checksum"] != backwards.tally()["checksum"]

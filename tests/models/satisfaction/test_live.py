@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from sidecart.models.satisfaction.live import RecentIds, SatisfactionLearner
-from sidecart.models.shop import Click, Engagement, Lesson, Order, Past, Refund, Visit
+from sidecart.models.shop import Click, Engagement, Order, Past, Refund, TrainingEvent, Visit
 
 ROWS = {"good": 1, "bad": 2, "other": 3}
 ORDER = Order(0, "o", ("good", "bad"), (1, 1), (0, 0))
@@ -18,13 +18,16 @@ FEEDBACK = {
 
 def shopper(name, *feedback):
     after = Visit(0, Past(orders=(ORDER,)))
-    return [Lesson(str(name), ORDER, Visit(0, Past())), *(Lesson(str(name), event, after) for event in feedback)]
+    return [
+        TrainingEvent(str(name), ORDER, Visit(0, Past())),
+        *(TrainingEvent(str(name), event, after) for event in feedback),
+    ]
 
 
 def item_scores(batches, learner=None):
     learner = learner or SatisfactionLearner()
-    for lessons in batches:
-        learner.learn(lessons, ROWS.get)
+    for training_events in batches:
+        learner.learn(training_events, ROWS.get)
     return dict(zip(ROWS, learner.item_scores(np.array(list(ROWS.values()))), strict=True))
 
 
@@ -32,7 +35,7 @@ def item_scores(batches, learner=None):
 @pytest.mark.parametrize("at_once", [False, True])
 def test_each_signal_sinks_the_item_that_disappoints(signal, at_once):
     batches = [shopper(user, *FEEDBACK[signal]) for user in range(30)]
-    scores = item_scores([[lesson for batch in batches for lesson in batch]] if at_once else batches)
+    scores = item_scores([[training_event for batch in batches for training_event in batch]] if at_once else batches)
     assert scores["bad"] < (0 if signal == "dwell" else -0.2)
     assert scores["good"] >= 0 == scores["other"]
 
@@ -47,8 +50,12 @@ def test_the_first_refund_already_counts_against_an_item():
 
 
 def test_rare_refunds_of_a_best_seller_hardly_count():
-    lessons = [lesson for user in range(1000) for lesson in shopper(user, *FEEDBACK["refund"][: user % 100 == 0])]
-    assert -0.15 < item_scores([lessons])["bad"] < 0
+    training_events = [
+        training_event
+        for user in range(1000)
+        for training_event in shopper(user, *FEEDBACK["refund"][: user % 100 == 0])
+    ]
+    assert -0.15 < item_scores([training_events])["bad"] < 0
 
 
 def test_one_angry_shopper_counts_for_less_than_three():

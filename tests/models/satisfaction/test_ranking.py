@@ -4,7 +4,7 @@ import pytest
 
 from sidecart.models.recommender import Recommender
 from sidecart.models.settings import ModelSettings
-from sidecart.models.shop import Engagement, Lesson, Order, Past, Query, Refund, Visit
+from sidecart.models.shop import Engagement, Order, Past, Query, Refund, TrainingEvent, Visit
 from sidecart.models.trainer import Trainer
 
 HOUR = 3_600_000
@@ -18,13 +18,15 @@ FEEDBACK = {
 def sales():
     for n in range(ORDERS):
         items = [("pasta", "red"), ("gin", "tonic"), ("pasta", "green"), ("tea", "milk")][n % 4]
-        yield Lesson(f"u{n}", Order(n // 4 * HOUR, f"o{n}", items, (1, 1), (2, 2)), Visit(n // 4 * HOUR, Past()))
+        yield TrainingEvent(f"u{n}", Order(n // 4 * HOUR, f"o{n}", items, (1, 1), (2, 2)), Visit(n // 4 * HOUR, Past()))
 
 
 def complaints(signal, item):
     for sale in sales():
         if item in sale.event.items:
-            yield Lesson(sale.user_id, FEEDBACK[signal](sale.event, item), Visit(sale.event.ts, Past((sale.event,))))
+            yield TrainingEvent(
+                sale.user_id, FEEDBACK[signal](sale.event, item), Visit(sale.event.ts, Past((sale.event,)))
+            )
 
 
 def scores(*patches):
@@ -35,14 +37,14 @@ def scores(*patches):
     return {pick.item_id: pick.score for pick in picks}
 
 
-def odds_after(lessons, bad, good, **settings):
+def odds_after(training_events, bad, good, **settings):
     """The bad sauce's score over the good one's, learned by a trainer that is restarted half way."""
     trainer = Trainer(ModelSettings(**settings))
-    trainer.learn([*sales(), *lessons[::2]])
+    trainer.learn([*sales(), *training_events[::2]])
     trainer.refresh()
     trainer = Trainer.restore([trainer.patch()])
     patches = [trainer.snapshot()]
-    trainer.learn(lessons[1::2])
+    trainer.learn(training_events[1::2])
     trainer.refresh()
     listed = scores(*patches, *filter(None, [trainer.patch()]))
     return listed[bad] / listed[good]
@@ -55,14 +57,16 @@ def test_an_item_that_keeps_disappointing_sinks_below_its_equal(signal, bad, goo
 
 
 def test_the_setting_weighs_it():
-    lessons = list(complaints("rating", "red"))
-    none, usual, double = (odds_after(lessons, "red", "green", satisfaction=weight) for weight in (0, 1, 2))
+    training_events = list(complaints("rating", "red"))
+    none, usual, double = (odds_after(training_events, "red", "green", satisfaction=weight) for weight in (0, 1, 2))
     assert none == pytest.approx(odds_after([], "red", "green"))
     assert double < usual < none
 
 
 def test_batch_training_takes_feedback_too():
     trainer = Trainer()
-    trainer.fit([], sorted([*sales(), *complaints("rating", "red")], key=lambda lesson: lesson.event.ts), print)
+    trainer.fit(
+        [], sorted([*sales(), *complaints("rating", "red")], key=lambda training_event: training_event.event.ts), print
+    )
     listed = scores(trainer.snapshot())
     assert listed["red"] < listed["green"] / 2

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
-from sidecart.models.shop import Lesson, Product
+from sidecart.models.shop import Product, TrainingEvent
 from sidecart.streams.engine.intake import Intake, Shoppers
 from sidecart.streams.engine.quarantine import Quarantine
 from sidecart.streams.engine.shopper import CART_DAYS
@@ -14,7 +14,7 @@ from sidecart.streams.events.schema import BadEvent
 from sidecart.streams.events.stock import updated
 from sidecart.streams.offline.spill import StoredShoppers, Timeline
 
-MOST_LESSONS = 1_000_000  # Held in memory at once.
+MOST_TRAINING_EVENTS = 1_000_000  # Held in memory at once.
 
 
 def take_in(intake: Intake, shoppers: StoredShoppers, event: Event, report: Report) -> None:
@@ -25,12 +25,12 @@ def take_in(intake: Intake, shoppers: StoredShoppers, event: Event, report: Repo
     shoppers.between_events()
 
 
-def stream_lessons(
+def stream_training_events(
     log: Iterable[Event | Product],
     report: Report = to_stderr,
     cart_days: float = CART_DAYS,
     quarantines: Sequence[Quarantine] = (),
-) -> tuple[list[Product], Iterator[Lesson]]:
+) -> tuple[list[Product], Iterator[TrainingEvent]]:
     """The catalogue, and in time order the events that are not duplicates, erased or quarantined."""
     products: dict[str, Product] = {}
     timeline, identities = Timeline(), Timeline()
@@ -44,17 +44,17 @@ def stream_lessons(
             identities.add(entry)
             anyone_erased |= isinstance(entry.fact, EraseFact)
     erased = _erasures(identities) if anyone_erased else {}
-    return list(products.values()), _lessons(timeline, erased, report, cart_days, quarantines)
+    return list(products.values()), _training_events(timeline, erased, report, cart_days, quarantines)
 
 
-def lessons_from(
+def training_events_from(
     log: Iterable[Event | Product], report: Report = to_stderr, cart_days: float = CART_DAYS
-) -> tuple[list[Product], list[Lesson]]:
-    """As `stream_lessons`, for those who need them all at hand: of a very long log, only the latest."""
-    products, lessons = stream_lessons(log, report, cart_days)
-    latest = list(deque(lessons, MOST_LESSONS))
-    if len(latest) == MOST_LESSONS:
-        report(f"using the latest {MOST_LESSONS:,} events")
+) -> tuple[list[Product], list[TrainingEvent]]:
+    """As `stream_training_events`, for those who need them all at hand: of a very long log, only the latest."""
+    products, training_events = stream_training_events(log, report, cart_days)
+    latest = list(deque(training_events, MOST_TRAINING_EVENTS))
+    if len(latest) == MOST_TRAINING_EVENTS:
+        report(f"using the latest {MOST_TRAINING_EVENTS:,} events")
     return products, latest
 
 
@@ -68,13 +68,17 @@ def _erasures(identities: Timeline) -> dict[str, int]:
     return {shopper.user_id: shopper.erased for shopper in intake.erased}
 
 
-def _lessons(
+def _training_events(
     timeline: Timeline, erased: dict[str, int], report: Report, cart_days: float, quarantines: Sequence[Quarantine]
-) -> Iterator[Lesson]:
+) -> Iterator[TrainingEvent]:
     shoppers = StoredShoppers()
-    lessons: list[Lesson] = []
-    intake = Intake(shoppers.find, lessons=lessons, cart_days=cart_days, quarantines=quarantines)
+    training_events: list[TrainingEvent] = []
+    intake = Intake(shoppers.find, training_events=training_events, cart_days=cart_days, quarantines=quarantines)
     for event in timeline:
         take_in(intake, shoppers, event, report)
-        yield from (lesson for lesson in lessons if lesson.event.ts > erased.get(lesson.user_id, -1))
-        lessons.clear()
+        yield from (
+            training_event
+            for training_event in training_events
+            if training_event.event.ts > erased.get(training_event.user_id, -1)
+        )
+        training_events.clear()
