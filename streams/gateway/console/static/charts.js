@@ -20,7 +20,7 @@ export function barsByDay({ label, values, first, last, top, format }) {
   return element(
     "div",
     { class: "bars" },
-    span("detail", format(top)),
+    span("detail", `Scale: 0 to ${format(top)}`),
     shape("svg", { viewBox, preserveAspectRatio: "none", role: "img", "aria-label": label }, ...bars),
     span("axis detail", span("", dayName(first)), last !== first && span("", dayName(last))),
   );

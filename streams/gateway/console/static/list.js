@@ -58,7 +58,7 @@ function show({ list, products, explanations, disk, shopper }, choices) {
   fill("list-title", INTENTS[list.intent ?? "complements"]);
   fill("made-for", `for ${who} · model ${list.model}${arm}`);
   fill("picks", ...list.items.map((pick) => pickLine(pick, highestChance)));
-  const key = "The percentage is the chance that this shopper buys the item.";
+  const key = "The percentage is the chance that this shopper buys the item. The order also weighs fit, variety and rules.";
   const empty = "The list is empty, so a page would hide it. Ask “Why?” of any item in the catalogue.";
   fill("list-note", list.items.length ? highestChance > 0 && key : empty);
   fill("list-trouble");

@@ -62,7 +62,7 @@ function liftChart({ arm, lift }, control) {
     return element("li", {}, span("", title), intervalBar({ label: `${title}: ${text}`, ...lift[field], reach }), span("", text));
   });
   const chart = lines.length ? element("ul", { class: "lifts" }, ...lines) : note("Too few shoppers to compare yet.");
-  return element("div", {}, element("h3", {}, `Lift of ${arm} over ${control}`), chart);
+  return element("div", {}, element("h3", {}, `Lift of the arm “${arm}” over “${control}”`), chart);
 }
 
 function experimentCard({ experiment, control, arms }) {
