@@ -106,6 +106,7 @@ def test_a_bad_question_names_its_field(gateway, question, named):
 
 def test_a_question_gets_the_list_that_the_event_would_bring_and_changes_nothing(gateway):
     assert shown(gateway.ask(item_id="chips-0").body)[0].startswith("salsa")
+    gateway.shop.settle()  # Events of earlier tests may still be changing states.
     before = gateway.shop.states()
     asked = [gateway.ask(cart=["pasta-0"], user_id=user, ts=T0).body for user in ("regular0", "regular1")]
     assert shown(asked[0]) != shown(asked[1])

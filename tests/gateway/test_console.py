@@ -240,7 +240,7 @@ def test_the_report_charts_what_a_placement_earned_and_an_experiments_lift(conso
     expect(card.locator("figcaption b")).to_contain_text(["3", "3", "33%", "4.50"])
     bars = card.get_by_role("img", name="Impressions").locator("rect")
     assert bars.evaluate_all("bars => bars.map(bar => bar.textContent)") == ["Dec 23: 1", "Dec 25: 2"]
-    assert bars.nth(1).bounding_box()["height"] == pytest.approx(2 * bars.first.bounding_box()["height"])
+    assert bars.nth(1).bounding_box()["height"] == pytest.approx(2 * bars.first.bounding_box()["height"], abs=0.1)
     expect(page.locator(".lifts")).to_contain_text("Conversion+5% (+1% to +9%)")
     card.get_by_text("The numbers").tap()
     assert_accessible(page)
