@@ -12,15 +12,17 @@ import os
 import shutil
 import time
 from collections.abc import Callable, Iterator
-from contextlib import suppress
-from functools import cache
+from contextlib import ExitStack, suppress
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import llvmlite
 import numba
 import numpy as np
+from filelock import FileLock
 from numba.core import caching
+from numba.core.compiler_lock import global_compiler_lock
 from platformdirs import user_cache_path
 from xxhash import xxh3_128
 
@@ -35,9 +37,22 @@ _NUMBA: Any = numba.config  # Its attributes are made at run time, from the NUMB
 
 def enable_caching(dispatcher: Any) -> Any:
     """Does for a function from `numba.njit` what `cache=True` would."""
-    if not _NUMBA.DISABLE_JIT and _folder_for(Path(dispatcher.py_func.__code__.co_filename)):
+    if not _NUMBA.DISABLE_JIT and (folder := _folder_for(Path(dispatcher.py_func.__code__.co_filename))):
         dispatcher._cache = _KernelCache(dispatcher.py_func)
+        lock = folder / f"{dispatcher.py_func.__name__}.lock"
+        dispatcher.compile = partial(_compile_alone, dispatcher.compile, lock)
     return dispatcher
+
+
+def _compile_alone(compile_: Callable[[Any], Any], lock: Path, signature: Any) -> Any:
+    """Processes that start together wait for the first to compile, and then load its code.
+
+    That spares the cores. Also, two compilations may add floats in different orders, and so round a score differently.
+    """
+    with global_compiler_lock, ExitStack() as held:
+        with suppress(OSError):
+            held.enter_context(FileLock(lock))
+        return compile_(signature)
 
 
 @cache

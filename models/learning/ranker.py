@@ -17,6 +17,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from sidecart.models.learning.objectives import work_out_gains
 from sidecart.models.learning.samples import CANDIDATES, Samples
 from sidecart.models.ranking.weights import feature_weights, store_weights, trained_features
+from sidecart.models.ranking.workspace import COMPLEMENTS
 from sidecart.models.tables.layout import HIDDEN, NARROW, RANKER_LAYERS
 from sidecart.models.tables.model import Model
 
@@ -26,7 +27,8 @@ _HELD_OUT, _CHECKS = 2048, 6
 _FEW_PASSES, _FEW_STEPS = 24, 240  # A few samples are gone over more often, or the weights would hardly move.
 _DECAY = 0.5
 _CALIBRATED_ON, _SHOWN, _NEWTON_STEPS = 4096, 10, 8  # The newest samples, and the places of each that a shopper sees.
-_CHANCE_WEIGHT = 0.05  # Small, so that the shared layers serve the order of a list first.
+# Small, so that the shared layers serve the order of a list first. Among complements, most purchases earn nothing.
+_CHANCE_WEIGHT, _COMPLEMENTS_CHANCE_WEIGHT = 0.05, 0.01
 
 
 class Schedule(NamedTuple):
@@ -125,6 +127,8 @@ def train_ranker(
     work_out_gains(model.arrays(), intent, records, places, gains, hits)
     mask = torch.tensor(trained_features(model.settings.without), dtype=torch.float32, device=device)
 
+    chance_weight = _COMPLEMENTS_CHANCE_WEIGHT if intent == COMPLEMENTS else _CHANCE_WEIGHT
+
     def tensors(numbers: np.ndarray) -> list[Tensor]:
         at = places[numbers]
         fields = samples.features[at], records["log_weights"][at], records["weight"][at], gains[numbers], hits[numbers]
@@ -136,7 +140,7 @@ def train_ranker(
         listwise = (gain * ((scores + log_weights).logsumexp(1, keepdim=True) - scores)).sum()
         counts = log_weights.exp() * weights[:, None]
         return (
-            listwise + _CHANCE_WEIGHT * binary_cross_entropy_with_logits(log_odds, bought, counts, reduction="sum")
+            listwise + chance_weight * binary_cross_entropy_with_logits(log_odds, bought, counts, reduction="sum")
         ) / len(gain)
 
     usable = len(places) - held

@@ -39,10 +39,10 @@ def expected(
 def nearness_estimate(
     shop: Any, match: Any, own_recency_rate: float, type_sales: float, item_sales: float, type_lift: float
 ) -> float:
-    """log2 of the shopper's demand for it times the cube of its excess near lift, by `weight_of_nearness`.
+    """How much the shopper is likely to want it, and how often shoppers pick it right beside the anchor.
 
-    A rare type's lift is less sure, and lift over whole orders is partly just the household's taste, so both count
-    against it. The learned part of the score makes way for this: most types have too few samples to learn it from.
+    It is log2 of their demand times the cube of the excess near lift. A rare type's lift is less sure, and lift over
+    whole orders is partly the household's taste, so both count against it. The learned score makes way for this one.
     """
     demand = own_recency_rate - 1e-3 + _STRANGERS_DEMAND * math.sqrt(type_sales * item_sales)
     trust = 0.6 * fast_log2(max(type_sales, item_sales) / type_lift)
@@ -117,13 +117,13 @@ def anchor_in_cart(work: Any) -> float:
 
 @feature("pairs", log=True)
 def newest_near(newest_pair: Any, newest: Any) -> float:
-    """The share of its buyers who had the item within two lines of it."""
+    """The share of the newest anchor's buyers who had the item within two lines of it."""
     return (newest_pair.near + 0.02) / (newest.shoppers + 3)
 
 
 @feature("pairs", log=True)
 def newest_after(newest_pair: Any, newest: Any) -> float:
-    """The share of its buyers who chose the item soon afterwards."""
+    """The share of the newest anchor's buyers who chose the item soon afterwards."""
     return (newest_pair.after + 0.02) / (newest.shoppers + 3)
 
 
@@ -142,25 +142,25 @@ def newest_type_close(newest_type_pair: Any) -> float:
 
 @feature("kinds", prior={"next": 0.5, "similar": 2.0})
 def newest_same_type(item: Any, newest: Any) -> float:
-    """1 if the item is of its type."""
+    """1 if the item is of the newest anchor's type."""
     return (item.type == newest.type) & (item.type != 0)
 
 
 @feature("kinds", prior={"next": 0.5, "similar": 1.0})
 def newest_same_category(item: Any, newest: Any) -> float:
-    """1 if the item is of its category."""
+    """1 if the item is of the newest anchor's category."""
     return (item.category == newest.category) & (item.category != 0)
 
 
 @feature("content")
 def newest_shared_words(item: Any, newest: Any) -> float:
-    """`shared_words`, with the newest anchor."""
+    """How far its title's words overlap the newest anchor's, from 0 to 4."""
     return shared_words(item, newest)
 
 
 @feature("content")
 def newest_same_brand(item: Any, newest: Any) -> float:
-    """`same_brand`, with the newest anchor."""
+    """1 if it has the newest anchor's brand."""
     return same_brand(item, newest)
 
 
@@ -251,19 +251,19 @@ def type_lift(match: Any) -> float:
 
 @feature("kinds", log=True)
 def type_shopper_lift(match: Any) -> float:
-    """The same, counting each shopper once."""
+    """How many times more shoppers than by chance bought the two types together."""
     return match.shopper_lift + 0.5
 
 
 @feature("kinds", log=True)
 def type_near_lift(match: Any) -> float:
-    """The same, counting only shoppers who had the two at most two lines apart."""
+    """How many times more shoppers than by chance had the two types at most two lines apart."""
     return match.near_lift + 0.2
 
 
 @feature("kinds", log=True, prior={"complements": _LN2})
 def type_closeness(settings: Any, shop: Any, match: Any) -> float:
-    """That lift as training rewards it: 1 up to a complement's threshold, or where lines are not in picking order."""
+    """The types' near lift over a complement's threshold, from 1 to 8. Training rewards a complement by it."""
     return closeness(settings, shop, match)
 
 
@@ -287,7 +287,7 @@ def type_in_cart(type_support: Any) -> float:
 
 @feature("kinds")
 def category_in_cart(category_support: Any) -> float:
-    """The same of its category."""
+    """How many things of its category the cart has, up to three."""
     return min(category_support.in_cart, 3)
 
 
@@ -389,7 +389,7 @@ def satisfaction(settings: Any, item: Any) -> float:
 
 @feature("content", log=True)
 def price(item: Any) -> float:
-    """1 where it is not known."""
+    """The item's price, or 1 where that is not known."""
     return item.price if item.price else 1.0
 
 
@@ -415,7 +415,7 @@ def same_brand(item: Any, anchor: Any) -> float:
 
 @feature("content")
 def rating(item: Any) -> float:
-    """The catalogue's, on a logarithmic scale."""
+    """The catalogue's rating, on a logarithmic scale."""
     return fast_log2(item.rating + 1)
 
 
@@ -466,13 +466,13 @@ def own_rate(shopper: Any, habit: Any) -> float:
 
 @feature("history", log=True)
 def own_recency_rate(shopper: Any, habit: Any) -> float:
-    """The same, with their nth latest order counting 1 / n."""
+    """The share of the shopper's orders that had it, with their nth latest counting 1 / n."""
     return habit.by_recency / (shopper.by_recency + 0.5) + 1e-3
 
 
 @feature("history", log=True)
 def own_type_rate(shopper: Any, type_habit: Any) -> float:
-    """`own_recency_rate`, of its type."""
+    """The share of the shopper's orders that had its type, with their nth latest counting 1 / n."""
     return own_recency_rate(shopper, type_habit)
 
 
@@ -484,7 +484,7 @@ def own_after(routine: Any) -> float:
 
 @feature("history", log=True)
 def own_before(routine: Any) -> float:
-    """How often they picked it soon before one of them."""
+    """How often they picked it soon before one of the newest anchors."""
     return routine.before + 0.02
 
 
@@ -514,7 +514,7 @@ def own_since(habit: Any, work: Any) -> float:
 
 @feature("history", log=True)
 def own_due(habit: Any, own_since: float, item_gaps: Any) -> float:
-    """That wait, over the usual gap between two purchases."""
+    """The time since they bought it, over the usual gap between two purchases."""
     return own_since / usual_gap(habit, item_gaps, UNKNOWN_GAP) if habit.times else 1.0
 
 
@@ -538,25 +538,25 @@ def own_refunded(habit: Any) -> float:
 
 @feature("history", log=True)
 def own_category_rate(shopper: Any, category_habit: Any) -> float:
-    """`own_rate`, of its category."""
+    """The share of their recent orders that had its category."""
     return own_rate(shopper, category_habit)
 
 
 @feature("history", log=True)
 def own_category_since(category_habit: Any, work: Any) -> float:
-    """`own_since`, of its category."""
+    """Days since they bought anything of its category."""
     return own_since(category_habit, work)
 
 
 @feature("history", log=True)
 def own_category_due(category_habit: Any, own_category_since: float, item_type: Any) -> float:
-    """`own_due`, of its category."""
+    """The time since they bought from its category, over the usual gap."""
     return own_due(category_habit, own_category_since, item_type)
 
 
 @feature("history", log=True)
 def own_category_with_anchor(category_habit: Any, anchor_category_habit: Any) -> float:
-    """`own_with_anchor`, of the two categories."""
+    """The share of their orders with the anchor's category that also had the item's."""
     return own_with_anchor(category_habit, anchor_category_habit)
 
 
@@ -568,7 +568,7 @@ def own_loyalty(habit: Any, type_habit: Any, type_share: float) -> float:
 
 @feature("history", log=True)
 def own_brand_rate(shopper: Any, brand_habit: Any) -> float:
-    """`own_rate`, of its brand within its category."""
+    """The share of their recent orders that had its brand, within its category."""
     return own_rate(shopper, brand_habit)
 
 
@@ -673,7 +673,7 @@ def graph_unlikeness(anchor_vectors: Any, item_vectors: Any) -> float:
 
 @feature("graph", prior={"complements": -6.0, "next": -6.0}, learned=False)
 def unsold_graph_distance(work: Any, graph_distance: float) -> float:
-    """The same where nothing else is known of the anchors. Training sees too few such lists to learn to trust it."""
+    """The distance in the network's space, if the anchors have never sold. Too few samples teach its weight."""
     return graph_distance * work.anchors_unsold
 
 

@@ -15,7 +15,12 @@ from sidecart.models.tables.affinity import (
 )
 from sidecart.models.tables.layout import Arrays
 from sidecart.models.tables.links import link_between, slot_of
-from sidecart.models.tables.nearness import excess_near_lift, near_lift_of_pair, near_lift_of_types
+from sidecart.models.tables.nearness import (
+    excess_near_lift,
+    lines_are_in_pick_order,
+    near_lift_of_pair,
+    near_lift_of_types,
+)
 from sidecart.models.tables.statistics import finest_group, recent_orders, recent_sales, share_of_group
 
 # An anchor with this many orders speaks for itself as much as its type does, or without one, the whole shop.
@@ -66,7 +71,7 @@ def _weigh(model: Arrays, work: Any, row: int, match: Any) -> None:
     match.near_lift = affinity.near_lift
     of_types = affinity.near_lift if have_group_affinity(anchor, item) else 1.0
     match.excess_near_lift = excess_near_lift(near_lift_of_pair(shop, pair, anchor, item, of_types), anchor, item)
-    if match.number:
+    if match.number and lines_are_in_pick_order(shop):
         match.excess_near_lift = max(line.weight * match.excess_near_lift, _with_newest(model, work, row))
     match.fit = max(complement_fit(settings, shop, affinity), complement_fit(settings, shop, own))
     match.is_complement = is_complement(settings, shop, affinity) | is_complement(settings, shop, own)

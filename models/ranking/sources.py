@@ -23,7 +23,8 @@ from sidecart.models.tables.statistics import finest_group, is_on_trial, recent_
 
 _WITH_A_CART: tuple[Intent, ...] = ("complements", "next")
 _FOR_A_SHOPPER: tuple[Intent, ...] = (*_WITH_A_CART, "for_you")
-_CHECKED_FAVOURITES = 128
+_CHECKED_FAVOURITES, _CHECKED_BY_NEARNESS = 24, 128
+_FIT_OF_A_LISTED_TYPE = 0.5
 
 
 @source("pairs", ("complements",), reason="bought_together", keeps_reason=True, reserved=True)
@@ -69,19 +70,23 @@ def own_complements(model: Arrays, work: Any, user: UserFeatures) -> Offer:
     shopper, newest = user.shopper[0], work.anchors[0].row
     nearness = weight_of_nearness(model.shop[0])
     favourites = shopper.favourites[: 0 if work.only_new else shopper.favourite_count]
-    for favourite in favourites[:_CHECKED_FAVOURITES]:
+    # The anchors' shortlists answer for most favourites. Looking up a pair of types is surer, but waits on memory.
+    checked = _CHECKED_BY_NEARNESS if nearness > 0.1 else _CHECKED_FAVOURITES
+    for favourite in favourites[:checked]:
         prefetch_affinities(model, newest, favourite.row)
     for number in range(len(favourites)):
         favourite = favourites[number]
         group, pair = support_of(work, favourite.group), support_of(work, favourite.row)
         fit = 0.0
-        if group.total and (group.anchor or number >= _CHECKED_FAVOURITES):
+        if group.total and (group.anchor or number >= checked):
             fit = min(group.best * 20, work.anchors[group.anchor].weight)
-        if number < _CHECKED_FAVOURITES:
+        if number < checked:
             affinity = affinity_of(model, newest, favourite.row)
             fit = max(fit, complement_fit(model.settings[0], model.shop[0], affinity) * min(affinity.lift, 10.0) / 2)
             excess = excess_near_lift(affinity.near_lift, model.nodes[newest], model.nodes[favourite.row])
             fit = (1 - nearness) ** 2 * fit + nearness * excess**3
+        elif group.total:
+            fit = max(fit, _FIT_OF_A_LISTED_TYPE * work.anchors[group.anchor].weight * (1 - nearness))
         fit = max(fit, pair.best * 5 * (1 - nearness) ** 2)
         propose(work, favourite.row * (fit > 0.15), favourite.rate * fit)
     return by_weight(work, most=int((0.3 + 0.15 * nearness) * work.budget))

@@ -18,6 +18,7 @@ from sidecart.models.tables.statistics import finest_group, recent_orders, recen
 
 # The rung above counts for as much as this many orders expected by chance, and this many of the anchor's own.
 _PRIOR_EXPECTED, _PRIOR_SALES = 3.0, 20.0
+_FEW_PAIRS = 2.0**17  # Twice what one order can add.
 _LEAST_OF_INDEPENDENT = 0.75  # Of the orders that two would share if their sales were independent.
 
 
@@ -84,7 +85,8 @@ def _smoothed(model: Arrays, row: int, partner: int, prior: Affinity, trust: flo
     shop, link, a, b = model.shop[0], link_between(model, row, partner), model.nodes[row], model.nodes[partner]
     orders = a.pair_orders * b.pair_orders / (shop.pair_orders[a.level] + 1e-3) + 1e-9
     # One wholesale order can hold most of a small shop's pairs, which would raise the lift of every other pair.
-    orders = max(orders, _LEAST_OF_INDEPENDENT * a.orders * b.orders / (shop.counted_orders + 1))
+    least = _LEAST_OF_INDEPENDENT * min(_FEW_PAIRS / (shop.pair_orders[a.level] + 1), 1.0)
+    orders = max(orders, least * a.orders * b.orders / (shop.counted_orders + 1))
     shoppers = a.pair_shoppers * b.pair_shoppers / (shop.pair_shoppers[a.level] + 1e-3) + 1e-9
     near = a.pair_near * b.pair_near / (shop.pair_near[a.level] + 1e-3)
     weight, sales = trust * _PRIOR_EXPECTED, trust * _PRIOR_SALES

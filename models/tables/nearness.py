@@ -36,6 +36,8 @@ def weight_of_nearness(shop: Any) -> float:
 @inlined
 def near_lift_of_types(model: Arrays, anchor: Any, item: Any) -> float:
     """The anchor's type borrows near pairs from its category, spread over the partners as the category's are."""
+    if not lines_are_in_pick_order(model.shop[0]):
+        return 1.0
     anchor_type, item_type = finest_group(anchor), finest_group(item)
     seen, margin = link_between(model, anchor_type, item_type).near * 1.0, model.nodes[anchor_type].pair_near * 1.0
     if anchor.category and anchor_type != anchor.category:

@@ -70,7 +70,7 @@ def test_a_shops_own_topics_are_read_whole_through_an_outage_of_the_registry(sho
     send(*bought)
     shop.send_raw([(orders, None, write(liked)), (web, None, json.dumps({"meta": {"name": "Heartbeat"}}))])
     registry.stop()
-    shop.start("worker", **settings)
+    shop.start("worker", count=40, **settings)
     shop.start("learner", **settings)
     send(*carts)
     shop.until(lambda: "records are waiting" in (shop.folder / "worker.log").read_text())

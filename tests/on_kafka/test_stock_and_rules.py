@@ -18,10 +18,10 @@ described, describe, learn = set(), Trainer.describe, Trainer.learn
 def counting(self, product):
     described.add(product.item_id)
     describe(self, product)
-def noting(self, training events, *more, **options):
-    if training events and not NOTE.exists():
+def noting(self, training_events, *more, **options):
+    if training_events and not NOTE.exists():
         NOTE.write_text(str(len(described)))
-    return learn(self, training events, *more, **options)
+    return learn(self, training_events, *more, **options)
 Trainer.describe, Trainer.learn = counting, noting
 """
 

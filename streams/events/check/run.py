@@ -7,6 +7,7 @@ from pathlib import Path
 
 from sidecart.models.catalogue.fees import counts_as_fee
 from sidecart.models.settings import ModelSettings
+from sidecart.models.shop import Product
 from sidecart.streams.events.check.census import ENOUGH_ORDERS, FEW_ORDERS, Census
 from sidecart.streams.events.check.findings import FileFindings, Findings, SuspiciousId
 from sidecart.streams.events.check.remedies import remedy_for
@@ -34,7 +35,11 @@ def check(
                 if refusal:
                     refusals[number] = refusal
     census.conclude(findings)
-    findings.fees = _fees(census, learning)
+    titled = any(
+        "title=" in file.understood.get("columns", "") and "purchase" in file.events for file in findings.files
+    )
+    on_lines = _titles_on_order_lines(paths, settings) if titled and not refusals else {}
+    findings.fees = _fees(census, on_lines, learning)
     findings.suspicious = [s for s in findings.suspicious if s.field != "item_id" or s.id not in findings.fees]
     findings.suspicious.sort(key=lambda found: -found.count)
     findings.suspicious += (SuspiciousId(*key, count, None, "placeholder") for key, count in placeholders.most_common())
@@ -51,10 +56,19 @@ def check(
     return findings
 
 
-def _fees(census: Census, settings: ModelSettings) -> dict[str, str]:
+def _titles_on_order_lines(paths: Sequence[Path], settings: InputSettings) -> dict[str, str | None]:
+    """As training reads them. It takes a pass of its own, since they are no catalogue entries to be counted."""
+    with closing(FileReader(paths, settings.describing(), lambda problem: None)) as reader:
+        batches = (batch for number in range(len(paths)) for part in reader.parts(number) for batch in part.batches)
+        return {
+            entry.item_id: entry.title for batch in batches for entry in batch.entries if isinstance(entry, Product)
+        }
+
+
+def _fees(census: Census, on_lines: dict[str, str | None], settings: ModelSettings) -> dict[str, str]:
     """Their titles by id, the most bought first."""
     items = [*(item for item, _ in census.items.most_common()), *census.catalogue]
-    titles = {item: product.title if (product := census.catalogue.get(item)) else None for item in items}
+    titles = {item: product.title if (product := census.catalogue.get(item)) else on_lines.get(item) for item in items}
     return {item: title or item for item, title in titles.items() if counts_as_fee(settings, item, title)}
 
 

@@ -55,7 +55,7 @@ def offered(shop, *anchors, **query):
 
 def test_the_sources_of_a_known_shoppers_list(counted):
     counted.now += 10 * DAY
-    assert offered(counted, "pasta-0", user="regular1")["own_complements"] == ["sauce-1"]
+    assert offered(counted, "pasta-0", user="regular1")["own_complements"][0] == "sauce-1"
     assert offered(counted, "pasta-0", user="regular1", intent="next")["own_items"][0] == "bananas"
     counted.buy("newcomer", "gin-0")
     assert offered(counted, user="newcomer", intent="for_you")["partners_of_own_items"][0].startswith("tonic")
