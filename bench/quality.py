@@ -1,6 +1,6 @@
 """NDCG@10 on a prepared folder, with the model learning, frozen, and with each signal left out.
 
-    python -m bench.quality FOLDER [--signals] [--item2vec] [--lists 30]
+    python -m bench.quality FOLDER [--signals SIGNAL...] [--item2vec] [--lists 30]
 
 FOLDER holds history.jsonl, live.jsonl and answers.jsonl. Each answer names a cart event of live.jsonl as its `trigger`,
 and lists the items bought with it under `any` and, where there are such, `complement` and `new`. Or it
@@ -133,7 +133,7 @@ def item2vec_seconds(training_events):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--signals", action="store_true", help="leave each signal out in turn, frozen")
+    parser.add_argument("--signals", nargs="+", default=[], choices=get_args(Signal), help="leave each out in turn")
     parser.add_argument("--item2vec", action="store_true", help="time gensim on the same baskets")
     parser.add_argument("--lists", type=int, default=0, help="print this many lists")
     arguments = parser.parse_args()
@@ -149,10 +149,10 @@ def main():
     print(f"{board.time_lists(model):.0f} microseconds a list, asking ten times for each shopper", flush=True)
     board.read_lists(model, arguments.lists)
     frozen = board.score("frozen", model)
-    board.score("learning", model, Trainer.restore([deepcopy(model)]), frozen)
-    for signal in get_args(Signal) if arguments.signals else ():
+    for signal in arguments.signals:
         leave_out(trainer, signal)
         board.score(f"without {signal}", trainer.snapshot(), against=frozen)
+    board.score("learning", model, Trainer.restore([deepcopy(model)]), frozen)
     if arguments.item2vec:
         print(f"gensim item2vec: {item2vec_seconds(board.history):.0f} s of CPU")
 

@@ -142,10 +142,11 @@ def test_the_shops_own_vectors_place_new_items_and_its_own_attributes_are_featur
     assert any(item.startswith("tonic") for item in like_gin)
     assert any(item.startswith("salsa") for item in like_chips)
     assert "does not know" in model.explain("gin-delisted", ["tonic-0"]).kept_out
-    before = model.explain("sauce-0", ["pasta-0"])
-    model.update(catalogue=catalogue.filter(SKU="sauce-0").with_columns(Margin=1e9))
-    after = model.explain("sauce-0", ["pasta-0"])
-    assert "margin" in {feature.name for feature in after.features} - {feature.name for feature in before.features}
+    before = model.recommend(["pasta-0"])
+    model.update(catalogue=catalogue.filter(SKU="sauce-0"))
+    assert model.recommend(["pasta-0"]) == before
+    model.update(catalogue=catalogue.filter(SKU="sauce-0").with_columns(Margin=1))
+    assert model.recommend(["pasta-0"]) != before
 
 
 def test_evaluating_a_log_gives_what_the_command_gives(tmp_path):

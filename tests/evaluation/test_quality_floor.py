@@ -19,12 +19,11 @@ def ndcg(part):
     return {name: scores.ndcg.mean for name, scores in part.methods.items()}
 
 
-def test_each_intent_stays_above_its_floor_and_ahead_of_the_baselines(result):
-    print(result)
+def test_the_lists_stay_above_their_floors_and_ahead_of_the_baselines(result):
     for part, floor in (
-        (result.slices["complements"], 0.1),
-        (result.intents["next"], 0.01),
-        (result.intents["for_you"], 0.01),
+        (result.slices["complements"], 0.19),
+        (result.intents["next"], 0.1),
+        (result.intents["for_you"], 0.15),
     ):
         scores = ndcg(part)
         assert scores.pop("sidecart") > max(floor, *scores.values())
