@@ -56,12 +56,10 @@ def _weigh(model: Arrays, work: Any, row: int, match: Any) -> None:
         affinity = group_affinity(model, anchor, item)
         match.group_chance, prior_orders = affinity.chance + 1e-5, _TYPE_PRIOR_ORDERS
         prior = match.group_chance * share_of_group(shop, item, model.nodes[finest_group(item)])
+        lift_of_types = affinity.near_lift
     else:
-        match.group_chance, prior_orders = (
-            (recent_sales(shop, item) + 0.1) / (recent_orders(shop, shop) + 2),
-            _SHOP_PRIOR_ORDERS,
-        )
-        prior = 0.3 * match.group_chance
+        match.group_chance = (recent_sales(shop, item) + 0.1) / (recent_orders(shop, shop) + 2)
+        prior, prior_orders, lift_of_types = 0.3 * match.group_chance, _SHOP_PRIOR_ORDERS, 1.0
     match.pair_slot = slot_of(model, anchor, row)
     pair = model.links[match.pair_slot]
     evidence = recent_orders(shop, pair) + 0.05 * pair.shoppers + 0.3 * pair.after
@@ -69,8 +67,7 @@ def _weigh(model: Arrays, work: Any, row: int, match: Any) -> None:
     match.summed_chance += match.chance
     match.shoppers, match.lift, match.shopper_lift = affinity.shoppers, affinity.lift, affinity.shopper_lift
     match.near_lift = affinity.near_lift
-    of_types = affinity.near_lift if have_group_affinity(anchor, item) else 1.0
-    match.excess_near_lift = excess_near_lift(near_lift_of_pair(shop, pair, anchor, item, of_types), anchor, item)
+    match.excess_near_lift = excess_near_lift(near_lift_of_pair(shop, pair, anchor, item, lift_of_types), anchor, item)
     if match.number and lines_are_in_pick_order(shop):
         match.excess_near_lift = max(line.weight * match.excess_near_lift, _with_newest(model, work, row))
     match.fit = max(complement_fit(settings, shop, affinity), complement_fit(settings, shop, own))
@@ -79,6 +76,7 @@ def _weigh(model: Arrays, work: Any, row: int, match: Any) -> None:
 
 @inlined
 def _with_newest(model: Arrays, work: Any, row: int) -> float:
+    """The item's excess near lift with the newest anchor."""
     newest, item = model.nodes[work.anchors[0].row], model.nodes[row]
     of_types = near_lift_of_types(model, newest, item) if have_group_affinity(newest, item) else 1.0
     link = link_between(model, work.anchors[0].row, row)

@@ -18,8 +18,9 @@ from sidecart.models.tables.statistics import finest_group, recent_orders, recen
 
 # The rung above counts for as much as this many orders expected by chance, and this many of the anchor's own.
 _PRIOR_EXPECTED, _PRIOR_SALES = 3.0, 20.0
-_FEW_PAIRS = 2.0**17  # Twice what one order can add.
-_LEAST_OF_INDEPENDENT = 0.75  # Of the orders that two would share if their sales were independent.
+# Two items are expected to share at least this part of the orders that independent sales would give them. That floor
+# fades once the shop has counted more than _FEW_PAIRS, which is twice the pairs that one order can add.
+_LEAST_OF_INDEPENDENT, _FEW_PAIRS = 0.75, 2.0**17
 
 
 class Affinity(NamedTuple):
@@ -30,10 +31,13 @@ class Affinity(NamedTuple):
     near_lift: float  # and counting only shoppers who had them at most two lines apart.
 
 
+_UNRELATED = Affinity(shoppers=0.0, chance=0.0, lift=1.0, shopper_lift=1.0, near_lift=1.0)
+
+
 @inlined
 def pair_affinity(model: Arrays, row: int, partner: int) -> Affinity:
     """By the link between two nodes of one level, and nothing else."""
-    return _smoothed(model, int64(row), int64(partner), Affinity(0.0, 0.0, 1.0, 1.0, 1.0), 0.0)
+    return _smoothed(model, int64(row), int64(partner), _UNRELATED, 0.0)
 
 
 @inlined
@@ -53,7 +57,7 @@ def group_affinity(model: Arrays, anchor: Any, item: Any) -> Affinity:
 def _down_the_ladder(model: Arrays, anchor: Any, item: Any) -> Affinity:
     anchor_type, item_type = finest_group(anchor), finest_group(item)
     if not anchor.category or not item.category or anchor.category == item.category:
-        return _smoothed(model, anchor_type, item_type, Affinity(0.0, 0.0, 1.0, 1.0, 1.0), 1.0)
+        return _smoothed(model, anchor_type, item_type, _UNRELATED, 1.0)
     found = pair_affinity(model, anchor.category, item.category)
     if item_type != item.category:
         share = share_of_group(model.shop[0], model.nodes[item_type], model.nodes[item.category])

@@ -16,7 +16,9 @@ _CATEGORY_PRIOR = 200.0  # A type with this many near pairs speaks for itself as
 _TYPE_PRIOR = 3.0  # The types' lift counts for as much as this many of two products' near pairs expected by chance.
 _SHORT_ORDER, _LONG_ORDER = 3.0, 8.0  # Mean lines.
 _ENOUGH_NEAR_PAIRS, _MOST_WEIGHT = 10_000.0, 0.75
-_NO_LIFT, _LEAST_EXCESS, _HIGHEST_LIFT, _HIGHEST_IN_FAMILY = 0.9, 0.05, 12.0, 3.5
+# The excess is measured from just under a lift of 1, and stays above zero, since its logarithm is taken.
+_NO_LIFT, _LEAST_EXCESS = 0.9, 0.05
+_HIGHEST_LIFT, _HIGHEST_IN_FAMILY = 12.0, 3.5  # A near lift is capped at these.
 
 
 @inlined
