@@ -11,7 +11,8 @@ import confluent_kafka
 import numpy as np
 from confluent_kafka import OFFSET_END, TopicPartition
 
-from bench.streaming.rig import Rig, report, running
+from bench.streaming.rig import Rig, report, running, send
+from bench.streaming.traffic import interleave
 from sidecart.streams.demo import journey
 from sidecart.streams.demo.journey import Json
 from tests.support.shop import Shop
@@ -45,12 +46,15 @@ def drive(shop: Shop, events: Iterator[Json], on_list: Callable[[float, Json], N
 
 
 def latency(rig: Rig) -> None:
-    figures = {}
+    figures, traffic = {}, interleave(rig.clicks())
     with rig.shop() as shop, running(shop, "learner", "learner"):
-        rig.remember(shop)
-        stream = rig.clicks()
+        shop.until(lambda: shop.group(learner=True).members)
+        rig.remember_copies(shop, traffic)
+        send(shop, iter(traffic.opening))
+        stream = iter(traffic.steady)
         for program in ("worker", "echo"):  # The echo takes over the worker's group, and so starts at the end.
             with running(shop, program):
+                shop.settle(patience=600)
                 shop.settle(learner=True, patience=600)
                 shop.until(lambda: shop.group().members)
                 figures[program] = _measure(rig, shop, program, list(islice(stream, RATE * SECONDS)))

@@ -12,10 +12,16 @@ from contextlib import contextmanager
 from itertools import count, islice
 from pathlib import Path
 
+import msgspec
 import psutil
 
+from bench.streaming.traffic import Traffic
 from sidecart.streams.demo import journey
 from sidecart.streams.demo.journey import DAY_MS, Journey, Json
+from sidecart.streams.engine import codec
+from sidecart.streams.engine.intake import Intake, Shoppers
+from sidecart.streams.events.parse import entry_of
+from sidecart.streams.events.schema import Purchase
 from sidecart.streams.kafka import positions, topics
 from tests.support.shop import Broker, Shop, sidecart
 
@@ -74,6 +80,27 @@ class Rig:
         shop.send(*self.journey.catalogue(), *self.journey.purchases(0, self.cut))
         shop.settle(patience=600)
         shop.stop(worker)
+
+    def remember_copies(self, shop: Shop, traffic: Traffic) -> None:
+        """Send the catalogue, and give each shopper their household's past. It goes straight to the changelog."""
+        shop.send(*self.journey.catalogue())
+        for user_id, records in self.stored_copies(traffic):
+            lane = topics.partition_of(user_id, shop.settings.partitions)
+            for key, value in records.items():
+                shop.producer.produce(shop.names.changelog, value, key, lane)
+        assert shop.producer.flush(60) == 0
+
+    def stored_copies(self, traffic: Traffic) -> Iterator[tuple[str, dict[bytes, bytes]]]:
+        """Each shopper's records, as a worker would have saved them."""
+        households, now = Shoppers(), int(time.time())
+        intake = Intake(households.__getitem__)
+        for order in self.journey.purchases(0, self.cut):
+            intake.apply(entry_of(msgspec.convert(order, Purchase), order["ts"], None))
+        for user_id, household in traffic.households.items():
+            shopper, key = households[household], codec.shopper_key(user_id)
+            shopper.user_id = user_id
+            head, history = codec.restate(shopper, now)
+            yield user_id, {key + codec.PAST: history, key + codec.HEAD: head}
 
 
 @contextmanager

@@ -3,29 +3,34 @@
 import json
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from itertools import chain
 
 import psutil
 
 from bench.streaming.rig import Rig, cpu_seconds, report, running, send, watch
+from bench.streaming.traffic import Traffic, interleave
 from sidecart.streams.demo import journey
 from sidecart.streams.demo.journey import Json
 from tests.support.shop import Shop
 
-EVENTS = {"worker": 250_000, "textbook": 50_000, "naive": 6_000}
+EVENTS = {"worker": 250_000, "textbook": 40_000, "naive": 5_000}
 RULES = [{"id": "block", "type": "block", "categories": ["SPIRITS"]}, {"id": "cap", "type": "cap", "most": 3}]
 RECOVERED_SHOPPERS = {"worker": 400_000, "textbook": 50_000}
 
 
-def drain(shop: Shop, events: int, *processes: psutil.Process) -> tuple[float, float]:
-    """Outputs a second and CPU microseconds for each, between a tenth and nine tenths of a backlog."""
+def drain(shop: Shop, events: int, *processes: psutil.Process, untimed: int = 0) -> tuple[float, float]:
+    """Outputs a second and CPU microseconds for each, until nine tenths of a backlog are done.
+
+    The clock starts after a tenth, or after the `untimed` first events if those are more.
+    """
     before, start = None, None
     for now, outputs in watch(shop, shop.names.output):
         assert all(process.status() != psutil.STATUS_ZOMBIE for process in processes)
         before = outputs if before is None else before
         done = outputs - before
-        if start is None and done >= 0.1 * events:
+        if start is None and done >= max(0.1 * events, untimed):
             start = now, done, cpu_seconds(*processes)
         elif start and done >= 0.9 * events:
             return (done - start[1]) / (now - start[0]), (cpu_seconds(*processes) - start[2]) / (done - start[1]) * 1e6
@@ -34,27 +39,38 @@ def drain(shop: Shop, events: int, *processes: psutil.Process) -> tuple[float, f
 
 def one_core(rig: Rig) -> None:
     for name, stream in (("baskets", rig.baskets), ("clicks", rig.clicks)):
-        rates = {}
-        for program, most in EVENTS.items():
-            with rig.shop() as shop:
-                if program == "worker":
-                    rig.remember(shop)
-                sent = send(shop, stream(), most)
-                with running(shop, program, core=0) as process:
-                    rates[program], cpu = drain(shop, sent, process)
-            report(f"throughput {name} {program}", per_second=round(rates[program]), cpu_us=cpu)
-        ours = rates["worker"]
-        report(f"throughput {name}", over_textbook=ours / rates["textbook"], over_naive=ours / rates["naive"])
+        traffic = interleave(stream())
+        ours, cpu = worker_on_one_core(rig, traffic)
+        report(f"throughput {name} worker", per_second=round(ours), cpu_us=cpu, shoppers=len(traffic.households))
+        ratios = {}
+        for program in ("textbook", "naive"):
+            rate, cpu = baseline_on_one_core(rig, traffic, program)
+            report(f"throughput {name} {program}", per_second=round(rate), cpu_us=cpu)
+            ratios[f"over_{program}"] = ours / rate
+        report(f"throughput {name}", **ratios)
 
 
 def under_rules(rig: Rig) -> None:
+    traffic = interleave(rig.baskets())
+    (free, free_cpu), (ruled, ruled_cpu) = (worker_on_one_core(rig, traffic, rules) for rules in ([], RULES))
+    report("no rules", per_second=round(free), cpu_us=free_cpu)
+    report("shop-wide rules", per_second=round(ruled), cpu_us=ruled_cpu, share_of_throughput_lost=1 - ruled / free)
+
+
+def worker_on_one_core(rig: Rig, traffic: Traffic, rules: Sequence[Json] = ()) -> tuple[float, float]:
     with rig.shop() as shop:
-        rig.remember(shop)
-        shop.send_raw((shop.names.rules, rule["id"], json.dumps(rule)) for rule in RULES)
-        sent = send(shop, rig.clicks(), EVENTS["worker"])
+        rig.remember_copies(shop, traffic)
+        shop.send_raw((shop.names.rules, rule["id"], json.dumps(rule)) for rule in rules)
+        sent = send(shop, chain(traffic.opening, traffic.steady))
         with running(shop, "worker", core=0) as worker:
-            rate, cpu = drain(shop, sent, worker)
-    report("throughput clicks worker, under rules", per_second=round(rate), cpu_us=cpu)
+            return drain(shop, sent, worker, untimed=len(traffic.opening))
+
+
+def baseline_on_one_core(rig: Rig, traffic: Traffic, program: str) -> tuple[float, float]:
+    with rig.shop() as shop:
+        sent = send(shop, iter(traffic.steady), EVENTS[program])
+        with running(shop, program, core=0) as process:
+            return drain(shop, sent, process)
 
 
 def two_workers(rig: Rig) -> None:
