@@ -17,7 +17,7 @@ from sidecart.streams.gateway import metrics
 from sidecart.streams.gateway.cluster import Cluster
 from sidecart.streams.gateway.messages import BATCH_EVENTS, TRACKER_BATCH_EVENTS, Refusal
 from sidecart.streams.kafka import internals
-from sidecart.streams.kafka.batches import batch_bytes
+from sidecart.streams.kafka.batches import batch_bytes, track
 from sidecart.streams.kafka.client import connection
 from sidecart.streams.kafka.publish import address
 from sidecart.streams.kafka.topics import describe_for_writing, partition_of
@@ -117,5 +117,6 @@ class EventProducer:
                 except BaseException:
                     await internals.drop(producer)
                     raise
+                track(producer, self._cluster.names.published_to)
                 self._producer = producer
             return self._producer

@@ -29,3 +29,13 @@ def batches(producer: AIOKafkaProducer, records: Iterable[Outgoing]) -> Iterator
             yield batch
             batch = producer.create_batch()
     yield batch
+
+
+def track(producer: AIOKafkaProducer, topics: Iterable[str]) -> None:
+    """Keep these topics in the producer's metadata. Call it before writing to them.
+
+    aiokafka knows all topics until it meets a new one. From then on it refreshes only those that it has had to look up,
+    and a batch that was already queued for any other has no leader, and fails 40 seconds later.
+    """
+    for topic in topics:
+        producer.client.add_topic(topic)

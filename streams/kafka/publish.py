@@ -11,7 +11,7 @@ from aiokafka.errors import KafkaError, MessageSizeTooLargeError
 from sidecart.models.shop import Engagement, Order, Product, Refund
 from sidecart.streams.errors import SidecartError
 from sidecart.streams.events.facts import Event
-from sidecart.streams.kafka.batches import Outgoing, batch_bytes, batches, too_large
+from sidecart.streams.kafka.batches import Outgoing, batch_bytes, batches, too_large, track
 from sidecart.streams.kafka.client import administer, connection
 from sidecart.streams.kafka.topics import Layout, Names, ensure, partition_of
 from sidecart.streams.settings import Settings
@@ -69,6 +69,7 @@ class Sender:
         producer = AIOKafkaProducer(**connection(self._settings), enable_idempotence=True, max_batch_size=size)
         try:
             await asyncio.wait_for(producer.start(), ANSWER_SECONDS)
+            track(producer, self._layout)
             while self.more_to_come or self.waiting:
                 if self.waiting:
                     await asyncio.wait_for(self._send_waiting(producer), ANSWER_SECONDS)

@@ -10,7 +10,7 @@ from aiokafka.errors import KafkaError, MessageSizeTooLargeError
 
 from sidecart.streams.errors import SidecartError
 from sidecart.streams.kafka import internals
-from sidecart.streams.kafka.batches import Headers, Outgoing, batch_bytes, batches, too_large
+from sidecart.streams.kafka.batches import Headers, Outgoing, batch_bytes, batches, too_large, track
 from sidecart.streams.kafka.client import connection
 from sidecart.streams.kafka.topics import Layout
 from sidecart.streams.settings import Settings
@@ -50,6 +50,7 @@ class Outbox:
         if not self._waiting:
             return
         waiting, self._waiting = self._waiting, defaultdict(list)
+        track(self._producer, {topic for topic, _ in waiting})
         with self._naming_the_cause():
             if not self._deliveries:
                 await self._producer.begin_transaction()

@@ -20,6 +20,7 @@ from sidecart.streams.kafka.configs import read_configs
 from sidecart.streams.kafka.positions import TopicMark
 from sidecart.streams.kafka.tail import tail
 from sidecart.streams.kafka.truncation import resume_checked
+from sidecart.streams.runtime.outbox import Outbox
 from tests.on_kafka.test_losses import assert_same, learned_orders, set_config
 from tests.support import events
 from tests.support.events import cart, item, purchase
@@ -194,3 +195,27 @@ def test_a_broker_without_topic_ids_is_refused_by_name(answer):
     topic = {"name": "clicks", "error_code": 0, "partitions": [{"partition_index": 0, "leader_epoch": 0}], **answer}
     with pytest.raises(SidecartError, match=r"no id for the topic clicks.*Kafka 2\.8"):
         topics.describe(SimpleNamespace(describe_topics=lambda _: [topic]), ["clicks"])
+
+
+def test_a_first_write_to_a_new_topic_holds_up_no_write_to_an_old_one(new_shop):
+    """As when a placement is added while a worker runs."""
+    shop, names = new_shop, new_shop.names
+
+    def create(topic):
+        with shop.admin() as admin:
+            return topics.ensure(admin, shop.settings, [topic])
+
+    async def write():
+        outbox = Outbox(shop.settings, names.group, create(names.output))
+        await outbox.open()
+        try:
+            await outbox._producer.client.force_metadata_update()  # As happens every five minutes.
+            create(names.placement("new"))
+            for topic in (names.output, names.placement("new")):
+                outbox.put(topic, 0, b"u", b"{}")
+            await outbox.commit()
+        finally:
+            await outbox.close()
+
+    asyncio.run(write())
+    assert shop.lists() == shop.lists(names.placement("new")) == {"u": {}}
