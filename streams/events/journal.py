@@ -59,6 +59,7 @@ class Journal:
     skipped: Counter[str] = field(default_factory=Counter)  # Well-formed, but of no use.
     placeholders: Counter[tuple[str, str]] = field(default_factory=Counter)  # Rows by field and word, such as NA.
     rejected_purchase: bool = False  # Whether a rejected line was, or seemed to be, part of a purchase.
+    items_from_rows: bool = False  # Its items are made of the titles in event rows, and are no catalogue's.
     only_order_headers: bool = False  # Its events come with another table's lines, so it has none of its own.
 
     @property

@@ -7,6 +7,7 @@ from importlib.metadata import version
 import pytest
 
 from sidecart.streams.errors import SidecartError
+from sidecart.streams.events.tables import reader
 from tests.events.samples import OWN, T, clean, exported, parsed, read, sidecart
 
 ORDERS = "order_id,user_id,sku,ts\n"
@@ -101,6 +102,15 @@ def test_fees_are_named_and_the_shop_can_overrule_that(saved):
     assert said(sidecart("check", table), "fees")[0].startswith("POST (POSTAGE), C2 (Carriage): never listed")
     config = saved('[learning]\nfees = ["7"]\nnot_fees = ["C2"]\n', "sidecart.toml")
     assert findings(table, "--config", config)["fees"] == {"POST": "POSTAGE", "7": "Mug"}
+
+
+def test_a_table_is_read_once_and_the_titles_on_its_lines_are_no_catalogue_unless_that_is_asked(saved, monkeypatch):
+    reads, read_table = [], reader.read_table
+    monkeypatch.setattr(reader, "read_table", lambda *given: reads.append(given) or read_table(*given))
+    table = saved("order_id,user_id,sku,ts,title\n1,ann,C2,1,Carriage\n1,ann,7,1,Mug\n")
+    found = findings(table)
+    assert (found["fees"], found["catalogued"], len(reads)) == ({"C2": "Carriage"}, 0, 1)
+    assert findings(table, "--describe-items")["catalogued"] == 2
 
 
 def test_a_tables_guests_are_named_and_the_advice_for_another_id_separates_them_too(saved):

@@ -32,6 +32,7 @@ class Census:
         self.shoppers: Counter[str] = Counter()
         self.merged: dict[str, str] = {}
         self.catalogue: dict[str, Product] = {}
+        self.only_described: dict[str, Product] = {}  # By event rows. Training reads these, but `publish` sends none.
         self.skus: set[str] = set()
         self.partnered: Counter[str] = Counter()
         self.times, self.identities = array("q"), array("q")

@@ -26,20 +26,17 @@ def check(
     findings, census = Findings(), Census()
     placeholders: Counter[tuple[str, str]] = Counter()
     refusals: dict[int, Unreadable] = {}
-    with closing(FileReader(paths, settings, lambda problem: None)) as reader:
+    # Training reads the titles in event rows, and they may show an item to be a fee.
+    with closing(FileReader(paths, settings.describing(), lambda problem: None)) as reader:
         for number in range(len(paths)):
             for part in reader.parts(number):
-                found, refusal = _read(part, census)
+                found, refusal = _read(part, census, settings.for_file(part.journal.path))
                 findings.files.append(found)
                 placeholders += part.journal.placeholders
                 if refusal:
                     refusals[number] = refusal
     census.conclude(findings)
-    titled = any(
-        "title=" in file.understood.get("columns", "") and "purchase" in file.events for file in findings.files
-    )
-    on_lines = _titles_on_order_lines(paths, settings) if titled and not refusals else {}
-    findings.fees = _fees(census, on_lines, learning)
+    findings.fees = _fees(census, learning)
     findings.suspicious = [s for s in findings.suspicious if s.field != "item_id" or s.id not in findings.fees]
     findings.suspicious.sort(key=lambda found: -found.count)
     findings.suspicious += (SuspiciousId(*key, count, None, "placeholder") for key, count in placeholders.most_common())
@@ -56,27 +53,24 @@ def check(
     return findings
 
 
-def _titles_on_order_lines(paths: Sequence[Path], settings: InputSettings) -> dict[str, str | None]:
-    """As training reads them. It takes a pass of its own, since they are no catalogue entries to be counted."""
-    with closing(FileReader(paths, settings.describing(), lambda problem: None)) as reader:
-        batches = (batch for number in range(len(paths)) for part in reader.parts(number) for batch in part.batches)
-        return {
-            entry.item_id: entry.title for batch in batches for entry in batch.entries if isinstance(entry, Product)
-        }
-
-
-def _fees(census: Census, on_lines: dict[str, str | None], settings: ModelSettings) -> dict[str, str]:
+def _fees(census: Census, settings: ModelSettings) -> dict[str, str]:
     """Their titles by id, the most bought first."""
     items = [*(item for item, _ in census.items.most_common()), *census.catalogue]
-    titles = {item: product.title if (product := census.catalogue.get(item)) else on_lines.get(item) for item in items}
+    products = census.only_described | census.catalogue
+    titles = {item: products[item].title if item in products else None for item in items}
     return {item: title or item for item, title in titles.items() if counts_as_fee(settings, item, title)}
 
 
-def _read(part: Part, census: Census) -> tuple[FileFindings, Unreadable | None]:
+def _read(part: Part, census: Census, settings: InputSettings) -> tuple[FileFindings, Unreadable | None]:
     journal, refusal = part.journal, None
     events: Counter[str] = Counter()
     try:
-        events.update(census.count(entry) for batch in part.batches for entry in batch.entries)
+        for batch in part.batches:
+            for entry in batch.entries:
+                if isinstance(entry, Product) and journal.items_from_rows and not settings.describe_items:
+                    census.only_described[entry.item_id] = entry
+                else:
+                    events[census.count(entry)] += 1
     except Unreadable as error:
         refusal = error
     if journal.rejected_purchase and not events["purchase"] and not refusal:

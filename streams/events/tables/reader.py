@@ -79,7 +79,7 @@ def _read_log(
     described: dict[str, Product] = {}
     in_order = pl.col("kind").is_in(["purchase", "refund"])
     has_descriptions = bool(layout.categories or {"title", "brand"} & layout.places.keys()) and not layout.item_lists
-    describing = bool(table.settings.describe_items) and has_descriptions
+    describing = journal.items_from_rows = bool(table.settings.describe_items) and has_descriptions
     for chunk in chunks(table, _needed_places(table, export, describing)):
         chunk = baskets.lines_of(chunk) if layout.item_lists else chunk
         rows = read_rows(chunk, export, now, headers.give_times(header_tables))
