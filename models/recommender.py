@@ -14,7 +14,7 @@ from sidecart.models.ranking.ranker import Ranker
 from sidecart.models.ranking.selection import REASONS
 from sidecart.models.settings import ModelSettings
 from sidecart.models.shop import DAY_MS, Intent, Pick, Product, Query, Repeats
-from sidecart.models.tables.layout import ON_SALE, PARENT_ONLY
+from sidecart.models.tables.layout import ON_SALE, PARENT_ONLY, SOLD_OUT
 from sidecart.models.tables.model import Model, in_current_layout
 from sidecart.models.tables.statistics import demand_order
 from sidecart.models.tables.stock import Stock
@@ -133,6 +133,11 @@ class Recommender:
         rows = self._best_sellers
         for row in rows[model.nodes.rows["status"][rows] == ON_SALE]:
             yield model.names.names[row]
+
+    def sold_out(self) -> list[str]:
+        """The items that the model knows, and that are out of stock but not deleted."""
+        rows = np.flatnonzero(self._model.nodes.rows["status"] == SOLD_OUT)
+        return [str(self._model.names.names[row]) for row in rows]
 
     def admit(
         self,

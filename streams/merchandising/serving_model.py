@@ -49,12 +49,12 @@ class ServingModel:
         return copy(self._selections[key])
 
     def products(self) -> Iterator[Product]:
-        """Every item once: those on sale by demand, and then the rest of the live catalogue, sold out or not."""
+        """Every item once: those on sale by demand, and then those sold out and the rest of the live catalogue."""
         on_sale = set()
         for item_id in self.recommender.best_sellers():
             on_sale.add(item_id)
             yield self.product(item_id)
-        others = (self._catalogue.keys() | self._updates.keys()) - on_sale
+        others = {*self._catalogue, *self._updates, *self.recommender.sold_out()} - on_sale
         yield from map(self.product, filter(self.knows, sorted(others)))
 
     def changed(self) -> None:

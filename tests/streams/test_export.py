@@ -43,6 +43,16 @@ def test_every_item_gets_the_list_of_its_page_from_the_model_alone_in_each_forma
         assert dict(frame.group_by("anchor_id").agg(pl.col("item_id").sort_by("rank")).rows()) == expected
 
 
+def test_an_item_that_the_model_knows_as_sold_out_gets_a_list_and_is_in_none(export, trained, tmp_path):
+    stock = events.write(tmp_path / "stock.jsonl", [events.item("pasta-0", in_stock=False)])
+    sidecart.load(trained).update(catalogue=stock).save(tmp_path / "model")
+    lists = lines_of(export("a.jsonl", "--per=item", "--intent=similar", "--model", tmp_path / "model"))
+    listed = {found["anchors"][0]: [line["item_id"] for line in found["items"]] for found in lists}
+    assert sorted(listed) == sorted(events.ITEMS)
+    assert listed["pasta-0"][0].startswith("pasta")
+    assert not any("pasta-0" in items for items in listed.values())
+
+
 def test_every_shopper_gets_a_placements_list_under_todays_stock_and_rules_without_private_attributes(export, tmp_path):
     changes = [
         events.item("sauce-0", in_stock=False),
