@@ -47,6 +47,7 @@ class Spaces:
         )
         self._by_likeness = NeighbourLists(model, "similar", FLAT)
         self._uses_network = settings.uses("graph") or settings.uses("encoder")
+        self._renewed_to = 0  # Where the last stretch of renewed vectors ended. A restart begins somewhere else.
 
     @property
     def _trained(self) -> bool:
@@ -98,7 +99,8 @@ class Spaces:
 
     def _encode(self, rows: np.ndarray) -> None:
         self.vectors.encode(rows)
-        self.catalogue.descriptions.put(rows, 1, "encoded")
+        descriptions = self.catalogue.descriptions
+        descriptions.put(rows[descriptions.rows["encoded"][rows] == 0], 1, "encoded")
         self._by_graph.moved(self.model.vectors.rows["target"], rows)
         self._by_likeness.moved(self.model.vectors.rows["source"], rows)
 
@@ -155,13 +157,16 @@ class Spaces:
         rate = max(_RETRAIN_RATE, _FIT_RATE / (1 + self.model.shop.rows["trainings"][0]))
         baskets = [kept[at] for at in drawn.ravel()]
         if self._note((yield from self.vectors.improve(baskets, kept[usable:], rate, self._rng))):
-            nodes, shop = self.model.nodes.rows, self.model.shop.rows[0]
-            # The items in demand, and the next stretch of the rest, so that every vector is renewed in turn.
+            # The items in demand, and the next stretch of the rest, so that every vector is renewed in turn. Vectors
+            # fall behind the network by the steps that it takes, so the stretch is as long as the training was.
+            share, count = steps / _RETRAIN_STEPS, len(self.model.nodes)
             wanted = np.unique(draw_pairs(self.model.arrays(), kept[-new:], _PAIRS_EACH, self._rng)[:, 1:])
-            stretch = (shop["trainings"] * _RETRAIN_ITEMS + np.arange(min(_RETRAIN_ITEMS, len(nodes)))) % len(nodes)
+            first = self._renewed_to or int(self.model.shop.rows["trainings"][0]) * _RETRAIN_ITEMS
+            self._renewed_to = first + min(int(share * _RETRAIN_ITEMS), count)
+            stretch = np.arange(first, self._renewed_to) % count
             rows = self._items(np.union1d(self._some(wanted, _RETRAIN_ITEMS), stretch))
             self._encode(rows)
-            rows = np.union1d(self._some(wanted, _RETRAIN_SEARCHES), self._some(rows, _RETRAIN_SEARCHES))
+            rows = np.union1d(self._some(wanted, _RETRAIN_SEARCHES), self._some(rows, int(share * _RETRAIN_SEARCHES)))
             for first in range(0, len(rows), _SEARCHES_AT_ONCE):
                 yield
                 self._search(rows[first : first + _SEARCHES_AT_ONCE])

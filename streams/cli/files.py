@@ -39,6 +39,7 @@ def train(
 
     settings = options.settings(config, model=model, input=reading)
     store = ModelStore(settings.model)
+    store.check_writable()  # Now, and not after the training.
     chosen = {"device": device, "embedding": embedding}
     learning = replace(settings.learning, **{name: value for name, value in chosen.items() if value})
     if quarantines := quarantines_of(next(store.sound(), None)):

@@ -24,6 +24,9 @@ from sidecart.streams.store.writer import VersionWriter
 log = logging.getLogger(__name__)
 
 RETRAIN_SHARE, LONGEST_SPELL = 0.2, 0.2  # Of the learner's time, at most; and seconds at a stretch.
+# A retraining rewrites the whole network however little it has learned, and with fewer new orders than this it has too
+# few to test itself on. So it waits for them, up to so many times `retrain_seconds`.
+RETRAIN_ORDERS, RETRAIN_PATIENCE = 400, 30
 
 
 class Releases:
@@ -42,10 +45,11 @@ class Releases:
         self.trainer = Trainer.restore(route.patches, settings.learning.device) if route else Trainer(settings.learning)
         self._gate = Gate(self._store, head)
         self._scored: set[tuple[str, str]] = set()  # Orders that the gate has met since the last version.
-        self._untrained = False
+        self._untrained, self._new_orders = False, 0  # Since the last retraining began.
         self._retraining: Iterator[None] | None = None
         self._resting_until = 0.0
-        self._retrain_due = time.monotonic() + settings.retrain_seconds / 4
+        self._started = time.monotonic()
+        self._retrain_due = self._retrain_overdue = self._started + settings.retrain_seconds / 4
         self._retrained = False  # Since the last `prepare`.
         if route is None:
             log.warning("the model store at %s is empty: learning from nothing", self._store.files.location)
@@ -73,6 +77,7 @@ class Releases:
         self._score([probe(*order) for order in orders[:PROBES]])
         self.trainer.learn(training_events)
         self._untrained |= bool(training_events)
+        self._new_orders += len(orders)
 
     def forget(self, user_id: str) -> None:
         self.trainer.forget(user_id)
@@ -80,9 +85,12 @@ class Releases:
     def train(self) -> None:
         """Takes the next steps of a retraining, if one is due, for as long as its share of the time allows."""
         now = time.monotonic()
-        if self._retraining is None and self._untrained and now >= self._retrain_due:
-            self._retraining, self._untrained = self.trainer.retraining(), False
-            self._retrain_due = now + self._settings.retrain_seconds
+        due = self._retrain_due if self._new_orders >= RETRAIN_ORDERS else self._retrain_overdue
+        if self._retraining is None and self._untrained and now >= due:
+            self._retraining, self._untrained, self._new_orders = self.trainer.retraining(), False, 0
+            self._retrain_due = now + (interval := self._settings.retrain_seconds)
+            # Patience grows with the learner's age, so that one that starts from nothing soon has a network.
+            self._retrain_overdue = now + min(max(now - self._started, interval), RETRAIN_PATIENCE * interval)
         self._resting_until = max(self._resting_until, now - LONGEST_SPELL / RETRAIN_SHARE)
         while self._retraining and self._resting_until < now:
             started, self._retrained = time.monotonic(), True

@@ -1,16 +1,22 @@
 """The files of a model store, on a disk or in a bucket. No answer is cached, and all failures raise one error."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from uuid import uuid4
 
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
 from sidecart.streams.errors import SidecartError
+
+_REQUESTS_AT_ONCE = 32
+
+A = TypeVar("A")
+B = TypeVar("B")
 
 
 class StoreUnavailable(SidecartError, OSError):
@@ -48,6 +54,26 @@ class StoreFiles:
             self.fs.ls(self.root, detail=False)
             return True
         return False
+
+    def check_writable(self, *folders: str) -> None:
+        """Refuses a store on a disk that this process can't write to. A bucket tells only when it is written to."""
+        for folder in ("", *folders) if self.is_local else ():
+            path = Path(self.path(folder))
+            nearest = next(place for place in (path, *path.parents) if os.path.exists(place))  # noqa: PTH110
+            if not os.access(nearest, os.W_OK | os.X_OK):
+                raise SidecartError(
+                    f"can't write to the model store: {nearest} is read-only for user {os.getuid()}. Mount it for "
+                    "writing, and give it to that user or their group. On Kubernetes, `fsGroup` may not do that for a "
+                    "ReadWriteMany volume: see docs/deploy.md"
+                )
+
+    def each(self, request: Callable[[A], B], arguments: Iterable[A]) -> Iterator[B]:
+        """The results, in order. A bucket takes long over each request, so it is given many at once."""
+        if self.is_local:
+            yield from map(request, arguments)
+        else:
+            with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+                yield from pool.map(request, arguments)
 
     def list(self, folder: str) -> dict[str, dict[str, Any]]:
         """Each file's details by its bare name. They include its `size`, and change when the file is replaced."""

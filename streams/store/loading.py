@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from sidecart.models.patch import Patch
 from sidecart.streams.merchandising.rules import Experiment
-from sidecart.streams.store.tensors import is_mapped
 from sidecart.streams.store.versions import DamagedVersion, ModelStore, Version
 
 log = logging.getLogger(__name__)
@@ -21,17 +20,15 @@ class Route(NamedTuple):
 
 
 def route_to(store: ModelStore, target: Version, start: Version | None = None, learning: bool = False) -> Route:
-    chain = store.chain(target)
-    if start in chain:
-        chain = chain[chain.index(start) + 1 :]
-    elif start and (twin := store.versions.get(chain[0].provenance.same_as or 0)) and twin.id == chain[0].parent_id:
+    chain = store.chain(target, after=start)
+    if start and chain and (twin := _restated_by(store, whole := chain[0])):
         with suppress(DamagedVersion):
-            if start in store.chain(twin):
-                # A mapped restatement is taken up all the same, or in time every page would be this process's own.
-                mapped = is_mapped(store.files, chain[0].serving.size)
-                shared = [store.read(chain[0])._replace(restates=True)] if mapped else []
-                return Route(target, [*route_to(store, twin, start).patches, *shared, *map(store.read, chain[1:])])
-    return Route(target, [store.read(link, learning) for link in chain])
+            to_twin = store.chain(twin, after=start)
+            if all(link.parent for link in to_twin):  # Only deltas, so `start` is on the way to it.
+                # A shared restatement is taken up all the same, or in time every page would be this process's own.
+                shared = [store.read(whole)._replace(restates=True)] if whole.serving.is_shared else []
+                return Route(target, [*_read(store, to_twin), *shared, *_read(store, chain[1:])])
+    return Route(target, _read(store, chain, learning))
 
 
 def route_to_released(
@@ -59,6 +56,15 @@ def routes_for_arms(url: str, experiment: Experiment | None, held: Collection[st
         return []
     store = ModelStore(url)
     return [route_to(store, store.named(name)) for name in sorted(names)]
+
+
+def _restated_by(store: ModelStore, version: Version) -> Version | None:
+    twin = store.versions.get(version.provenance.same_as or 0)
+    return twin if twin and twin.id == version.parent_id else None
+
+
+def _read(store: ModelStore, chain: list[Version], learning: bool = False) -> list[Patch]:
+    return list(store.files.each(lambda version: store.read(version, learning), chain))
 
 
 def _first_sound(

@@ -35,10 +35,12 @@ def prune(store: ModelStore, newest: int | None = None) -> list[Version]:
     marked = store.kept()
     wanted += [version for version in sound if version.name in marked]
     wanted += filter(None, (store.released(), store.baseline()))
-    kept = {link.number for version in wanted for link in store.chain(version)} | {store.last_number}
-    # Newest first, so that an interruption leaves no delta without its parent.
+    kept: set[int] = set()
+    for version in sorted(wanted, key=lambda version: -version.number):  # So that each chain is walked once.
+        if version.number not in kept:
+            kept.update(link.number for link in store.chain(version))
+    kept.add(store.last_number)
     removed = [version for version in reversed(store.versions.values()) if version.number not in kept]
-    for version in removed:
-        store.remove(version)
+    store.remove(removed)
     store.remove_leftovers(time.time() - ORPHAN_SECONDS)
     return removed

@@ -1,26 +1,34 @@
-"""Tensors as checksummed safetensors files.
+"""Tensors as checksummed safetensors files, compressed with Zstandard.
 
-The library reads and writes the format. For numpy it copies whatever it reads, so a large local file is mapped here
-instead, copy-on-write: the workers on one host then share every page that no later delta has touched.
+The library reads and writes the format. For numpy it copies whatever it reads, so a large file is unpacked on this host
+and mapped instead: see unpacked.py.
 """
 
 import math
 import mmap
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
+import msgspec
 import numpy as np
 import safetensors.numpy
 from msgspec import Struct
 from xxhash import xxh3_128_hexdigest
+from zstandard import ZstdCompressionParameters, ZstdCompressor, ZstdDecompressor
 
 from sidecart.streams.store.files import StoreFiles
+from sidecart.streams.store.unpacked import map_file, map_unpacked
 
 FOLDER = "tensors"
-LARGE_BYTES = 64 << 20  # Below this, sharing saves too little to depend on the file staying as it is.
+LARGE_BYTES = 64 << 20  # Below this, sharing saves too little to be worth a file.
 _ALIGNMENT = 8  # A table of records is stored as bytes, but has fields of this size.
 _PADDING = " padding"
+
+# A link's counts are stored once for each of its two directions, far apart. A wide window finds the second copy, which
+# saves a tenth of a model, but takes three times as long.
+_QUICK = ZstdCompressionParameters.from_level(3)
+_THOROUGH = ZstdCompressionParameters.from_level(3, window_log=27, hash_log=22, chain_log=22)
 
 
 class Blob(Struct, frozen=True):
@@ -29,43 +37,48 @@ class Blob(Struct, frozen=True):
     file: str
     size: int
     checksum: str
+    # The files of manifest format 1 are not compressed, and have neither of these.
+    tensor_bytes: int = 0
+    unpacked_checksum: str = ""
 
     @property
     def path(self) -> str:
         return f"{FOLDER}/{self.file}"
 
+    @property
+    def is_shared(self) -> bool:
+        """Whether the processes of one host that read this file share its memory."""
+        return self.tensor_bytes > LARGE_BYTES
 
-def is_mapped(files: StoreFiles, size: int) -> bool:
-    """Whether the processes that read a file of this size share its memory."""
-    return files.is_local and size >= LARGE_BYTES
 
-
-def write_tensors(files: StoreFiles, file: str, tensors: Mapping[str, np.ndarray]) -> Blob:
-    name, tensors = f"{FOLDER}/{file}", _padded(tensors)
-    if not is_mapped(files, sum(tensor.nbytes for tensor in tensors.values())):
-        files.create(name, content := safetensors.numpy.save(tensors))
-        return Blob(file, len(content), xxh3_128_hexdigest(content))
-    # Straight to the disk, with no copy of the model in memory.
-    files.create(name, b"")
-    with files.failures_reported():
-        mode = (path := Path(files.path(name))).stat().st_mode
-        safetensors.numpy.save_file(tensors, path)
-        path.chmod(mode)  # The library makes it private, and workers may run as another user.
-        with _map(path) as mapped:
-            return Blob(file, len(mapped), xxh3_128_hexdigest(mapped))
+def write_tensors(files: StoreFiles, name: str, tensors: Mapping[str, np.ndarray], in_a_hurry: bool) -> Blob:
+    tensors = {key: np.require(tensor, requirements="C") for key, tensor in tensors.items()}
+    content: bytes | memoryview
+    size = sum(tensor.nbytes for tensor in tensors.values())
+    if size <= LARGE_BYTES:
+        content = safetensors.numpy.save(tensors)
+    else:  # By way of a file, so as to make no copy of the model in memory.
+        with files.failures_reported(), TemporaryDirectory(prefix="sidecart-") as folder:
+            safetensors.numpy.save_file(_padded(tensors), path := Path(folder, name))
+            content = memoryview(map_file(path))
+    compressed = ZstdCompressor(compression_params=_QUICK if in_a_hurry else _THOROUGH).compress(content)
+    blob = Blob(
+        f"{name}.safetensors.zst", len(compressed), xxh3_128_hexdigest(compressed), size, xxh3_128_hexdigest(content)
+    )
+    files.create(blob.path, compressed)
+    return blob
 
 
 def read_tensors(files: StoreFiles, blob: Blob) -> dict[str, np.ndarray] | None:
     """None if the file is missing or fails its checksum."""
-    tensors = None
-    if is_mapped(files, blob.size):
-        with files.failures_reported(), suppress(FileNotFoundError):
-            path = Path(files.path(blob.path))
-            if path.stat().st_size == blob.size and xxh3_128_hexdigest(mapped := _map(path)) == blob.checksum:
-                tensors = _views(path, mapped)
-    elif (content := files.read(blob.path, blob.size >= LARGE_BYTES)) and xxh3_128_hexdigest(content) == blob.checksum:
-        tensors = safetensors.numpy.load(content)
-    return tensors and {name: tensor for name, tensor in tensors.items() if not _is_padding(name)}
+    content = files.read(blob.path, blob.size >= LARGE_BYTES)
+    if not content or xxh3_128_hexdigest(content) != blob.checksum:
+        return None
+    if blob.is_shared and (mapped := map_unpacked(content, blob.unpacked_checksum)):
+        tensors = _views(mapped)
+    else:
+        tensors = safetensors.numpy.load(ZstdDecompressor().decompress(content) if blob.unpacked_checksum else content)
+    return {name: tensor for name, tensor in tensors.items() if not _is_padding(name)}
 
 
 def _padded(tensors: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -73,7 +86,7 @@ def _padded(tensors: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
 
     The library lays tensors out by type and then by name, which puts each filling right behind its tensor.
     """
-    padded = {name: np.require(tensor, requirements="C") for name, tensor in tensors.items()}
+    padded = dict(tensors)
     for name, tensor in tensors.items():
         if missing := -tensor.nbytes % _ALIGNMENT:
             padded[name + _PADDING] = np.zeros(missing // tensor.itemsize, tensor.dtype)
@@ -84,18 +97,12 @@ def _is_padding(name: str) -> bool:
     return name.endswith(_PADDING) or name.startswith("padding/")  # The second, in files of manifest format 1.
 
 
-def _map(path: Path) -> mmap.mmap:
-    with path.open("rb") as file:
-        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
-
-
-def _views(path: Path, mapped: mmap.mmap) -> dict[str, np.ndarray]:
-    """The tensors lie end to end, up to the end of the file."""
-    tensors, end = {}, len(mapped)
-    with safetensors.safe_open(path, framework="np") as header:
-        for name in reversed(header.offset_keys()):
-            shape, code = (entry := header.get_slice(name)).get_shape(), entry.get_dtype()  # Such as "F32".
-            dtype = np.dtype(bool if code == "BOOL" else f"<{code[0].lower()}{int(code[1:]) // 8}")
-            end -= math.prod(shape) * dtype.itemsize
-            tensors[name] = np.frombuffer(mapped, dtype, math.prod(shape), end).reshape(shape)
+def _views(mapped: mmap.mmap) -> dict[str, np.ndarray]:
+    """A file starts with the length of its JSON header, which says where each tensor lies behind it."""
+    start = 8 + int.from_bytes(mapped[:8], "little")
+    tensors = {}
+    for name, entry in msgspec.json.decode(mapped[8:start]).items():
+        shape, code = entry["shape"], entry["dtype"]  # Such as "F32".
+        dtype = np.dtype(bool if code == "BOOL" else f"<{code[0].lower()}{int(code[1:]) // 8}")
+        tensors[name] = np.frombuffer(mapped, dtype, math.prod(shape), start + entry["data_offsets"][0]).reshape(shape)
     return tensors

@@ -1,8 +1,8 @@
 """Reading and writing model versions.
 
     versions/000012.json            the manifest, written last and never replaced: it makes the version exist
-    tensors/000012-serving-*        safetensors that workers need
-    tensors/000012-learning-*       safetensors that only the learner needs
+    tensors/000012-serving-*        compressed safetensors that workers need
+    tensors/000012-learning-*       those that only the learner needs
     pin.json                        the version that an operator has fixed, if any
     kept/v12                        an empty file that saves a version from pruning
 
@@ -29,7 +29,7 @@ from sidecart.streams.store import tensors
 from sidecart.streams.store.files import StoreFiles
 from sidecart.streams.store.tensors import Blob
 
-FORMAT = 2  # Format 1 named a delta's parent by its number alone.
+FORMAT = 2  # Format 1 named a delta's parent by its number alone, and did not compress tensors.
 NOT_FINITE = "some of its numbers are not finite"
 
 _PIN = "pin.json"
@@ -93,13 +93,19 @@ class ModelStore:
         self.damaged: dict[int, str] = {}
         self.last_number = 0
         self._listed: dict[int, dict[str, Any]] = {}  # The details of each manifest's file, when it was read.
+        self._intact: set[int] | None = None  # See `_intact_numbers`. None once it has to be worked out again.
+        self._meta: dict[str, Any] = {}  # The last that was read. Thousands of versions have the same, and share it.
         self.relist()
 
     def exists(self) -> bool:
         return self.files.exists()
 
+    def check_writable(self) -> None:
+        self.files.check_writable("versions", tensors.FOLDER)
+
     def create(self) -> None:
         """Tells waiting workers that this is the right place. A bucket has no empty folders, so this is a file."""
+        self.check_writable()
         if not self.exists():
             with suppress(FileExistsError):
                 self.files.create("README", b"A Sidecart model store. `sidecart models list` shows what it holds.\n")
@@ -109,19 +115,23 @@ class ModelStore:
         names = {name.removesuffix(".json"): details for name, details in self.files.list("versions").items()}
         listed = {int(name): details for name, details in names.items() if name.isdecimal()}
         versions, damaged = {}, {}
-        for number in sorted(listed):
-            known = self.versions.get(number)
+
+        def read(number: int) -> Version | None:
             try:
-                version = known if known and listed[number] == self._listed.get(number) else self._manifest(number)
+                return self._manifest(number)
             except DamagedVersion as error:
                 damaged[number] = str(error)
-                continue
-            if version:
+                return None
+
+        unread = [n for n in listed if n not in self.versions or listed[n] != self._listed.get(n)]
+        found = self.versions | dict(zip(unread, self.files.each(read, unread), strict=True))
+        for number in sorted(listed):
+            if version := found[number]:
                 versions[number] = version
-                if version == known and number in self.damaged:
+                if number in self.damaged and version == self.versions.get(number):
                     damaged[number] = self.damaged[number]
         # Only now, so that a failure on the way leaves no half of a listing.
-        self.versions, self.damaged, self._listed = versions, damaged, listed
+        self.versions, self.damaged, self._listed, self._intact = versions, damaged, listed, None
         self.last_number = max([*versions, *damaged], default=0)
 
     def poll(self) -> None:
@@ -130,7 +140,7 @@ class ModelStore:
         with suppress(DamagedVersion):
             if newest and self._manifest(newest.number) == newest:
                 while version := self._manifest(self.last_number + 1):
-                    self.versions[version.number], self.last_number = version, version.number
+                    self._add(version)
                 return
         self.relist()
 
@@ -139,17 +149,21 @@ class ModelStore:
         self.damaged = {}
         self.relist()
 
-    def chain(self, version: Version) -> list[Version]:
-        """The whole version that this one rests on, and the deltas from there to it."""
+    def chain(self, version: Version, after: Version | None = None) -> list[Version]:
+        """The whole version that this one rests on, and the deltas from there to it.
+
+        If `after` is one of them, then only those that follow it.
+        """
         chain = [version]
         while True:
             link = chain[-1]
             if link.number in self.damaged:
                 raise DamagedVersion(f"model version {link.name} is damaged: {self.damaged[link.number]}")
+            if link == after:
+                return chain[-2::-1]
             if link.parent is None:
                 return chain[::-1]
-            parent = self.versions.get(link.parent)
-            if parent is None or link.parent_id not in (None, parent.id):
+            if (parent := self._parent(link)) is None:
                 raise DamagedVersion(f"model version {version.name} rests on a v{link.parent} that is lost")
             chain.append(parent)
 
@@ -159,14 +173,13 @@ class ModelStore:
         for link in self.chain(version):
             for blob in (link.serving, link.learning):
                 if sizes.get(blob.file) != blob.size:
-                    self.damaged[link.number] = f"{blob.file} is missing or cut short"
+                    self._mark_damaged(link, f"{blob.file} is missing or cut short")
 
     def sound(self, held_back: bool = True) -> Iterator[Version]:
         """Versions with no known damage in their chain, newest first."""
         for version in reversed(list(self.versions.values())):
-            with suppress(DamagedVersion):
-                if (held_back or not version.provenance.held_back) and self.chain(version):
-                    yield version
+            if version.number in self._intact_numbers() and (held_back or not version.provenance.held_back):
+                yield version
 
     def named(self, name: str) -> Version:
         number = name.lower().removeprefix("v")
@@ -216,7 +229,7 @@ class ModelStore:
         found: dict[str, Any] = {}
         for blob in (version.serving, version.learning) if learning else (version.serving,):
             if (part := tensors.read_tensors(self.files, blob)) is None:
-                self.damaged[version.number] = f"{blob.file} is missing or fails its checksum"
+                self._mark_damaged(version, f"{blob.file} is missing or fails its checksum")
                 raise DamagedVersion(f"model version {version.name} is damaged: {self.damaged[version.number]}")
             found |= part
         return Patch(found, version.meta, version.parent is None)
@@ -228,7 +241,8 @@ class ModelStore:
         has been emptied, so that one name never means two of a learner's versions.
         """
         number = max(self.last_number, parent.number if parent else 0) + 1
-        serving, learning = (self._write_blob(number, patch, learner_only) for learner_only in (False, True))
+        in_a_hurry = provenance.origin == "learner"  # It learns nothing while it writes.
+        serving, learning = (self._write_blob(number, patch, own, in_a_hurry) for own in (False, True))
         rests_on = parent.number if parent and not patch.whole else None
         parent_id = parent.id if parent and parent.number in (rests_on, provenance.same_as) else None
         version = Version(number, time.time(), rests_on, serving, learning, patch.meta, provenance, parent_id)
@@ -243,29 +257,58 @@ class ModelStore:
                 for blob in (serving, learning):
                     self.files.remove(blob.path)
                 raise Superseded from None
-        self.versions[number], self.last_number = _decode(body, checksum), number
-        return self.versions[number]
+        self._add(version := self._decode(body, checksum))
+        return version
 
-    def remove(self, version: Version) -> None:
-        for name in (_manifest_name(version.number), version.serving.path, version.learning.path):
-            self.files.remove(name)
-        self.versions.pop(version.number, None)
+    def remove(self, versions: list[Version]) -> None:
+        """Give the newest first, so that an interruption leaves as few deltas as can be without their parents."""
+        names = (name for v in versions for name in (_manifest_name(v.number), v.serving.path, v.learning.path))
+        list(self.files.each(self.files.remove, names))
+        for version in versions:
+            self.versions.pop(version.number, None)
+        self._intact = None
 
     def remove_leftovers(self, before: float) -> None:
         """What writes that were cut short have left."""
         used = {blob.file for version in self.versions.values() for blob in (version.serving, version.learning)}
         for file in self.files.list(tensors.FOLDER):
-            if file.endswith(".safetensors") and file not in used:
+            if ".safetensors" in file and file not in used:
                 self.files.remove_if_older(f"{tensors.FOLDER}/{file}", before)
         for number in self.damaged:
             if number not in self.versions and number < self.last_number:
                 self.files.remove_if_older(_manifest_name(number), before)
 
-    def _write_blob(self, number: int, patch: Patch, learner_only: bool) -> Blob:
+    def _add(self, version: Version) -> None:
+        self.versions[version.number], self.last_number = version, version.number
+        if self._intact is not None and self._is_intact(version, self._intact):
+            self._intact.add(version.number)
+
+    def _mark_damaged(self, version: Version, reason: str) -> None:
+        self.damaged[version.number], self._intact = reason, None
+
+    def _intact_numbers(self) -> set[int]:
+        """Of the versions with no known damage in their chain. A poll asks often, and a chain can be thousands long."""
+        if (intact := self._intact) is None:
+            intact = set()
+            for version in self.versions.values():
+                if self._is_intact(version, intact):
+                    intact.add(version.number)
+            self._intact = intact
+        return intact
+
+    def _is_intact(self, version: Version, intact: set[int]) -> bool:
+        has_basis = version.parent is None or (version.parent in intact and self._parent(version) is not None)
+        return has_basis and version.number not in self.damaged
+
+    def _parent(self, delta: Version) -> Version | None:
+        parent = self.versions.get(delta.parent or 0)
+        return parent if parent and delta.parent_id in (None, parent.id) else None
+
+    def _write_blob(self, number: int, patch: Patch, learner_only: bool, in_a_hurry: bool) -> Blob:
         own = {name: tensor for name, tensor in patch.tensors.items() if name.startswith(LEARNER_ONLY) == learner_only}
         # Two writers that race for a number must not share a file name.
-        file = f"{number:06}-{'learning' if learner_only else 'serving'}-{uuid4().hex[:8]}.safetensors"
-        return tensors.write_tensors(self.files, file, own)
+        file = f"{number:06}-{'learning' if learner_only else 'serving'}-{uuid4().hex[:8]}"
+        return tensors.write_tensors(self.files, file, own, in_a_hurry)
 
     def _manifest(self, number: int) -> Version | None:
         """Raises `DamagedVersion` for one that is torn, which it also is for a moment while it is being written."""
@@ -276,12 +319,13 @@ class ModelStore:
             if manifest.format > FORMAT:
                 raise SidecartError(f"model version v{number} has format {manifest.format}: upgrade Sidecart")
             if xxh3_128_hexdigest(manifest.version) == manifest.checksum:
-                return _decode(manifest.version, manifest.checksum)
+                return self._decode(manifest.version, manifest.checksum)
         raise DamagedVersion("its manifest is torn or altered")
 
-
-def _decode(body: bytes | msgspec.Raw, checksum: str) -> Version:
-    return replace(msgspec.json.decode(body, type=Version), id=checksum)
+    def _decode(self, body: bytes | msgspec.Raw, checksum: str) -> Version:
+        version, last = msgspec.json.decode(body, type=Version), self._meta
+        self._meta = meta = last if version.meta == last else version.meta
+        return replace(version, meta=meta, id=checksum)
 
 
 def _manifest_name(number: int) -> str:

@@ -13,7 +13,8 @@ from sidecart.streams.store.versions import ModelStore, Provenance, Superseded, 
 
 log = logging.getLogger(__name__)
 
-LONGEST_CHAIN = 300  # Deltas that a starting worker may have to read.
+# What a starting worker may have to read: so many deltas, which take so many times the bytes of the whole model.
+LONGEST_CHAIN, HEAVIEST_CHAIN = 3600, 4
 SMALL_MODEL_BYTES = 16 << 20
 CHECK_SECONDS, LISTING_SECONDS = (
     5.0,
@@ -66,11 +67,11 @@ class VersionWriter:
         return self.head
 
     def compact(self, whole: Callable[[], Patch]) -> Version:
-        """Restates `head` whole once its chain is long, so that whole versions cost half of what the deltas do."""
+        """Restates `head` whole once its chain is long, so that a starting worker has little to read."""
         assert self.head
         first, *deltas = self._store.chain(self.head)
         size = sum(delta.size for delta in deltas)
-        if len(deltas) >= LONGEST_CHAIN or size > max(2 * first.size, SMALL_MODEL_BYTES):
+        if len(deltas) >= LONGEST_CHAIN or size > max(HEAVIEST_CHAIN * first.size, SMALL_MODEL_BYTES):
             self.write(whole(), replace(self.head.provenance, same_as=self.head.number))
         if self.head.parent is None:
             try:

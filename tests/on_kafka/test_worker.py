@@ -7,8 +7,6 @@ import sys
 import uuid
 from pathlib import Path
 
-from safetensors.numpy import load_file
-
 from sidecart.streams.store.versions import ModelStore
 from tests.support import events
 from tests.support.events import cart, item, purchase, view
@@ -101,11 +99,8 @@ def test_a_new_product_is_recommended_and_the_encoder_changes_without_a_restart(
 
     def encoders():
         store.poll()
-        files = (store.files.path(version.serving.path) for version in store.versions.values())
-        weights = (
-            {name: t.tobytes() for name, t in load_file(f).items() if name.startswith("encoder/")} for f in files
-        )
-        return [found for found in weights if found]
+        patches = map(store.read, store.versions.values())
+        return [patch.tensors["encoder/values"].tobytes() for patch in patches if "encoder/values" in patch.tensors]
 
     shop.until(lambda: (found := encoders())[-1] != found[0])
 

@@ -23,7 +23,6 @@ from sidecart.streams.offline.simulate import Simulation
 from sidecart.streams.offline.training_events import training_events_from
 from sidecart.streams.runtime.releases import Releases
 from sidecart.streams.settings import Settings
-from sidecart.streams.store import tensors as tensor_files
 from sidecart.streams.store.loading import route_to_newest
 from sidecart.streams.store.versions import ModelStore
 from tests.support import events
@@ -96,10 +95,8 @@ def tally_of(model):
     return next(ModelStore(str(model)).sound()).provenance.tally
 
 
-@pytest.mark.parametrize(("store", "mapped"), [("model", False), ("model", True), ("model-with-embedding", False)])
-def test_the_model_leads_its_lists_with_the_items_that_it_did(folder, recorded, store, mapped, monkeypatch):
-    if mapped:
-        monkeypatch.setattr(tensor_files, "LARGE_BYTES", 0)
+@pytest.mark.parametrize("store", ["model", "model-with-embedding"])
+def test_the_model_leads_its_lists_with_the_items_that_it_did(folder, recorded, store):
     lists = lists_from(folder / store, recorded["live"])
     assert lists.keys() == recorded["lists"][store].keys()
     # The rest of a list may differ, since variety and the weights of a cart's lines are not stored with the model.

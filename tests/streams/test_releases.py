@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import random
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -21,7 +22,7 @@ from sidecart.streams.runtime import releases as module
 from sidecart.streams.runtime.model_follower import ModelFollower
 from sidecart.streams.runtime.releases import Releases
 from sidecart.streams.settings import Settings
-from sidecart.streams.store import tensors, writer
+from sidecart.streams.store import tensors, unpacked, writer
 from sidecart.streams.store.loading import route_to_released
 from sidecart.streams.store.pruning import prune
 from sidecart.streams.store.versions import NOT_FINITE, ModelStore, Provenance, Superseded
@@ -270,7 +271,7 @@ def test_a_new_pairing_is_released_in_the_middle_of_a_retraining_which_then_fini
     releases.learn(
         training_events_from(parsed(events.purchase(f"u{n}", "o", ["gin-0", "tonic-0"]) for n in range(300)))[1]
     )
-    releases._retrain_due = 0
+    releases._retrain_overdue = 0
     releases.train()
     interim = refreshed(releases, "limes").tensors
     assert "names/text" in interim
@@ -278,8 +279,29 @@ def test_a_new_pairing_is_released_in_the_middle_of_a_retraining_which_then_fini
     assert "encoder/values" in releases.prepare(last=True).tensors
 
 
+def test_a_quiet_shop_retrains_ever_more_rarely_and_a_busy_one_at_every_chance(model, monkeypatch):
+    clock, begun = SimpleNamespace(now=0), []
+    monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    releases, order = learner_on(model), new_orders(1)
+    releases.trainer.learn = lambda training_events: None
+    releases.trainer.retraining = lambda: begun.append(clock.now) or iter([None])
+    for clock.now in range(5, 2000, 5):
+        releases.learn(order * (1 if clock.now < 1950 else 100))
+        releases.train()
+    assert begun == [5, 25, 50, 100, 200, 400, 800, 1400, 1960, 1980]
+
+
+def test_the_catalogue_sent_again_writes_no_version(releases):
+    products = training_events_from(parsed(events.history()))[0]
+    assert len(products) > 10
+    for product in products:
+        releases.trainer.describe(product)
+    assert releases.prepare() is None
+
+
 def test_a_worker_takes_up_the_mapped_restatement_with_the_same_lists_and_stock(releases, tmp_path, monkeypatch):
     monkeypatch.setattr(tensors, "LARGE_BYTES", 0)
+    monkeypatch.setattr(unpacked, "FOLDER", tmp_path / "unpacked")
     store, follower = ModelStore(str(tmp_path / "model")), Recommender()
     start = route_to_released(store)
     follower.apply(*start.patches)

@@ -1,5 +1,6 @@
 """The model store, in a folder, in memory and on S3."""
 
+import os
 import shutil
 import sys
 import threading
@@ -9,10 +10,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import safetensors.numpy
+import zstandard
 
 from sidecart.models.patch import Patch
 from sidecart.streams.errors import SidecartError
 from sidecart.streams.store import tensors as tensor_files
+from sidecart.streams.store import unpacked
 from sidecart.streams.store.files import StoreUnavailable
 from sidecart.streams.store.listing import listing
 from sidecart.streams.store.loading import route_to, route_to_newest, route_to_released
@@ -55,7 +59,15 @@ def test_a_reader_gets_the_chain_once_and_then_only_what_is_new(url):
     assert steps(route_to_released(reader)) == [4, 5]
 
 
-@pytest.mark.parametrize("damage", [lambda data: data[: len(data) // 2], lambda data: data[:-4] + b"1" + data[-3:]])
+def torn(data):
+    return data[: len(data) // 2]
+
+
+def altered(data):
+    return data[:-4] + (b"2" if data[-4:-3] == b"1" else b"1") + data[-3:]
+
+
+@pytest.mark.parametrize("damage", [torn, altered])
 @pytest.mark.parametrize("part", ["manifest", "tensors"])
 def test_a_torn_or_altered_version_and_those_on_top_of_it_are_never_loaded(url, part, damage):
     store = filled(url, True, False, False)
@@ -207,8 +219,64 @@ def test_a_version_from_a_later_release_is_refused(url):
         ModelStore(url)
 
 
-def test_a_large_version_is_mapped_and_writing_to_it_leaves_the_file_alone(tmp_path, monkeypatch):
+def test_a_store_that_can_not_be_written_to_is_refused_before_any_work(tmp_path):
+    store, user = filled(str(tmp_path), True), os.getresuid()
+    store.create()
+    tmp_path.chmod(0o555)
+    os.setresuid(user[0] or 65534, *user[1:])  # Root may write anywhere.
+    try:
+        with pytest.raises(SidecartError, match="is read-only for user") as refusal:
+            store.create()
+    finally:
+        os.setresuid(*user)
+        tmp_path.chmod(0o700)
+    assert not isinstance(refusal.value, StoreUnavailable), "or the learner would keep trying"
+
+
+def test_tensors_are_stored_compressed_in_a_form_that_the_usual_tools_open(tmp_path):
+    store, sparse = ModelStore(str(tmp_path)), np.eye(500, dtype=np.float32)
+    version = store.write(Patch({"x": sparse}, {}, True), None, Provenance("train"))
+    content = (tmp_path / version.serving.path).read_bytes()
+    assert len(content) < sparse.nbytes / 100
+    np.testing.assert_array_equal(safetensors.numpy.load(zstandard.decompress(content))["x"], sparse)
+
+
+@pytest.fixture
+def copies(tmp_path, monkeypatch):
+    """Makes every version a large one, and lists the unpacked copies."""
     monkeypatch.setattr(tensor_files, "LARGE_BYTES", 0)
+    monkeypatch.setattr(unpacked, "FOLDER", tmp_path / "unpacked")
+    return lambda: list(unpacked.FOLDER.glob("*.safetensors"))
+
+
+def test_readers_of_a_large_version_share_one_copy_which_goes_when_its_maker_is_done(url, copies):
+    store = filled(url, True)
+    first = store.read(store.released())
+    made = [path.stat().st_ino for path in copies()]
+    second = store.read(store.released())
+    assert [path.stat().st_ino for path in copies()] == made != []
+    del first
+    assert (copies(), second.tensors["x"][0]) == ([], 1)
+
+
+@pytest.mark.parametrize("content", [b"", b"cut short"])
+def test_a_torn_copy_is_made_again_and_old_leftovers_are_removed(tmp_path, copies, content):
+    store = filled(str(tmp_path / "model"), True)
+    unpacked.FOLDER.mkdir()
+    (copy := unpacked.FOLDER / f"{store.released().serving.unpacked_checksum}.safetensors").write_bytes(content)
+    (leftover := unpacked.FOLDER / "leftover.safetensors").touch()
+    os.utime(leftover, (0, 0))
+    patch = store.read(store.released())
+    assert (patch.tensors["x"][0], copies()) == (1, [copy])
+
+
+def test_a_large_version_is_served_even_where_no_copy_can_be_made(tmp_path, copies, caplog):
+    unpacked.FOLDER.touch()
+    assert steps(route_to_released(filled(str(tmp_path / "model"), True))) == [1]
+    assert "keeps a copy of its own" in caplog.text
+
+
+def test_a_large_version_is_mapped_and_writing_to_it_leaves_the_file_alone(tmp_path, copies):
     kinds = ("bool", "uint8", "int16", "int64", "float16", "float32")
     tensors = {kind: np.arange(6).reshape(2, 3).astype(kind) for kind in kinds} | {"empty": np.zeros((0, 4))}
     tensors |= {"scalar": np.array(2.5), "odd": np.ones(3, np.float32), "strided": np.arange(9)[::2]}
@@ -217,7 +285,6 @@ def test_a_large_version_is_mapped_and_writing_to_it_leaves_the_file_alone(tmp_p
     first = store.read(version).tensors
     assert not first["float32"].flags.owndata
     assert all(tensor.ctypes.data % 8 == 0 for tensor in first.values() if tensor.size)
-    assert (tmp_path / version.serving.path).stat().st_mode == (tmp_path / "versions/000001.json").stat().st_mode
     assert first.keys() == tensors.keys()
     first["float32"][:] = 9
     for name, tensor in store.read(version).tensors.items():
