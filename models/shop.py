@@ -4,6 +4,7 @@ Everything here is immutable, so a query or a training event keeps describing it
 `Order`, `Refund` and `Click` are stored in shopper state by position: add fields at the end only, with defaults.
 """
 
+from collections.abc import Sequence
 from operator import attrgetter
 from typing import Any, Literal, get_args
 
@@ -78,7 +79,7 @@ class Past(Struct, frozen=True):
     dictionary serves every `Past` of one shopper.
     """
 
-    orders: tuple[Order, ...] = ()
+    orders: Sequence[Order] = ()  # Immutable. A worker's are decoded when first read, which is slow.
     refunds: tuple[Refund, ...] = ()
     profile: dict[str, Scalar] = {}
     caches: dict[object, Any] = {}

@@ -23,7 +23,7 @@ from sidecart.models.ranking.workspace import WORK, scratch
 from sidecart.models.satisfaction.scores import RATING, REFUND_SCORE, rating_score
 from sidecart.models.settings import MOST_CANDIDATES
 from sidecart.models.shop import INTENTS, Intent, Past, Query
-from sidecart.models.tables.history import HEADER, OrderRows, returned
+from sidecart.models.tables.history import HEADER, TIME, OrderRows, returned
 from sidecart.models.tables.model import Model
 
 _pack_query = struct.Struct(f"{QUERY.itemsize // 8}q").pack
@@ -87,7 +87,8 @@ class Ranker:
             stream, packed = stream[len(packed[0]) // stream.itemsize :], packed[1:]
         feedback = self._feedback(past) if past.refunds or past.engagements else _NO_FEEDBACK
         lines = len(stream) - HEADER * len(packed) + len(feedback)
-        start = empty_block(past.orders[-1].ts if packed else 0, len(packed), lines)
+        latest = int(np.frombuffer(packed[-1], np.int64)[TIME]) if packed else 0  # `past.orders` may be costly to read.
+        start = empty_block(latest, len(packed), lines)
         self._block_bytes[: len(start)] = start
         profile = np.array(profile_buckets(past.profile), np.int64) if past.profile else _NOTHING
         size = summarise_user(

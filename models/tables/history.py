@@ -1,6 +1,7 @@
 """A shopper's orders as row numbers: one flat int64 stream of (time, length, rows...) for each order, oldest first."""
 
 from array import array
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ TIME, LENGTH, HEADER = 0, 1, 2
 
 
 class OrderRows(NamedTuple):
-    orders: tuple[Order, ...]
+    orders: Sequence[Order]
     packed: list[bytes]  # One for each order.
     unknown: tuple[str, ...]  # Items that had no row.
     epoch: object
@@ -31,7 +32,7 @@ def pack(ts: int, rows: list[int]) -> bytes:
     return array("q", [ts, len(rows), *rows]).tobytes()
 
 
-def order_rows(orders: tuple[Order, ...], names: IdMap, earlier: OrderRows = NO_ORDERS) -> OrderRows:
+def order_rows(orders: Sequence[Order], names: IdMap, earlier: OrderRows = NO_ORDERS) -> OrderRows:
     """Looks up only the newest order, if `earlier` has the rest."""
     packed: list[bytes] = []
     unknown: tuple[str, ...] = ()

@@ -12,7 +12,8 @@ from typing import get_args
 import msgspec
 from msgspec import Struct
 
-from sidecart.models.shop import Click, Engagement, Order, Refund
+from sidecart.models.shop import Click, Engagement, Refund
+from sidecart.streams.engine.order_log import OrderLog
 from sidecart.streams.engine.shopper import Ordered, Shopper
 from sidecart.streams.errors import SidecartError
 from sidecart.streams.events.facts import Alias, Fact, MergeFact, ProfileFact, RepartitionRecord
@@ -38,7 +39,7 @@ class History(Struct, array_like=True):
     views: list[Click]
     cart_moves: list[Click]
     cart: list[Click]
-    orders: list[Order]
+    orders: msgspec.Raw  # An `OrderLog`.
     refunds: list[Refund]
     engagements: list[Engagement]
     profile: ProfileFact | None
@@ -95,7 +96,8 @@ def restate(shopper: Shopper, now: int) -> tuple[bytes, bytes]:
     """A head and a history that has every event. The shopper's journal starts again."""
     shopper.journal = []
     clicks = shopper.views, shopper.cart_moves, list(shopper.cart.values())
-    history = History(*clicks, shopper.orders, shopper.refunds, shopper.engagements, shopper.profile)
+    orders = msgspec.Raw(shopper.order_log.encoded())
+    history = History(*clicks, orders, shopper.refunds, shopper.engagements, shopper.profile)
     return pack_head(shopper, now), pack(history)
 
 
@@ -109,7 +111,7 @@ def unpack_shopper(user_id: str, head: Head | None, history_value: bytes | None)
         history = _decode_history(body(history_value))
         shopper.views, shopper.cart_moves = history.views, history.cart_moves
         shopper.cart = {click.item_id: click for click in history.cart}
-        shopper.orders, shopper.refunds = history.orders, history.refunds
+        shopper.order_log, shopper.refunds = OrderLog.decode(bytes(history.orders)), history.refunds
         shopper.engagements, shopper.profile = history.engagements, history.profile
     if head:
         shopper.erased, shopper.merged, shopper.aliases = head.erased, head.merged, head.aliases

@@ -18,6 +18,7 @@ from typing import Any, Literal
 from msgspec.structs import replace
 
 from sidecart.models.shop import DAY_MS, Click, Engagement, Order, Past, Refund, Visit
+from sidecart.streams.engine.order_log import OrderLog
 from sidecart.streams.events.facts import Alias, Fact, MergeFact, ProfileFact
 
 VIEWS = 50
@@ -41,7 +42,12 @@ class Shopper:
         self.user_id = user_id
         self.views: list[Click] = []
         self.cart_moves: list[Click] = []
-        self.orders: list[Order] = []
+        # The orders are in one or both of these: a list to change, and a snapshot of it that can be packed.
+        self._orders: list[Order] | None = []
+        self._order_log: OrderLog | None = None
+        self.packs_orders = (
+            False  # Whether visits share the snapshot itself, so that packing it frees their orders too.
+        )
         self.refunds: list[Refund] = []
         self.engagements: list[Engagement] = []
         self.profile: ProfileFact | None = None
@@ -56,15 +62,35 @@ class Shopper:
         self.read_archive: Callable[[], list[Fact]] | None = list  # None once the stored part has been taken out.
         self.displaced: list[Fact] = []
         self.caches: dict[object, Any] = {}  # See `Past`.
-        self._by_id: dict[str | tuple[str], Logged] | None = None
+        self._by_id: dict[str, Logged] | None = None  # All but the orders.
         self._past: Past | None = None
         self._views: tuple[Click, ...] | None = None  # With the next, copies that visits share until the log changes.
         self._moves: tuple[Click, ...] | None = None
 
+    @property
+    def orders(self) -> list[Order]:
+        if self._orders is None:
+            self._orders = list(self.order_log)
+        return self._orders
+
+    @property
+    def order_log(self) -> OrderLog:
+        if self._order_log is None:
+            self._order_log = OrderLog(tuple(self.orders))
+        return self._order_log
+
+    @order_log.setter
+    def order_log(self, log: OrderLog) -> None:
+        self._orders, self._order_log = None, log
+
+    def pack_orders(self) -> None:
+        """Free the decoded orders, until something needs them again."""
+        self.order_log.pack()
+        self._orders = None
+
     def add(self, fact: Logged) -> bool:
         """Take an event in, and say whether it is news."""
-        ids, by_id = _ids(fact), self._index()
-        twins = {by_id[id_] for id_ in ids if id_ in by_id}
+        twins = self._twins(fact)
         # Of two events with one id the earlier is the original, whichever came first.
         if any(twin.ts <= fact.ts for twin in twins):
             if fact not in twins:  # The original may turn out to be a bad producer's.
@@ -80,7 +106,10 @@ class Shopper:
         for twin in twins:
             self._log_of(twin).remove(twin)
             self._drop(twin)
-        by_id.update(dict.fromkeys(ids, fact))
+        if isinstance(fact, Order):
+            self._order_log = None
+        elif event_id := _event_id(fact):
+            self._index()[event_id] = fact
         if newest:
             self._step_cart(fact)
         self._trim(log, fact)
@@ -95,10 +124,10 @@ class Shopper:
     def follow(self, click: Click) -> bool:
         """A short cut through `add` for most events: a new click that is later than all else. Says if this was one."""
         by_id, ts, viewing = self._by_id or self._index(), click.ts, click.kind == "view"
-        views, moves, orders = self.views, self.cart_moves, self.orders
-        if (views and views[-1].ts >= ts) or (moves and moves[-1].ts >= ts) or (orders and orders[-1].ts >= ts):
+        views, moves, orders, event_id = self.views, self.cart_moves, self.order_log, click.event_id
+        if (views and views[-1].ts >= ts) or (moves and moves[-1].ts >= ts) or orders.latest_ts >= ts:
             return False
-        if click.event_id and by_id.setdefault(click.event_id, click) is not click:
+        if event_id and (event_id in orders.event_ids or by_id.setdefault(event_id, click) is not click):
             return False
         self._note(click)
         if viewing:
@@ -174,7 +203,7 @@ class Shopper:
             log[:] = [fact for fact in log if fact.ts > until]
         if self.profile and self.profile.ts <= until:
             self.profile = None
-        self._by_id = None
+        self._by_id = self._order_log = None
         self._rebuild_cart()
         self._past = self._views = self._moves = self.journal = None
         self.caches = {}
@@ -206,9 +235,8 @@ class Shopper:
         """The shopper as the models see them. A refund or rating dated after `now` is not known yet."""
         if (past := self._past) is None:
             profile = self.profile.attributes if self.profile else {}
-            past = self._past = Past(
-                tuple(self.orders), tuple(self.refunds), profile, self.caches, tuple(self.engagements)
-            )
+            orders = self.order_log if self.packs_orders else self.order_log.decoded()
+            past = self._past = Past(orders, tuple(self.refunds), profile, self.caches, tuple(self.engagements))
         if past.refunds and past.refunds[-1].ts > now:
             past = replace(past, refunds=tuple(refund for refund in past.refunds if refund.ts <= now))
         if past.engagements and past.engagements[-1].ts > now:
@@ -225,14 +253,21 @@ class Shopper:
     def _logs(self) -> tuple[list[Any], ...]:
         return self.views, self.cart_moves, self.orders, self.refunds, self.engagements
 
-    def _index(self) -> dict[str | tuple[str], Logged]:
+    def _index(self) -> dict[str, Logged]:
         if self._by_id is None:
-            events: Iterable[Click | Order] = chain(self.views, self.cart_moves, self.orders)
             others: Iterable[Refund | Engagement] = chain(self.refunds, self.engagements)
-            self._by_id = {fact.event_id: fact for fact in events}
-            self._by_id |= {(order.id,): order for order in self.orders} | {fact.id: fact for fact in others}
+            self._by_id = {click.event_id: click for click in chain(self.views, self.cart_moves)}
+            self._by_id |= {fact.id: fact for fact in others}
             self._by_id.pop("", None)
         return self._by_id
+
+    def _twins(self, fact: Logged) -> set[Logged]:
+        """The logged events that share this one's event id or, among orders, its order id."""
+        event_id, order_id = _event_id(fact) or None, fact.id if isinstance(fact, Order) else None
+        twins: set[Logged] = {order for order in self.orders if order.id == order_id or order.event_id == event_id}
+        if event_id and (twin := self._index().get(event_id)):
+            twins.add(twin)
+        return twins
 
     def _log_of(self, fact: Logged) -> list[Any]:
         if isinstance(fact, Click):
@@ -261,8 +296,10 @@ class Shopper:
 
     def _drop(self, fact: Logged) -> None:
         self.displaced.append(fact)
-        for id_ in _ids(fact):
-            self._index().pop(id_, None)
+        if isinstance(fact, Order):
+            self._order_log = None
+        else:
+            self._index().pop(_event_id(fact), None)
         if isinstance(fact, Click) and self.cart.get(fact.item_id) == fact:
             del self.cart[fact.item_id]
 
@@ -299,12 +336,8 @@ class Shopper:
             self.cart = {item: move for item, move in self.cart.items() if move.ts >= horizon}
 
 
-def _ids(fact: Logged) -> tuple[str | tuple[str], ...]:
-    """Order ids are wrapped, so that they can't collide with event ids."""
-    if isinstance(fact, Order):
-        return ((fact.id,), fact.event_id) if fact.event_id else ((fact.id,),)
-    event_id = fact.event_id if isinstance(fact, Click) else fact.id
-    return (event_id,) if event_id else ()
+def _event_id(fact: Logged) -> str:
+    return fact.event_id if isinstance(fact, Click | Order) else fact.id
 
 
 def _excess(log: Sequence[Order | Refund], most: int, most_lines: int) -> int:

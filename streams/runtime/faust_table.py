@@ -125,7 +125,9 @@ class LaneRecovery(TableManager):
         settings, store = self.app.settings, self.app.shoppers.data
         for number in held:
             db = store.partition(number)
-            shoppers = ShopperTable(db, settings.idle_days, erasures, len(held), settings.archive_days)
+            shoppers = ShopperTable(
+                db, settings.idle_days, erasures, len(held), settings.archive_days, packs_orders=True
+            )
             self.lanes[number] = Lane(number, db, settings, layout, shoppers)
         for number, db in store.partitions_on_disk().items():
             if number not in held and db.get(RESTORED):  # Erasures would no longer reach this copy.

@@ -16,10 +16,12 @@ from sidecart.streams.engine.shopper import Shopper
 from sidecart.streams.events.facts import Alias, Fact
 from sidecart.streams.runtime.rocks import Changes, write
 
-CACHE_BYTES = 48 << 20  # For a whole process, as encoded; decoded shoppers take about ten times as much.
-SHOPPER_OVERHEAD = 200
+CACHE_BYTES = 768 << 20  # For a whole process.
+# The memory that a shopper takes, with what the models derive from them: a fixed part, and a multiple of their records.
+DECODED_BYTES, PACKED_BYTES = (3200, 16), (9000, 6)
 SMALL_BYTES = 1000  # A history is not worth a record of its own for less.
 SWEEP_KEYS_PER_SECOND = 400
+FEWEST_SWEPT = 50  # Keys at a time. Lists wait while they are read, so the steps are short.
 
 Erasures = dict[bytes, int]  # The time of each erased shopper's latest erasure, by key.
 
@@ -35,7 +37,8 @@ class Cached:
 
     @property
     def weight(self) -> int:
-        return SHOPPER_OVERHEAD + self.head_bytes + self.history_bytes
+        fixed, multiple = PACKED_BYTES if self.shopper.packs_orders else DECODED_BYTES
+        return fixed + multiple * (self.head_bytes + self.history_bytes)
 
     def save(self, changes: Changes, now: int, archive: Callable[["Cached", Changes, int], None]) -> None:
         """The history is rewritten once the heads have cost as much, which is within twice the least possible.
@@ -52,6 +55,8 @@ class Cached:
         changes[self.key + codec.HEAD] = head
         self.head_bytes = len(head)
         self.spent += len(head)
+        if self.shopper.packs_orders:
+            self.shopper.pack_orders()
 
 
 class ShopperTable:
@@ -61,9 +66,19 @@ class ShopperTable:
     """
 
     def __init__(
-        self, db: Rdict, idle_days: float, erasures: Erasures, tables: int = 1, archive_days: float = 0
+        self,
+        db: Rdict,
+        idle_days: float,
+        erasures: Erasures,
+        tables: int = 1,
+        archive_days: float = 0,
+        packs_orders: bool = False,
     ) -> None:
-        """`tables` is how many of these the process has. With no `archive_days`, only aliases are archived."""
+        """`tables` is how many of these the process has. With no `archive_days`, only aliases are archived.
+
+        `packs_orders` keeps more shoppers in memory, and suits a process that seldom reads their orders.
+        """
+        self._packs_orders = packs_orders
         self._archive_seconds = archive_days * 86_400
         self._budget = CACHE_BYTES // tables
         self._db, self._idle_seconds, self._erasures = db, idle_days * 86_400, erasures
@@ -138,7 +153,7 @@ class ShopperTable:
         """Look at the next few keys, and drop old archive records and the shoppers who have been idle too long."""
         now = time.monotonic()
         budget = int(min(now - self._swept, 5) * SWEEP_KEYS_PER_SECOND)
-        if budget < SWEEP_KEYS_PER_SECOND:
+        if budget < FEWEST_SWEPT:
             return []
         self._swept, cutoff = now, time.time() - self._idle_seconds
         entries: list[Any] = list(islice(self._db.items(from_key=self._sweep_from), budget))
@@ -166,6 +181,7 @@ class ShopperTable:
         history = self._db.get(key + codec.PAST) if head else None
         cached = self._cache[user_id] = Cached(user_id, key, head, history)
         cached.shopper.read_archive = partial(self._read_archive, key)
+        cached.shopper.packs_orders = self._packs_orders
         if head is None:
             cached.shopper.erased = self._erasures.get(key, -1)
         self._weight += cached.weight

@@ -12,8 +12,10 @@ from hypothesis import strategies as st
 from rocksdict import Options, Rdict
 
 from sidecart.models.shop import DAY_MS as DAY
+from sidecart.streams.engine import order_log
 from sidecart.streams.engine import shopper as bounds
 from sidecart.streams.engine.intake import Intake, Shoppers
+from sidecart.streams.engine.lists import ListMaker
 from sidecart.streams.engine.quarantine import Quarantine, shopper_hash
 from sidecart.streams.events import limits
 from sidecart.streams.events.schema import BadEvent
@@ -68,15 +70,34 @@ def test_shuffled_traffic_with_merges_erasures_and_duplicates_gives_the_same_sta
 @pytest.mark.parametrize("seed", range(3))
 def test_shoppers_come_back_whole_from_storage_whenever_they_were_saved(seed, tmp_path):
     rng, db, events = random.Random(seed), Rdict(str(tmp_path), Options(raw_mode=True)), traffic(seed, 3000, 20)
-    table = ShopperTable(db, inf, {})
+    table = ShopperTable(db, inf, {}, packs_orders=True)
     for event in parsed(events):
         Intake(table.find).apply(event)
         if rng.random() < 0.1:
             table.write(table.changes())
-            table = ShopperTable(db, inf, {}) if rng.random() < 0.5 else table
+            table = ShopperTable(db, inf, {}, packs_orders=rng.random() < 0.5) if rng.random() < 0.5 else table
     table.write(table.changes())
     kept, table = run(events)[0], ShopperTable(db, inf, {})
     assert states_of({user: table.find(user) for user in kept}) == states_of(kept)
+
+
+def test_clicks_leave_a_shoppers_orders_packed_and_still_tell_their_duplicates(tmp_path, monkeypatch):
+    table, requests = ShopperTable(Rdict(str(tmp_path), Options(raw_mode=True)), inf, {}, packs_orders=True), []
+    intake, lists = Intake(table.find, requests), ListMaker(10, "auto")
+
+    def handle(*events):
+        for event in parsed(events):
+            intake.apply(event)
+        lists.answer(requests[-1:])
+        table.write(table.changes())
+
+    handle(purchase("u", "o1", ["a", "b"], 1) | {"event_id": "taken"})
+    with monkeypatch.context() as patch:
+        patch.setattr(order_log, "_decode", Mock(side_effect=AssertionError))
+        handle(cart("u", "c", 2), view("u", "d", 3))
+    handle(view("u", "e", 4) | {"event_id": "taken"})
+    assert [click.item_id for click in table.find("u").views] == ["d"]
+    assert [order.items for order in requests[-1].query.visit.past.orders] == [("a", "b")]
 
 
 def test_a_click_seldom_rewrites_a_long_history(tmp_path):
