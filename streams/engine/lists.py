@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from operator import attrgetter
 
 from sidecart.models.patch import Patch
 from sidecart.models.shop import Intent, Order, Past, Pick, Product, Query, Repeats, Scalar, Visit
@@ -17,6 +18,7 @@ from sidecart.streams.merchandising.rules import AnyRule, Experiment
 from sidecart.streams.merchandising.serving_model import ServingModel
 
 NO_MODEL = "none"
+_item_id = attrgetter("item_id")
 
 
 class ListMaker:
@@ -42,16 +44,12 @@ class ListMaker:
         return bool(self.policies.rules)
 
     def upgrade(self, version: str, patches: Sequence[Patch]) -> None:
-        for patch in patches:
-            self.model.recommender.apply(patch)
-        self.model.version = version
-        self.model.changed()
+        self.model.upgrade(version, patches)
 
     def fix(self, version: str, patches: Sequence[Patch]) -> None:
         """Hold a version for an arm. An arm whose version is not held uses the main one, and its lists say so."""
         model = self.fixed[version] = ServingModel(self.catalogue, self._updates, version)
-        for patch in patches:
-            model.recommender.apply(patch)
+        model.upgrade(version, patches)
 
     def stock(self, item_id: str, product: Product | None) -> None:
         """Take in an entry, a stock update, or None for a deletion. Only a whole entry undoes a deletion."""
@@ -162,14 +160,32 @@ def _lists(model: ServingModel, policy: ListPolicy, queries: list[Query]) -> lis
     if policy.rules is None and not policy.exclude:
         lists = model.recommender.recommend(queries, policy.count, policy.repeats, policy.intent)
         return list(map(likely, lists)) if policy.min_chance else lists
-    lists = [[] for _ in queries]
+    passed = _own_lists_that_pass(model, policy, queries)
+    lists = [passed.get(number, []) for number in range(len(queries))]
     by_depth: dict[int, list[tuple[int, Reranker | None]]] = defaultdict(list)
     for number, query in enumerate(queries):
-        reranker = reranker_for(model, policy, query)
-        by_depth[reranker.depth if reranker else policy.count].append((number, reranker))
+        if number not in passed:
+            reranker = reranker_for(model, policy, query)
+            by_depth[reranker.depth if reranker else policy.count].append((number, reranker))
     for depth, batch in by_depth.items():
         asked = [queries[number] for number, _ in batch]
         ranked = model.recommender.recommend(asked, depth, policy.repeats, policy.intent)
         for (number, reranker), picks in zip(batch, ranked, strict=True):
             lists[number] = reranker.make(picks) if reranker else likely(picks)
     return lists
+
+
+def _own_lists_that_pass(model: ServingModel, policy: ListPolicy, queries: list[Query]) -> dict[int, list[Pick]]:
+    """By the query's number, the model's own lists that are full and that the rules leave as they are."""
+    if policy.exclude or policy.min_chance:
+        return {}
+    rule_sets = ((number, rules_for(model, policy, query.anchors)) for number, query in enumerate(queries))
+    screened = {number: rules for number, rules in rule_sets if rules.can_screen and rules is not NO_RULES}
+    if not screened:
+        return {}
+    lists = model.recommender.recommend([queries[n] for n in screened], policy.count, policy.repeats, policy.intent)
+    return {
+        number: picks
+        for (number, rules), picks in zip(screened.items(), lists, strict=True)
+        if len(picks) == policy.count and model.screen(rules).passes(map(_item_id, picks))
+    }

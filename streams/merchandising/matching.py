@@ -31,6 +31,8 @@ class RuleSet:
             if prices
             else None
         )
+        # Whether these rules judge items alike in every list, and move none. A `Screen` can then pass a whole list.
+        self.can_screen = not (boosts or pins or prices)
 
     def audience(self, profile: Mapping[str, Scalar]) -> tuple[Scalar, ...]:
         """All that the filters can see of a shopper."""

@@ -1,14 +1,18 @@
 """A model version that is serving lists, with the live catalogue laid over what it learned."""
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from copy import copy
 from itertools import tee
 
+from sidecart.models.patch import Patch
 from sidecart.models.recommender import Recommender
 from sidecart.models.shop import Product
 from sidecart.streams.events.stock import StockUpdate, updated
+from sidecart.streams.merchandising.matching import RuleSet
+from sidecart.streams.merchandising.screen import Screen
 
 MOST_SELECTIONS = 256
+MOST_SCREENS = 16
 
 
 class ServingModel:
@@ -18,6 +22,8 @@ class ServingModel:
         self.recommender, self.version = Recommender(), version
         self._catalogue, self._updates = catalogue, updates
         self._selections: dict[Hashable, Iterator[Product]] = {}
+        self._screens: dict[RuleSet, Screen] = {}
+        self._screened_as_learned: set[str] = set()  # Items with no live entry, which a new version may change.
         for item_id, product in (catalogue | updates).items():
             self.stock(item_id, product)
 
@@ -26,7 +32,14 @@ class ServingModel:
             self.recommender.restock(item_id, *product.given)
         else:
             self.recommender.stock(item_id, product)
-        self.changed()
+        self._forget([item_id])
+
+    def upgrade(self, version: str, patches: Iterable[Patch]) -> None:
+        for patch in patches:
+            self.recommender.apply(patch)
+        self.version = version
+        self._forget(self._screened_as_learned)
+        self._screened_as_learned = set()
 
     def knows(self, item_id: str) -> bool:
         """False for an item that was deleted, or that neither the catalogue nor the model has."""
@@ -57,5 +70,20 @@ class ServingModel:
         others = {*self._catalogue, *self._updates, *self.recommender.sold_out()} - on_sale
         yield from map(self.product, filter(self.knows, sorted(others)))
 
-    def changed(self) -> None:
+    def screen(self, rules: RuleSet) -> Screen:
+        if rules not in self._screens:
+            if len(self._screens) >= MOST_SCREENS:
+                del self._screens[next(iter(self._screens))]
+            self._screens[rules] = Screen(rules, self._product_for_screen)
+        return self._screens[rules]
+
+    def _product_for_screen(self, item_id: str) -> Product:
+        if not self._catalogue.get(item_id):
+            self._screened_as_learned.add(item_id)
+        return self.product(item_id)
+
+    def _forget(self, changed: Collection[str]) -> None:
         self._selections.clear()
+        for screen in self._screens.values():
+            for item_id in changed:
+                screen.pop(item_id, None)
