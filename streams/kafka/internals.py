@@ -1,16 +1,20 @@
 """Every use of a private name in aiokafka. It is pinned, and a test fails if one of these names moves."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from aiokafka import AIOKafkaClient, AIOKafkaConsumer, AIOKafkaProducer
+from aiokafka import AIOKafkaClient, AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
+from aiokafka.client import CoordinationType
 from aiokafka.consumer.fetcher import FetchResult
 from aiokafka.errors import IllegalOperation
+from aiokafka.producer.sender import AddPartitionsToTxnHandler
 from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
 
 from sidecart.streams.kafka.positions import Positions
+
+FIRST_BACKOFF_SECONDS = 0.001
 
 
 def progress(consumer: AIOKafkaConsumer) -> tuple[Positions, Positions]:
@@ -42,6 +46,20 @@ def pass_emptied_markers(consumer: AIOKafkaConsumer) -> None:
     fetcher._proc_fetch_request = fetch_leniently
 
 
+def fetch_only_while(consumer: AIOKafkaConsumer, wanted: asyncio.Event) -> None:
+    """aiokafka would fetch again the moment that it has handed records over."""
+    fetch = consumer._fetcher._proc_fetch_request
+
+    async def fetch_when_wanted(*arguments: Any) -> bool:
+        try:
+            await wanted.wait()
+        except asyncio.CancelledError:  # It expects these tasks to end quietly.
+            return False
+        return await fetch(*arguments)
+
+    consumer._fetcher._proc_fetch_request = fetch_when_wanted
+
+
 def client_of(consumer: AIOKafkaConsumer) -> AIOKafkaClient:
     return consumer._client
 
@@ -62,6 +80,35 @@ async def leave_group(consumer: AIOKafkaConsumer) -> None:
     if consumer._coordinator:
         consumer._coordinator._group_instance_id = None
     await consumer.stop()
+
+
+def enlist(producer: AIOKafkaProducer, partitions: Iterable[TopicPartition]) -> None:
+    """Add partitions to the open transaction now, in one request with the others, so that their turn costs none."""
+    for partition in partitions:
+        producer._txn_manager.maybe_add_partition_to_txn(partition)
+
+
+def begin_promptly(producer: AIOKafkaProducer) -> None:
+    """After a commit, the broker refuses the next transaction for a millisecond or two. aiokafka would wait for 20.
+
+    This producer waits for one, and twice as long after each further refusal, until that is aiokafka's own wait.
+    """
+    sender, backoff = producer._sender, FIRST_BACKOFF_SECONDS
+
+    class Handler(AddPartitionsToTxnHandler):
+        def handle_response(self, response: Any) -> float | None:
+            nonlocal backoff
+            if (usual := super().handle_response(response)) is None:
+                backoff = FIRST_BACKOFF_SECONDS
+                return None
+            wait, backoff = min(backoff, usual), min(2 * backoff, usual)
+            return wait
+
+    async def add_partitions(partitions: Any) -> bool:
+        coordinator = await sender._find_coordinator(CoordinationType.TRANSACTION, sender._txn_manager.transactional_id)
+        return await Handler(sender, partitions).do(coordinator)
+
+    sender._do_add_partitions_to_txn = add_partitions
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from sidecart.streams.errors import SidecartError
 from sidecart.streams.kafka.topics import Layout, partition_of
 from sidecart.streams.runtime import rocks
 from sidecart.streams.runtime.folder import occupy
-from sidecart.streams.runtime.lane import RESTORED, Lane, each_lane
+from sidecart.streams.runtime.lane import RESTORED, Lane, all_steps
 from sidecart.streams.runtime.table import Erasures, ShopperTable
 from sidecart.streams.runtime.transport import current_lane
 
@@ -132,7 +132,7 @@ class LaneRecovery(TableManager):
         for number, db in store.partitions_on_disk().items():
             if number not in held and db.get(RESTORED):  # Erasures would no longer reach this copy.
                 await asyncio.to_thread(rocks.clear, db)
-        await each_lane(self.lanes.values(), lambda lane: lane.open(self.app.session.subscription, on_progress))
+        await all_steps(*(lane.open(self.app.session.subscription, on_progress) for lane in self.lanes.values()))
 
     async def release(self) -> None:
         """Give the lanes up. Whatever is not committed is dropped."""

@@ -55,6 +55,7 @@ class Feed(ConsumerRebalanceListener):
         self._merges: dict[int, TimeMerge] = {}
         self._resting: set[TopicPartition] = set()
         self._on_revoked = on_revoked
+        self._ready_for_more = asyncio.Event()
         self._poll_ms = 1000 * (POLL_SECONDS + FETCH_SECONDS * patient)
         session_ms = round(settings.session_seconds * 1000)
         self._consumer = AIOKafkaConsumer(
@@ -79,6 +80,7 @@ class Feed(ConsumerRebalanceListener):
     async def join(self, topics: Iterable[str]) -> None:
         await self._consumer.start()
         internals.pass_emptied_markers(self._consumer)
+        internals.fetch_only_while(self._consumer, self._ready_for_more)
         self._consumer.subscribe(list(topics), listener=self)
 
     async def leave(self) -> None:
@@ -120,6 +122,7 @@ class Feed(ConsumerRebalanceListener):
                 internals.raise_group_error(self._consumer)
                 await asyncio.sleep(POLL_SECONDS)
             else:
+                self._ready_for_more.set()
                 fetched = await self._decoder.get_decodable(self._consumer, self._poll_ms)
         except Exception as error:
             polled.error = error
@@ -148,6 +151,9 @@ class Feed(ConsumerRebalanceListener):
                 else:
                     polled.records.setdefault(tp.partition % lanes, []).extend(records)
         behind = [tp for tp, end in stable.items() if positions[tp] < end and tp.topic in self._merged_topics]
+        if not behind:
+            # A fetch now would come back with a record or two, and those that follow would wait a whole turn more.
+            self._ready_for_more.clear()
         resting = set(finished)
         for lane, time_merge in self._merges.items():
             if lane in events or time_merge.held:

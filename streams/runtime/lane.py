@@ -12,7 +12,7 @@ Kafka so holds all of a step or none of it, and RocksDB is only ever behind the 
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Collection, Iterable
+from collections.abc import Awaitable, Callable, Collection
 
 import msgspec
 from aiokafka import TopicPartition
@@ -62,7 +62,7 @@ class Lane:
         self.number, self._db, self._settings, self._layout = number, db, settings, layout
         self._changelog = TopicPartition(names.changelog, number)
         self._changelog_id, self.lane_count = layout[names.changelog].id, layout[names.changelog].partitions
-        self.outbox = Outbox(settings, f"{names.group}-lane-{number}", layout)
+        self.outbox = Outbox(settings, f"{names.group}-lane-{number}", layout, [self._changelog])
         self._dead_letters = names.dead_letters
         self.shoppers = shoppers
         self.positions: Positions = {}
@@ -95,7 +95,8 @@ class Lane:
         topic = self._dead_letters
         self.outbox.put(topic, 0, *dead_letter(record, reason, self._layout[topic].max_bytes))
 
-    async def commit(self) -> None:
+    async def commit(self, confirmed: Awaitable[None] | None = None) -> None:
+        """`confirmed` raises if the positions must not be stored. The changes travel to the broker meanwhile."""
         tasks = self.review, self.carrying_over
         unmoved = self.positions == self.committed and tasks == self._committed_tasks
         if unmoved and not self.shoppers.changed and self.outbox.empty:
@@ -106,7 +107,7 @@ class Lane:
         changes[CHECKPOINT] = codec.pack(LaneCheckpoint(self.lane_count, marks, *tasks))
         for key, value in changes.items():
             self.outbox.put(self._changelog.topic, self.number, key, value)
-        offset = await self.outbox.commit()
+        offset = await self.outbox.commit(confirmed)
         self.shoppers.write(changes | {RESTORED: self._restored_to(offset)})
         self.committed, self._committed_tasks = dict(self.positions), tasks
 
@@ -134,8 +135,8 @@ class Lane:
         return codec.pack(Restored(self._changelog_id, offset, bookmark({self._changelog: offset}, self._layout)))
 
 
-async def each_lane(lanes: Iterable[Lane], step: Callable[[Lane], Awaitable[None]]) -> None:
-    """Every lane's step ends before any error is raised, so that none runs on after the lanes have been given up."""
-    for outcome in await asyncio.gather(*map(step, lanes), return_exceptions=True):
+async def all_steps(*steps: Awaitable[None]) -> None:
+    """Run them together. All end before any error is raised, so that none runs on after the lanes are given up."""
+    for outcome in await asyncio.gather(*steps, return_exceptions=True):
         if isinstance(outcome, BaseException):
             raise outcome

@@ -2,10 +2,10 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Awaitable, Iterator, Sequence
 from contextlib import contextmanager
 
-from aiokafka import AIOKafkaProducer
+from aiokafka import AIOKafkaProducer, TopicPartition
 from aiokafka.errors import KafkaError, MessageSizeTooLargeError
 
 from sidecart.streams.errors import SidecartError
@@ -17,8 +17,11 @@ from sidecart.streams.settings import Settings
 
 
 class Outbox:
-    def __init__(self, settings: Settings, transactional_id: str, layout: Layout) -> None:
-        self.layout = layout
+    def __init__(
+        self, settings: Settings, transactional_id: str, layout: Layout, usual: Sequence[TopicPartition] = ()
+    ) -> None:
+        """`usual` are partitions that every transaction writes to."""
+        self.layout, self._usual = layout, usual
         # Nothing is compressed, since some clients can read no codec without an extra package.
         self._producer = AIOKafkaProducer(
             **connection(settings),
@@ -26,6 +29,7 @@ class Outbox:
             max_batch_size=batch_bytes(layout.values()),
             retry_backoff_ms=20,
         )
+        internals.begin_promptly(self._producer)
         self._waiting: dict[tuple[str, int], list[Outgoing]] = defaultdict(list)
         # Each batch of the open transaction, with its number of records and its topic.
         self._deliveries: list[tuple[asyncio.Future, int, str]] = []
@@ -54,17 +58,20 @@ class Outbox:
         with self._naming_the_cause():
             if not self._deliveries:
                 await self._producer.begin_transaction()
+                internals.enlist(self._producer, self._usual)
             for (topic, partition), records in waiting.items():
                 for batch in batches(self._producer, records):
                     delivery = await self._producer.send_batch(batch, topic, partition=partition)
                     self._deliveries.append((delivery, batch.record_count(), topic))
 
-    async def commit(self) -> int:
-        """Commit, and give the offset after the last record sent."""
+    async def commit(self, confirmed: Awaitable[None] | None = None) -> int:
+        """Commit once `confirmed` has returned, and give the offset after the last record sent."""
         await self.send()
         with self._naming_the_cause():
             # aiokafka would commit a transaction from which the broker has rejected a batch.
             receipts = await asyncio.gather(*(delivery for delivery, *_ in self._deliveries))
+            if confirmed:
+                await confirmed
             await self._producer.commit_transaction()
         end = receipts[-1].offset + self._deliveries[-1][1]
         self._deliveries = []

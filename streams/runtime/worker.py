@@ -1,6 +1,7 @@
 """The worker: events in, shopper state kept, recommendations out."""
 
 import asyncio
+import gc
 import logging
 import time
 from collections.abc import Callable, Coroutine, Sequence
@@ -29,7 +30,7 @@ from sidecart.streams.runtime.carry_over import older_events
 from sidecart.streams.runtime.control import ControlFollower
 from sidecart.streams.runtime.erasures import catch_up_on_erasures, read_erasures
 from sidecart.streams.runtime.feed import PollBatch
-from sidecart.streams.runtime.lane import Lane, each_lane
+from sidecart.streams.runtime.lane import Lane, all_steps
 from sidecart.streams.runtime.live_recommender import LiveRecommender
 from sidecart.streams.runtime.placement_topics import PlacementTopics
 from sidecart.streams.runtime.recent_lists import RecentLists, recent_output
@@ -156,8 +157,11 @@ class Worker(Session):
 
     async def commit(self) -> None:
         with monitoring.COMMIT_SECONDS.time():
-            await self.confirm({tp: offset for lane in self._lanes.values() for tp, offset in lane.positions.items()})
-            await each_lane(self._lanes.values(), Lane.commit)
+            reached = {tp: offset for lane in self._lanes.values() for tp, offset in lane.positions.items()}
+            confirmed = asyncio.create_task(self.confirm(reached))
+            await all_steps(confirmed, *(lane.commit(confirmed) for lane in self._lanes.values()))
+        # Events replace more objects than they add, so by the collector's own count a long pause would build up.
+        gc.collect(1)
         self._commit_due = time.monotonic() + self.settings.commit_seconds
 
     async def release(self) -> None:
