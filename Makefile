@@ -15,8 +15,9 @@ lint: .venv/.dev $(TYPED)/sidecart/__init__.py
 	$(BIN)/ruff format --check .
 	MYPYPATH=$(TYPED) $(BIN)/mypy -p sidecart
 
+# More processes than cores, since a test on Kafka waits for about half of its time. tests/conftest.py sets the order.
 test: lint
-	$(BIN)/pytest --numprocesses 3 --dist worksteal
+	$(BIN)/pytest --numprocesses 4 --dist loadgroup --no-loadscope-reorder
 
 chaos: .venv/.dev
 	$(BIN)/python -m tests.chaos $(ARGS)

@@ -10,6 +10,36 @@ from tests.support.shop import Broker, Shop, sidecart
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
+# Each of these goes to one test process as a whole, in this order, and the other files follow one by one.
+FIRST = (
+    "tests/on_kafka/test_procedures.py",
+    # These two have work to do while the first compiles the recommender's kernels, which the rest must wait for.
+    "tests/models/embeddings/",
+    "tests/events/",
+    # The longest, so that none is left running alone at the end. A process takes its next part two tests before the
+    # end of its present one, so no two parts with only a long test or two stand together.
+    "tests/on_kafka/test_losses.py",
+    "tests/on_kafka/test_operator.py",
+    "tests/gateway/",
+    "tests/test_shops_year.py",
+    "tests/models/counting/",
+    "tests/chaos/",
+    "tests/evaluation/",
+    "tests/models/recommender/",
+)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share a costly fixture share a process, so that it is built once."""
+
+    def group(item):
+        return next(filter(item.nodeid.startswith, FIRST), item.nodeid.partition("::")[0])
+
+    items.sort(key=lambda item: FIRST.index(group(item)) if group(item) in FIRST else len(FIRST))
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group(group(item)))
+
 
 @pytest.fixture(scope="session")
 def broker(tmp_path_factory):

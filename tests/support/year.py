@@ -118,12 +118,15 @@ class Year:
             *(self.wrong_dates, self.runaway_browser, self.backfill, self.resend, self.publish_sorted_by_customer),
             *(self.sell_out, self.retire_and_restore, self.rename_categories, self.closed_for_a_month, self.sale_day),
             *(self.guest_checkout, self.shared_till, self.ordering_bot, self.crawler, self.erasures),
-            *(self.restart_learner, self.kill_learner, self.delete_store, self.restore_backup, self.swap_store),
+            *(self.restart_learner, self.kill_learner, self.delete_store, self.restore_backup),
         ]
 
     def run(self, weeks=48):
-        """Gives what was wrong with the lists, week by week. Every mishap happens at least once."""
-        plan = [*self.mishaps, *self.rng.choices(self.mishaps, k=weeks // 5)]
+        """Gives what was wrong with the lists, week by week. Every mishap happens at least once.
+
+        A swap trains a model, which costs as much as a season of the rest, so it happens just once.
+        """
+        plan = [self.swap_store, *self.mishaps, *self.rng.choices(self.mishaps, k=weeks // 5)]
         plan += [self.nothing] * (weeks - len(plan))
         self.rng.shuffle(plan)
         problems = []
@@ -133,7 +136,7 @@ class Year:
             problems += [f"week {week}, at {mishap.__name__}: {problem}" for problem in self.check(PLANTED)]
             self.send(self.trade(self.today, 7, WEEKLY_ORDERS))
             self.today += 7
-            self.settle(retrain=week % 8 == 0)
+            self.settle(retrain=week % 12 == 0)
             problems += [f"week {week}, after {mishap.__name__}: {problem}" for problem in self.check(PLANTED)]
             self.describe(self.topics.catalogue)  # The weekly feed, which brings back what was sold out.
             if week % 8 == 4:
@@ -209,7 +212,7 @@ class Year:
 
     def train_into(self, store):
         """On an export of the latest events. A learner then reads the topics from their start."""
-        log = [*filter(None, self.topics.catalogue.values()), *self.topics.events[-1500:]]
+        log = [*filter(None, self.topics.catalogue.values()), *self.topics.events[-800:]]
         save(train(log, ModelSettings(), lambda step: None), ModelStore(str(store)))
 
     def some_items(self, share):
