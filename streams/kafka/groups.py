@@ -9,6 +9,7 @@ from kafka.errors import (
     CoordinatorNotAvailableError,
     GroupIdNotFoundError,
     NotCoordinatorError,
+    UnknownBrokerIdError,
 )
 from msgspec import Struct
 
@@ -17,6 +18,9 @@ from sidecart.streams.kafka.client import REQUEST_MS
 from sidecart.streams.kafka.positions import Positions
 from sidecart.streams.kafka.topics import Layout
 
+# A broker has just started, or a partition is between two leaders. kafka-python then looks for the broker numbered -1.
+NOT_YET = (CoordinatorNotAvailableError, CoordinatorLoadInProgressError, NotCoordinatorError, UnknownBrokerIdError)
+
 
 class GroupStatus(Struct):
     members: int
@@ -24,6 +28,17 @@ class GroupStatus(Struct):
 
 
 def group_status(admin: KafkaAdminClient, group: str, layout: Layout, subscription: tuple[str, ...]) -> GroupStatus:
+    deadline = time.monotonic() + REQUEST_MS / 1000
+    while True:
+        try:
+            return _status(admin, group, layout, subscription)
+        except NOT_YET:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.1)
+
+
+def _status(admin: KafkaAdminClient, group: str, layout: Layout, subscription: tuple[str, ...]) -> GroupStatus:
     partitions = topics.partitions_of(layout, subscription)
     read, (offsets, members) = positions.beginnings(admin, partitions), _ask_coordinator(admin, group)
     read |= {tp: max(offset, read[tp]) for tp, offset in offsets.items() if tp in read}
@@ -34,17 +49,9 @@ def group_status(admin: KafkaAdminClient, group: str, layout: Layout, subscripti
 
 
 def _ask_coordinator(admin: KafkaAdminClient, group: str) -> tuple[Positions, int]:
-    """The group's offsets, and how many members it has. A broker that has just started needs a moment."""
-    deadline = time.monotonic() + REQUEST_MS / 1000
-    while True:
-        try:
-            offsets = {
-                TopicPartition(*tp): found.offset for tp, found in admin.list_group_offsets(group)[group].items()
-            }
-            return offsets, len(admin.describe_groups([group])[group]["members"])
-        except GroupIdNotFoundError:
-            return {}, 0
-        except (CoordinatorNotAvailableError, CoordinatorLoadInProgressError, NotCoordinatorError):
-            if time.monotonic() > deadline:
-                raise
-            time.sleep(0.1)
+    """The group's offsets, and how many members it has."""
+    try:
+        offsets = {TopicPartition(*tp): found.offset for tp, found in admin.list_group_offsets(group)[group].items()}
+        return offsets, len(admin.describe_groups([group])[group]["members"])
+    except GroupIdNotFoundError:
+        return {}, 0

@@ -11,6 +11,7 @@ from uuid import UUID
 
 import aiokafka
 import pytest
+from kafka.errors import UnknownBrokerIdError
 from kafka.structs import TopicPartition
 
 from sidecart.streams.errors import SidecartError
@@ -219,3 +220,16 @@ def test_a_first_write_to_a_new_topic_holds_up_no_write_to_an_old_one(new_shop):
 
     asyncio.run(write())
     assert shop.lists() == shop.lists(names.placement("new")) == {"u": {}}
+
+
+def test_a_groups_status_waits_for_a_partition_that_is_between_leaders(shop, monkeypatch):
+    ends, failures = positions.ends, [UnknownBrokerIdError(-1)] * 2
+
+    def ends_once_elected(*arguments):
+        if failures:
+            raise failures.pop()
+        return ends(*arguments)
+
+    shop.send(cart("u", "gin-0"))
+    monkeypatch.setattr(positions, "ends", ends_once_elected)
+    assert shop.group().lag[shop.names.clicks] == 1
