@@ -1,6 +1,5 @@
 """From a record's bytes to events or a product."""
 
-import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import accumulate
@@ -40,8 +39,8 @@ _decode = msgspec.json.Decoder(Message | segment.Track).decode
 _TIME_FIELD = "`ts` (in Segment `timestamp`, in GA4 `timestamp_micros` or `event_timestamp`)"
 _NATIVE_MARK = b',"_sidecart":1}'
 _NOT_OPENERS = bytes(set(range(256)) - set(b"{[\n"))
-# A string, even an unclosed one, so that no byte is scanned twice; or a run with no bracket in it.
-_NOT_BRACKETS = re.compile(rb'"(?:[^"\\]++|\\.?)*+"?|[^"\[\]{}]++', re.DOTALL)
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
+_DEPTH_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")  # As signed bytes, 1 and -1.
 
 
 def parse(
@@ -242,4 +241,7 @@ def _check_nesting(raw: bytes) -> None:
 
 
 def _depth(raw: bytes) -> int:
-    return max(accumulate(1 if bracket in b"[{" else -1 for bracket in _NOT_BRACKETS.sub(b"", raw)), default=0)
+    """Brackets inside strings do not count. Every long order comes here, so no Python runs for each bracket."""
+    unescaped = raw.replace(b"\\\\", b"").replace(b'\\"', b"")
+    outside_strings = unescaped.translate(_DEPTH_STEPS, _NOT_STRUCTURE).replace(b'""', b"").split(b'"')[::2]
+    return max(accumulate(memoryview(b"".join(outside_strings)).cast("b")), default=0)

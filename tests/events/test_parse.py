@@ -209,6 +209,7 @@ def test_every_limit_is_tested():
 def test_brackets_in_strings_are_not_nesting_and_endless_nesting_is_refused():
     assert outcome(OWN["item"] | {"title": '\\"[{' * 100}) is None
     assert "nests" in outcome(b'{"type":"cart","x":' + b"[" * 100_000)
+    assert "nests" in outcome(OWN["cart"] | {"before": "]]\\", "x": nested(limits.NESTING), "after": ""})
 
 
 def test_integer_ids_unknown_fields_and_repeated_lines():
