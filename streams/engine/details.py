@@ -4,9 +4,9 @@ from collections.abc import Collection
 from typing import Any
 
 from msgspec import Struct
-from msgspec.structs import asdict
+from msgspec.structs import asdict, astuple
 
-from sidecart.models.shop import Product
+from sidecart.models.shop import Pick, Product
 from sidecart.streams.engine.recommendation import Recommendation
 from sidecart.streams.merchandising.serving_model import ServingModel
 
@@ -50,8 +50,11 @@ def item_details(product: Product, shown: Collection[str] | None) -> ItemDetails
 
 
 def with_details(listed: Recommendation, model: ServingModel, shown: Collection[str] | None) -> DetailedRecommendation:
-    items = [
-        DetailedPick(**asdict(pick) | asdict(item_details(model.product(pick.item_id), shown))) for pick in listed.items
-    ]
+    items = [_detailed(pick, item_details(model.product(pick.item_id), shown)) for pick in listed.items]
     fields: dict[str, Any] = asdict(listed) | {"items": items}
     return DetailedRecommendation(**fields)
+
+
+def _detailed(pick: Pick, details: ItemDetails) -> DetailedPick:
+    fields: tuple[Any, ...] = (*astuple(details), pick.score, pick.reason, pick.because, pick.chance)
+    return DetailedPick(*fields)
