@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from copy import copy
+from functools import lru_cache
 from itertools import tee
 
 from sidecart.models.patch import Patch
@@ -12,6 +13,7 @@ from sidecart.streams.merchandising.matching import RuleSet
 from sidecart.streams.merchandising.screen import Screen
 
 MOST_SELECTIONS = 256
+MOST_DECODED = 20_000
 MOST_SCREENS = 16
 
 
@@ -21,6 +23,8 @@ class ServingModel:
     def __init__(self, catalogue: dict[str, Product | None], updates: dict[str, Product], version: str) -> None:
         self.recommender, self.version = Recommender(), version
         self._catalogue, self._updates = catalogue, updates
+        # The model keeps its entries encoded, and rules look at hundreds for each list that has no live catalogue.
+        self._learned = lru_cache(MOST_DECODED)(self.recommender.product)
         self._selections: dict[Hashable, Iterator[Product]] = {}
         self._screens: dict[RuleSet, Screen] = {}
         self._screened_as_learned: set[str] = set()  # Items with no live entry, which a new version may change.
@@ -45,12 +49,12 @@ class ServingModel:
         """False for an item that was deleted, or that neither the catalogue nor the model has."""
         if item_id in self._catalogue:
             return self._catalogue[item_id] is not None
-        return self.recommender.product(item_id) is not None
+        return self._learned(item_id) is not None
 
     def product(self, item_id: str) -> Product:
         if entry := self._catalogue.get(item_id):
             return entry
-        learned = self.recommender.product(item_id) or Product(item_id)
+        learned = self._learned(item_id) or Product(item_id)
         return updated(learned, self._updates[item_id]) if item_id in self._updates else learned
 
     def best_sellers(self, key: Hashable, wanted: Callable[[Product], bool]) -> Iterator[Product]:
@@ -84,6 +88,7 @@ class ServingModel:
 
     def _forget(self, changed: Collection[str]) -> None:
         self._selections.clear()
+        self._learned.cache_clear()
         for screen in self._screens.values():
             for item_id in changed:
                 screen.pop(item_id, None)
