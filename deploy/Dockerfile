@@ -14,9 +14,10 @@ RUN uv pip install --no-deps .
 
 FROM python:3.11-slim-bookworm
 RUN useradd --uid 10001 --user-group --home-dir /data --no-create-home sidecart \
-    && install --directory --owner sidecart --group sidecart /data /model
+    && install --directory --owner sidecart --group sidecart \
+        /data /data/.cache /data/.cache/sidecart /data/.cache/sidecart/models /model
 COPY --from=build /opt/sidecart /opt/sidecart
-# /data is the process's own, and also keeps its compiled kernels. /model is shared by all.
+# /data is the process's own, and also keeps its compiled kernels and the unpacked model. /model is shared by all.
 ENV PATH=/opt/sidecart/bin:$PATH \
     NUMBA_CACHE_DIR=/data/kernels \
     SIDECART_STATE=/data/state \

@@ -50,7 +50,8 @@ services:
     deploy:
       replicas: ${WORKERS:-2}
     # A volume with no name, so that each replica has its own. A lost one is restored from Kafka.
-    volumes: [/data, "model:/model:ro"]
+    # Through `unpacked`, the replicas share a large model's memory.
+    volumes: [/data, "model:/model:ro", "unpacked:/data/.cache/sidecart/models"]
 
   learner:
     <<: *sidecart
@@ -89,6 +90,7 @@ services:
 volumes:
   kafka:
   model:
+  unpacked:
   learner:
   gateway:
   prometheus:

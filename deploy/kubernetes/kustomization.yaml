@@ -3,7 +3,8 @@ kind: Kustomization
 namespace: sidecart
 
 resources:
-  - shared.yaml
+  - namespace.yaml
+  - storage.yaml # Name your NFS server there.
   - worker.yaml
   - learner.yaml
   - gateway.yaml

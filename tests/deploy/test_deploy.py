@@ -40,6 +40,14 @@ def test_compose_and_kubernetes_run_the_same_commands_and_they_parse():
         get_command(app).commands[name].make_context(name, arguments)
 
 
+def test_the_shared_volume_has_a_class_whose_driver_gives_it_to_the_group_that_the_image_runs_as():
+    of_kind = {found["kind"]: found for found in MANIFESTS}
+    assert of_kind["PersistentVolumeClaim"]["spec"]["storageClassName"] == of_kind["StorageClass"]["metadata"]["name"]
+    assert of_kind["StorageClass"]["provisioner"] == "nfs.csi.k8s.io"
+    groups = named_in(r"fsGroup: (\d+)", DEPLOY / "kubernetes" / "process.yaml")
+    assert groups == named_in(r"USER \d+:(\d+)", DEPLOY / "Dockerfile") != set()
+
+
 def test_compose_publishes_on_loopback_and_has_no_default_secret():
     assert {port.split(":")[0] for service in COMPOSE.values() for port in service.get("ports", ())} == {"127.0.0.1"}
     variables = [pair for service in COMPOSE.values() for pair in service.get("environment", {}).items()]
