@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from bench.streaming import commands, formats, gateway, latency, scale, throughput
+from bench.streaming import commands, formats, gateway, latency, scale, storage, throughput
 from bench.streaming.rig import Rig
 from tests.support.shop import Broker
 
@@ -16,6 +16,7 @@ PARTS = {
     "learner": throughput.learner_keeps_up,
     "recovery": throughput.recovery,
     "two-workers": throughput.two_workers,
+    "storage": storage.storage,
     "scale": scale.scale,
     "memory": scale.memory,
     "commands": commands.commands,

@@ -3,8 +3,10 @@
 import json
 import time
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from itertools import islice
+from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
@@ -13,17 +15,20 @@ import psutil
 from bench.streaming.rig import Rig, cpu_seconds, report, running, send
 from bench.streaming.throughput import drain
 from bench.streaming.world import START_MS, World
-from sidecart.streams.demo import journey
+from sidecart.models.trainer import Trainer
 from sidecart.streams.demo.journey import Json
 from sidecart.streams.engine import codec
 from sidecart.streams.engine.intake import Intake
 from sidecart.streams.engine.shopper import Shopper
 from sidecart.streams.events.parse import parse
 from sidecart.streams.kafka.topics import partition_of
+from sidecart.streams.offline.train import save
+from sidecart.streams.offline.training_events import training_events_from
 from sidecart.streams.store.versions import ModelStore
-from tests.support.shop import Shop, sidecart
+from tests.support.reference import parsed
+from tests.support.shop import Shop
 
-TRAINING_ORDERS, TIMED_EVENTS, REFRESH_EVENTS = 100_000, 200_000, 2_000
+TRAINING_ORDERS, TIMED_EVENTS, REFRESH_EVENTS = 10_000, 200_000, 2_000
 MEMORY_MINUTES, MEMORY_RATE, FILLING_EVENTS = 30, 2000, 2_500_000
 SHARING_SECONDS = 60
 
@@ -45,7 +50,8 @@ def scale(rig: Rig) -> None:
                 sent = send(shop, world.events(1, 10, LIVE_MS), TIMED_EVENTS)
                 worker.resume()
                 rate, cpu[world] = drain(shop, sent, worker)
-                report(f"scale {world}", per_second=round(rate), cpu_us=cpu[world], peak_gb=_peak(worker) / 1e9)
+                sizes = {"peak_gb": _peak(worker) / 1e9, "without_mapped_gb": _mb(worker) / 1e3}
+                report(f"scale {world}", per_second=round(rate), cpu_us=cpu[world], **sizes)
         _refresh_cost(rig, world)
     report("scale", cpu_ratio=cpu[LARGE] / cpu[SMALL])
     _sharing(rig)
@@ -53,15 +59,21 @@ def scale(rig: Rig) -> None:
 
 def _trained(rig: Rig, world: World) -> Path:
     if not (model := rig.model.with_name(f"synthetic-{world.items}")).exists():
-        orders = islice(world.events(0, 0, START_MS), TRAINING_ORDERS)
-        sidecart(
-            "train",
-            journey.write(rig.folder / "world.jsonl", world.catalogue(), orders),
-            "--model",
-            model,
-            timeout=None,
-        )
+        with ProcessPoolExecutor(1, get_context("fork")) as pool:  # So that its memory is given back.
+            pool.submit(_train, world, model).result()
     return model
+
+
+def _train(world: World, model: Path) -> None:
+    """As `sidecart train` treats a long log: the older orders are only counted, and the latest are fitted on."""
+    trainer, orders = Trainer(), islice(world.events(0, 0, START_MS), TRAINING_ORDERS)
+    for product in parsed(world.catalogue()):
+        trainer.describe(product)
+    trainer.learn(world.long_tail(START_MS))
+    trainer.fit([], training_events_from(parsed(orders))[1], lambda step: None)
+    version, partners = save(trainer, ModelStore(str(model))), trainer.view().tensors["partners/values"]
+    sizes = {"stored_gb": version.size / 1e9, "serving_gb": version.serving.tensor_bytes / 1e9}
+    report(f"model {world}", links_an_item=float((partners > 0).sum() / world.items), **sizes)
 
 
 def _populate(shop: Shop, world: World) -> None:
