@@ -49,6 +49,7 @@ class Recommender:
             self._replaced = [table.rows for table in self._shared]
             for table in self._shared:
                 table.load(patch.tensors, whole=True)
+            model.entries.load(patch.tensors, whole=True)
         elif patch.whole:
             model.load(patch)
             model.nodes.detach()
@@ -70,10 +71,11 @@ class Recommender:
         if (
             len(model.encoder.written(tensors))
             or (model.vectors.written(tensors) < size).any()
-            or len(model.opinions.written(tensors))
             or any((before[field] != after[field]).any() for field in ("category", "type", "brand", "product_row"))
         ):
             self._ranker.forget_users()
+        elif len(model.opinions.written(tensors)):
+            self._ranker.forget_opinions()
         self._stock.rename(model.names.written(tensors))
         self._stock.impose(rows)
 

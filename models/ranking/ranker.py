@@ -66,7 +66,11 @@ class Ranker:
 
     def forget_users(self) -> None:
         """To be called when the encoder, or an item's vector, category or brand, has changed."""
-        self._epoch = object()
+        self._epoch = self._feedback_epoch = object()
+
+    def forget_opinions(self) -> None:
+        """To be called when items' satisfaction factors have changed. Only shoppers with feedback depend on those."""
+        self._feedback_epoch = object()
 
     def load_weights(self) -> None:
         """To be called when the ranker's weights or the model's settings have changed."""
@@ -119,7 +123,7 @@ class Ranker:
     def rank(
         self, queries: Sequence[Query], count: int, only_new: bool, intent: Intent, asked_about: np.ndarray = _NO_ITEMS
     ) -> Ranked:
-        names, epoch, cache_key, row_of = self._model.names, self._epoch, self._cache_key, self._model.names.rows.get
+        names, cache_key, row_of = self._model.names, self._cache_key, self._model.names.rows.get
         packed, users = [], []
         clicks: list[bytes] = []
         rows: list[int] = []
@@ -127,6 +131,7 @@ class Ranker:
         for query in queries:
             anchors, visit, past = query.anchors, query.visit, query.visit.past
             cache = past.caches.get(cache_key) or past.caches.setdefault(cache_key, UserCache())
+            epoch = self._feedback_epoch if past.refunds or past.engagements else self._epoch
             same = cache.orders is past.orders and cache.refunds is past.refunds and cache.profile is past.profile
             if not (
                 same

@@ -6,11 +6,13 @@ therefore saves each item's state to the catalogue topic, and every reader lays 
 
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import lru_cache
 from itertools import islice
 
 import msgspec
 from aiokafka import TopicPartition
 from msgspec import Struct
+from msgspec.structs import replace
 
 from sidecart.models.shop import Product
 from sidecart.streams.errors import SidecartError
@@ -80,6 +82,11 @@ class SavedItem(Struct):
 
 _NOTHING = ItemState()
 _decode_saved, _decode_state = msgspec.json.Decoder(SavedItem).decode, msgspec.json.Decoder(ItemState).decode
+
+
+@lru_cache(maxsize=100_000)
+def _shared(category: tuple[str, ...]) -> tuple[str, ...]:
+    return category
 
 
 class LiveCatalogue:
@@ -165,6 +172,11 @@ class LiveCatalogue:
     def _join(self, layer: dict[str, ItemState], item_id: str, state: ItemState) -> bool:
         """Add what a record said to one of the two layers, and say whether that changed the item."""
         before = self.state(item_id)
+        if state.entry and (entry := state.entry.value):
+            # Entries are most of a worker's memory, so none is held twice, and items share their category's strings.
+            held = before.entry.value if before.entry else None
+            entry = held if held == entry else replace(entry, category=_shared(entry.category))
+            state = replace(state, entry=replace(state.entry, value=entry))
         layer[item_id] = layer[item_id].then(state) if item_id in layer else state
         after = self.state(item_id)
         if item_id in self._saved:

@@ -4,6 +4,7 @@ Each process maps the copy copy-on-write, so all share every page that no later 
 a copy deletes it once it has no more use for it. The others come to no harm, since a mapping outlives its file's name.
 """
 
+import hashlib
 import logging
 import mmap
 import time
@@ -14,7 +15,7 @@ from pathlib import Path
 
 from filelock import FileLock
 from platformdirs import user_cache_path
-from xxhash import xxh3_128_hexdigest
+from xxhash import xxh3_128
 from zstandard import ZstdDecompressor
 
 log = logging.getLogger(__name__)
@@ -42,9 +43,10 @@ def map_unpacked(compressed: bytes, checksum: str) -> mmap.mmap | None:
 
 
 def _map_if_sound(path: Path, checksum: str) -> mmap.mmap | None:
-    with suppress(FileNotFoundError):
-        if path.stat().st_size and xxh3_128_hexdigest(mapped := map_file(path)) == checksum:
-            return mapped
+    # Not read through the mapping, which would make every page resident, even those that are never needed.
+    with suppress(FileNotFoundError), path.open("rb") as file:
+        if hashlib.file_digest(file, xxh3_128).hexdigest() == checksum:
+            return map_file(path)
     return None
 
 

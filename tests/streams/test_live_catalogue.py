@@ -145,3 +145,11 @@ def test_a_rule_outlives_the_compaction_of_a_bad_record_with_its_id_but_not_its_
         == rules_after(bad, SourceRecord("rules", 0, 2, 25, b"r", None), kept).in_force()
         == {}
     )
+
+
+def test_an_entry_that_is_read_from_both_topics_is_held_once():
+    entry = record(0, {"title": "Gin", "category": ["drinks"]})
+    catalogue = reading(*saved(reading(entry)))
+    first = gin(catalogue)
+    catalogue.apply(entry)
+    assert gin(catalogue) is first

@@ -10,7 +10,7 @@ import pytest
 from sidecart.models.patch import LEARNER_ONLY
 from sidecart.models.recommender import Recommender
 from sidecart.models.settings import ModelSettings
-from sidecart.models.shop import Past, Query, Visit
+from sidecart.models.shop import Engagement, Past, Query, TrainingEvent, Visit
 from sidecart.models.trainer import Trainer
 
 DAY = 86_400_000
@@ -39,6 +39,30 @@ def test_an_answer_is_the_same_by_deltas_or_snapshot_alone_or_in_a_batch_with_a_
         for query, answer in zip(warm, answers, strict=True):
             cold = Visit(query.visit.now, Past(query.visit.past.orders), query.visit.views)
             assert afresh.recommend([Query(query.anchors, cold)]) == [answer]
+
+
+def test_a_rating_renews_what_is_cached_only_of_shoppers_who_have_given_feedback(learned, monkeypatch):
+    learned.rate("regular1", "gin-0", 5)
+    queries = [Query(("pasta-1",), learned.visit(user)) for user in ("regular0", "regular1")]
+    learned.refresh().recommender.recommend(queries)
+    ranker, renewed = learned.recommender._ranker, []
+    summarise = ranker.user_features
+    monkeypatch.setattr(ranker, "user_features", lambda past, rows: renewed.append(past) or summarise(past, rows))
+    rating = Engagement(learned.now, "e", "gin-0", "rating", 1)
+    learned.training_events.append(TrainingEvent("regular2", rating, learned.visit("regular2")))
+    learned.refresh().recommender.recommend(queries)
+    assert renewed == [queries[1].visit.past]
+
+
+def test_entries_outlast_whole_versions_and_give_way_to_later_ones(empty):
+    empty.describe("gin-0", title="Gin")
+    empty.describe("gin-1", title="Sloe gin")
+    empty.recommender.apply(empty.trainer.snapshot())
+    empty.describe("gin-0", title="Dry gin")
+    empty.describe("gin-2", title="Pink gin")
+    for patch in (empty.trainer.patch, empty.trainer.snapshot):
+        empty.recommender.apply(patch())
+        assert [empty.recommender.product(f"gin-{n}").title for n in range(3)] == ["Dry gin", "Sloe gin", "Pink gin"]
 
 
 def test_a_restart_changes_no_count_and_no_weight(counted):
