@@ -114,7 +114,7 @@ def leave_out(trainer, signal):
     trainer._model.feature_weights.rows[:] = trainer._model.ranker_layers.rows[:] = 0
     for samples in trainer._sampler.samples.values():
         samples.trained = 0
-    list(trainer._train_ranker(_FIT))
+    trainer._train_rankers(_FIT, threads=1)
 
 
 def item2vec_seconds(training_events):

@@ -1,11 +1,9 @@
 """What the learner runs: takes in events, and gives out model versions as patches."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from copy import deepcopy
 from typing import Self
 
-import faiss
 import numpy as np
 import torch
 from msgspec.structs import replace
@@ -18,12 +16,14 @@ from sidecart.models.counting.shortlists import update_shortlists
 from sidecart.models.counting.sweep import sweep
 from sidecart.models.guests import is_shared
 from sidecart.models.learning.baskets import Basket
-from sidecart.models.learning.ranker import Schedule, train_ranker
+from sidecart.models.learning.ranker import Schedule, Weights, train_ranker
 from sidecart.models.learning.sampler import CAPACITIES, Sampler
 from sidecart.models.learning.satisfaction import SatisfactionUpdater
 from sidecart.models.learning.spaces import Spaces
+from sidecart.models.learning.threads import one_thread, side_by_side
 from sidecart.models.patch import Patch
 from sidecart.models.ranking.encoder import profile_buckets
+from sidecart.models.ranking.weights import store_weights
 from sidecart.models.settings import ModelSettings
 from sidecart.models.shop import INTENTS, Click, Order, Past, Product, TrainingEvent, Visit
 from sidecart.models.tables.history import NO_ORDERS, OrderRows, order_rows, pack
@@ -32,23 +32,11 @@ from sidecart.models.tables.model import Model, in_current_layout, settings_of
 
 _FIT, _RETRAIN = Schedule(passes=7, most_steps=5000, rate=6e-3), Schedule(passes=4, most_steps=400, rate=1e-3)
 _WARM_UP = 0.5  # The share of a log that `fit` trains the vectors on, before it begins to take the ranker's samples.
-_STAGES, _REFRESHES = 5, 24  # After that: retrainings of the vectors, and refreshes between two of them.
+_STAGES, _REFRESHES = 3, 16  # After that: retrainings of the vectors, and refreshes between two of them.
 _STAGE_ORDERS, _REFRESH_TRAINING_EVENTS = 1500, 20  # Fewer, in a log too short to give each of them this much.
 _LIVE_SAMPLES, _LIVE_EACH = 400, 2  # At most, between two refreshes; and from one order.
 _FIT_EACH, _SAMPLES = 10, sum(CAPACITIES.values())
-
-
-@contextmanager
-def _one_thread() -> Iterator[None]:
-    """The steps are too small to share: threads would spin, on cores that the workers need, and vary the result."""
-    threads = torch.get_num_threads(), faiss.omp_get_max_threads()
-    torch.set_num_threads(1)
-    faiss.omp_set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads[0])
-        faiss.omp_set_num_threads(threads[1])
+_LIVE_ROOM = 0.2  # Of the samples that `fit` holds. A retraining starts from a trained ranker, and draws far fewer.
 
 
 def _finish(steps: Iterator[None]) -> None:
@@ -68,7 +56,7 @@ class Trainer:
         self._counter = EventCounter(self._graph, self._catalogue)
         self._spaces = Spaces(model, self._catalogue, self._device, self._rng)
         self._satisfaction = SatisfactionUpdater(model)
-        self._sampler = Sampler(self._catalogue, self._rng)
+        self._sampler = Sampler(self._catalogue, self._rng, _LIVE_ROOM)
         self._cache_key = object()
         self._described: list[Product] = []
         self._sampler.allowance, self._sampler.per_order = _LIVE_SAMPLES, _LIVE_EACH
@@ -102,20 +90,29 @@ class Trainer:
         trainer._published = True
         return trainer
 
-    @_one_thread()
     def fit(
         self, products: Sequence[Product], training_events: Sequence[TrainingEvent], progress: Callable[[str], None]
     ) -> None:
         """Batch training, from training events in time order.
 
         The later part of the log is replayed as the learner would have met it, so the ranker learns from features
-        that knew nothing of what came after them.
+        that knew nothing of what came after them. It uses as many threads as torch is set to.
         """
+        with one_thread() as threads:
+            self._fit(products, training_events, progress, threads)
+
+    def _fit(
+        self,
+        products: Sequence[Product],
+        training_events: Sequence[TrainingEvent],
+        progress: Callable[[str], None],
+        threads: int,
+    ) -> None:
         model, warm_up = self._model, int(_WARM_UP * len(training_events))
         progress(f"counting {len(training_events):,} events")
         self._described += products
         self._note_prices(training_events)
-        self._sampler.allowance = 0
+        self._sampler = Sampler(self._catalogue, self._rng, room=1)
         self.learn(training_events[:warm_up])
         self._update_shortlists()
         progress("training the Poincare vectors, the item graph and the user encoder")
@@ -137,7 +134,7 @@ class Trainer:
         self._sampler.per_order = _LIVE_EACH
         progress("training the ranker")
         self._sampler.close_lists(np.inf)
-        _finish(self._train_ranker(_FIT))
+        self._train_rankers(_FIT, threads)
         progress("finding neighbours")
         # A new item's trial begins when lists are served, however long the log.
         model.nodes.rows["listed_at"][model.nodes.rows["orders"] == 0] = model.shop.rows["now"][0]
@@ -251,7 +248,7 @@ class Trainer:
             stale.put(rows, False)
         return rows
 
-    @_one_thread()
+    @one_thread()
     def refresh(self) -> None:
         """The fast step, which costs what is new: shortlists, Poincare vectors, and the vectors of new items."""
         if len(rows := self._update_shortlists()):
@@ -261,32 +258,48 @@ class Trainer:
     def retrain(self) -> None:
         """The slow step: the network and the ranker, for a bounded number of steps. Either is undone if worse."""
         self.refresh()
-        _finish(self.retraining())
+        with one_thread() as threads:
+            _finish(self._spaces.retrain())
+            self._train_rankers(_RETRAIN, threads)
+            self._end_retraining()
 
     def retraining(self) -> Iterator[None]:
         """`retrain` a little at a time. Between its steps the trainer may learn, refresh and give out patches."""
         steps = self._retraining()
         while True:
-            with _one_thread():
+            with one_thread():
                 if next(steps, True):
                     return
             yield
 
     def _retraining(self) -> Iterator[None]:
         yield from self._spaces.retrain()
-        yield from self._train_ranker(_RETRAIN)
+        for number, training in enumerate(self._ranker_trainings(_RETRAIN)):
+            self._adopt_ranker(number, (yield from training))
+        self._end_retraining()
+
+    def _end_retraining(self) -> None:
         self._satisfaction.refresh()
         if len(freed := sweep(self._graph)):
             self._catalogue.reindex()
             for holder in (self._sampler, self._spaces, self._satisfaction):
                 holder.drop(freed)
 
-    def _train_ranker(self, schedule: Schedule) -> Iterator[None]:
+    def _train_rankers(self, schedule: Schedule, threads: int) -> None:
+        for number, weights in enumerate(side_by_side(list(self._ranker_trainings(schedule)), threads)):
+            self._adopt_ranker(number, weights)
+
+    def _ranker_trainings(self, schedule: Schedule) -> Iterator[Generator[None, None, Weights | None]]:
         for number, intent in enumerate(INTENTS) if self.settings.uses("ranker") else ():
             trained = self._model.ranker_layers.rows["last"][number].any()
             own = schedule if trained else _FIT._replace(most_steps=schedule.most_steps)
-            yield from train_ranker(self._model, number, self._sampler.samples[intent], own, self._device, self._rng)
-        self._sampler.load_weights()
+            samples, rng = self._sampler.samples[intent], self._rng.spawn(1)[0]
+            yield train_ranker(self._model, number, samples, own, self._device, rng)
+
+    def _adopt_ranker(self, intent: int, weights: Weights | None) -> None:
+        if weights:
+            store_weights(self._model, intent, *weights)
+            self._sampler.load_weights()
 
     def forget(self, user_id: str) -> None:
         """Drops a shopper's samples and ledger entries. What they added to shared counts and weights stays."""

@@ -107,8 +107,7 @@ class EventCounter:
         seconds, viewing = click.ts // 1000, click.kind == "view"
         if click.kind == "uncart" or seconds <= self.clicks.horizon or _is_crawling(click, before):
             return False
-        if len(self._new_clicks) + len(self._new_pairs) >= _BATCH:
-            self.flush()
+        self._flush_if_full()
         shopper = _shopper_hash(user_id)
         log = before.views if viewing else before.cart_moves
         # A long log may have dropped this click's neighbours, so a resend would be paired with others than before.
@@ -139,6 +138,10 @@ class EventCounter:
             with self._graph.counts(2 * len(self._new_pairs)) as counts:
                 count_clicks(counts, np.array(self._new_clicks, NEW_CLICK), np.array(self._new_pairs, NEW_PAIR))
             self._new_clicks, self._new_pairs = [], []
+
+    def _flush_if_full(self) -> None:
+        if len(self._new_clicks) + len(self._new_pairs) >= _BATCH:
+            self.flush()
 
     def forget(self, user_id: str) -> None:
         """Drops the entries that could show which items a shopper had to do with."""
@@ -171,15 +174,17 @@ class EventCounter:
     def _pair_orders(self, shopper: int, order: Order, others: Sequence[Order]) -> None:
         """What a shopper comes back for soon after a short order goes with that order."""
         pairs: list[tuple[int, int]] = []
+        own = self._catalogue.products(order.items)
         for other in _around(others, order.ts, _ORDERS_PAIRED_MS):
             if len(other.items) <= _SHORT_ORDER:
-                first, second = (self._catalogue.products(each.items) for each in sorted((order, other)))
+                theirs = self._catalogue.products(other.items)
+                first, second = (theirs, own) if other < order else (own, theirs)
                 pairs += [(a, b) for a in first for b in second if a and b and b not in first]
         if pairs:
             keys = [_key(shopper, _SEQUENCE, *pair) for pair in pairs]
             counted = self.purchases.enter(keys, order.ts // 1000, self._clock.seconds)
             self._new_pairs += [(*pair, False) for pair, (before, _) in zip(pairs, counted, strict=True) if not before]
-            self.flush()
+            self._flush_if_full()
 
 
 def _event_key(user_id: str, event: Order | Refund | Engagement) -> int:

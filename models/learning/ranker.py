@@ -5,18 +5,18 @@ on what was bought, and then calibrated.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from copy import deepcopy
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import binary_cross_entropy_with_logits
+from torch.nn.functional import binary_cross_entropy_with_logits, linear
 
 from sidecart.models.learning.objectives import work_out_gains
 from sidecart.models.learning.samples import CANDIDATES, Samples
-from sidecart.models.ranking.weights import feature_weights, store_weights, trained_features
+from sidecart.models.ranking.weights import feature_weights, trained_features
 from sidecart.models.ranking.workspace import COMPLEMENTS
 from sidecart.models.tables.layout import HIDDEN, NARROW, RANKER_LAYERS
 from sidecart.models.tables.model import Model
@@ -29,6 +29,9 @@ _DECAY = 0.5
 _CALIBRATED_ON, _SHOWN, _NEWTON_STEPS = 4096, 10, 8  # The newest samples, and the places of each that a shopper sees.
 # Small, so that the shared layers serve the order of a list first. Among complements, most purchases earn nothing.
 _CHANCE_WEIGHT, _COMPLEMENTS_CHANCE_WEIGHT = 0.05, 0.01
+
+
+Weights = tuple[np.ndarray, np.ndarray]  # The features' weights, and the layers.
 
 
 class Schedule(NamedTuple):
@@ -73,19 +76,24 @@ class TrainableRanker(nn.Module):
 
     def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
         """Scores, up to a constant; and the log-odds of a purchase."""
-        clipped = (features.clamp(self.low, self.high) - self.mean) / self.spread
-        hidden = self.second(self.first(clipped).relu_()).relu_()
-        scores = (features - self.mean) @ (self.direct / self.spread) + hidden @ self.last
-        return scores, clipped @ self.to_chance + hidden @ self.last_to_chance + self.chance_bias
+        # Standardising the few weights comes to the same as standardising the many features, and costs far less.
+        first, direct, to_chance = (each / self.spread for each in (self.first.weight, self.direct, self.to_chance))
+        rows = features.flatten(0, -2)
+        clipped = rows.clamp(self.low, self.high)
+        hidden = self.second(linear(clipped, first, self.first.bias - first @ self.mean).relu_()).relu_()
+        more_score, more_odds = torch.stack([self.last, self.last_to_chance]) @ hidden.T
+        scores = rows @ direct + more_score - self.mean @ direct
+        log_odds = clipped @ to_chance + more_odds + (self.chance_bias - self.mean @ to_chance)
+        return scores.view(features.shape[:-1]), log_odds.view(features.shape[:-1])
 
     @torch.no_grad()
-    def calibrate(self, features: Tensor, log_weights: Tensor, weights: Tensor, bought: Tensor) -> None:
+    def calibrate(self, scores: Tensor, log_odds: Tensor, log_weights: Tensor, weights: Tensor, bought: Tensor) -> None:
         """Platt scaling of the chance, on the candidates that would be shown. Training weighs the others as much."""
-        scores, log_odds = self(features)
         order = scores.argsort(1, descending=True)
         counts = log_weights.exp().gather(1, order)
         counts = (counts * (counts.cumsum(1) - counts < _SHOWN) * weights[:, None]).flatten().double()
         odds, hits = log_odds.gather(1, order).flatten().double(), bought.gather(1, order).flatten().double()
+        counts, odds, hits = (each[counts > 0] for each in (counts, odds, hits))
         inputs, change = torch.stack([odds, torch.ones_like(odds)], 1), odds.new_zeros(2)
         for _ in range(_NEWTON_STEPS):  # With a unit Gaussian prior on the change, and no step longer than 1.
             chance = (odds + inputs @ change).sigmoid()
@@ -97,8 +105,7 @@ class TrainableRanker(nn.Module):
         self.chance_bias.add_(float(change[1]))
 
     @torch.no_grad()
-    def export(self) -> tuple[np.ndarray, np.ndarray]:
-        """The features' weights, and the layers."""
+    def export(self) -> Weights:
         weights, layers, first = self._weights.copy(), np.zeros((), RANKER_LAYERS), (self.first.weight / self.spread).T
         weights["hidden"], weights["direct"] = first.cpu(), (self.direct / self.spread).cpu()
         weights["low"], weights["high"] = self.low.cpu(), self.high.cpu()
@@ -111,17 +118,18 @@ class TrainableRanker(nn.Module):
 
 def train_ranker(
     model: Model, intent: int, samples: Samples, schedule: Schedule, device: torch.device, rng: np.random.Generator
-) -> Iterator[None]:
-    """Trains on the new samples and as many old ones, and keeps the weights that do best on the newest.
+) -> Generator[None, None, Weights | None]:
+    """Trains on the new samples and as many old ones, and returns the weights that do best on the newest.
 
-    Those may be the weights that it started with. The held-out samples are new again next time. Yields after each step.
+    That is None if the model's own do. The held-out samples are new again next time. It yields once it is set up, and
+    after each step. The steps use nothing that is shared but `rng`, so the intents can take them side by side.
     """
     places, records = samples.places(), samples.records
     held = min(len(places) // 6, _HELD_OUT)
     new = int(np.count_nonzero(records["serial"][places] > samples.trained))
     held = min(held, max(new // 3, _LEAST_SAMPLES // 6))
     if len(places) < _LEAST_SAMPLES or new <= held:
-        return
+        return None
     samples.trained = int(records["serial"][places[-held - 1]])
     gains, hits = np.zeros((2, len(places), CANDIDATES), np.float32)
     work_out_gains(model.arrays(), intent, records, places, gains, hits)
@@ -135,16 +143,21 @@ def train_ranker(
         features, *rest = (torch.from_numpy(field).to(device) for field in fields)
         return [features.float().mul_(mask), *rest]
 
+    def in_batches(numbers: np.ndarray) -> Iterator[list[Tensor]]:
+        """A batch stays in the processor's cache, and needs no fresh pages of memory."""
+        return (tensors(numbers[at : at + _BATCH]) for at in range(0, len(numbers), _BATCH))
+
     def loss(features: Tensor, log_weights: Tensor, weights: Tensor, gain: Tensor, bought: Tensor) -> Tensor:
         scores, log_odds = ranker(features)
         listwise = (gain * ((scores + log_weights).logsumexp(1, keepdim=True) - scores)).sum()
         counts = log_weights.exp() * weights[:, None]
-        return (
-            listwise + chance_weight * binary_cross_entropy_with_logits(log_odds, bought, counts, reduction="sum")
-        ) / len(gain)
+        return listwise + chance_weight * binary_cross_entropy_with_logits(log_odds, bought, counts, reduction="sum")
+
+    @torch.no_grad()
+    def held_out_loss() -> float:
+        return sum(float(loss(*batch)) for batch in in_batches(np.arange(usable, len(places))))
 
     usable = len(places) - held
-    test = tensors(np.arange(usable, len(places)))
     features, log_weights, *_ = tensors(rng.integers(usable, size=4 * _BATCH))
     seen = features[log_weights.isfinite()]
     with torch.random.fork_rng(devices=[]):
@@ -158,9 +171,9 @@ def train_ranker(
         {"params": [*ranker.first.parameters(), *ranker.second.parameters(), ranker.last]},
     ]
     optimiser = torch.optim.AdamW(groups, weight_decay=_DECAY, fused=True)
-    with torch.no_grad():
-        best, kept = float(loss(*test)), None
+    best, kept = held_out_loss(), None
     ranker.set_range(seen)
+    yield
     for step in range(1, steps + 1):
         for group in optimiser.param_groups:
             group["lr"] = schedule.rate * min(10 * step / steps, 1.05 - step / steps)
@@ -168,16 +181,17 @@ def train_ranker(
             rng.integers(len(places) - new, usable, _BATCH // 2), rng.integers(usable, size=_BATCH // 2)
         )
         optimiser.zero_grad()
-        loss(*tensors(numbers)).backward()
+        (loss(*tensors(numbers)) / _BATCH).backward()
         optimiser.step()
-        if (steps - step) % (steps // _CHECKS) == 0:
-            with torch.no_grad():
-                reached = float(loss(*test))
-            if reached < best:  # Never true of NaN.
-                best = reached
-                kept = deepcopy(ranker)
+        if (steps - step) % (steps // _CHECKS) == 0 and (reached := held_out_loss()) < best:  # Never true of NaN.
+            best, kept = reached, deepcopy(ranker)
         yield
-    if kept is not None:
-        features, log_weights, weights, _, bought = tensors(np.arange(len(places))[-_CALIBRATED_ON:])
-        kept.calibrate(features, log_weights, weights, bought)
-        store_weights(model, intent, *kept.export())
+    if kept is None:
+        return None
+    with torch.no_grad():
+        scored = [
+            (*kept(features), log_weights, weights, bought)
+            for features, log_weights, weights, _, bought in in_batches(np.arange(len(places))[-_CALIBRATED_ON:])
+        ]
+    kept.calibrate(*map(torch.cat, zip(*scored, strict=True)))
+    return kept.export()

@@ -48,9 +48,10 @@ class _OpenList:
 class Sampler:
     """`allowance` is how many more lists it may make, which bounds its cost between two refreshes."""
 
-    def __init__(self, catalogue: Catalogue, rng: np.random.Generator) -> None:
+    def __init__(self, catalogue: Catalogue, rng: np.random.Generator, room: float) -> None:
+        """`room` is the share of CAPACITIES that it may fill."""
         self._catalogue, self._rng = catalogue, rng
-        self.samples = {intent: Samples(capacity, rng) for intent, capacity in CAPACITIES.items()}
+        self.samples = {intent: Samples(int(room * capacity), rng) for intent, capacity in CAPACITIES.items()}
         self.allowance = self.per_order = 0
         self._ranker = Ranker(catalogue.model, lambda item: (0, facts(item, None).product))
         self._open: OrderedDict[str, list[_OpenList]] = OrderedDict()  # Longest idle first.

@@ -21,10 +21,10 @@ from sidecart.models.tables.statistics import by_demand
 
 # A refresh and a retraining do at most this much, however large the catalogue or the backlog.
 _REFRESH_BASKETS, _REFRESH_SEARCHES = 1000, 128
-_RETRAIN_STEPS, _RETRAIN_ITEMS, _RETRAIN_SEARCHES = 200, 30_000, 4000
-_RETRAIN_PASSES, _RETRAIN_RATE, _HELD_OUT = 4, 1.5e-3, 512
+_RETRAIN_STEPS, _RETRAIN_ITEMS, _RETRAIN_SEARCHES = 100, 30_000, 4000
+_RETRAIN_PASSES, _RETRAIN_RATE, _HELD_OUT = 2, 1.5e-3, 512
 _SEARCHES_AT_ONCE = 500
-_FIT_PASSES, _FIT_STEPS, _FIT_RATE, _FIT_ROUND = 8, 1200, 5e-3, 100
+_FIT_PASSES, _FIT_STEPS, _FIT_RATE, _FIT_ROUND = 4, 400, 5e-3, 100
 _FIT_PAIRS, _PAIRS_EACH = 400_000, 8
 _FEW_PASSES, _FEW_STEPS = 30, 60  # A short log is gone over more often.
 _FIT_ITEMS = 100_000  # The rest of a large catalogue gets its turn in retrainings.
@@ -166,7 +166,7 @@ class Spaces:
             stretch = np.arange(first, self._renewed_to) % count
             rows = self._items(np.union1d(self._some(wanted, _RETRAIN_ITEMS), stretch))
             self._encode(rows)
-            rows = np.union1d(self._some(wanted, _RETRAIN_SEARCHES), self._some(rows, int(share * _RETRAIN_SEARCHES)))
+            rows = np.union1d(*(self._some(each, int(share * _RETRAIN_SEARCHES)) for each in (wanted, rows)))
             for first in range(0, len(rows), _SEARCHES_AT_ONCE):
                 yield
                 self._search(rows[first : first + _SEARCHES_AT_ONCE])

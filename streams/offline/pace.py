@@ -9,9 +9,11 @@ if TYPE_CHECKING:
     from sidecart.models.trainer import Trainer
 
 # After every event at first, then ever more rarely; but a quiet shop's model must not be days old.
-BATCH, BATCH_GROWTH = 256, 16
+# A batch is a sixteenth of the events so far, up to BATCH; and in a long run, a sixty-fourth.
+BATCH, BATCH_GROWTH, LATE_GROWTH = 256, 16, 64
 QUIET_BATCH, QUIET_MS = 32, 2 * 3_600_000
-RETRAIN_TRAINING_EVENTS = 4000
+# Retrainings are at least so many events apart, and in a long run, this share of the events so far.
+RETRAIN_TRAINING_EVENTS, RETRAIN_SHARE = 4000, 0.4
 
 
 class Pace:
@@ -22,7 +24,7 @@ class Pace:
         """Counts an event, and says whether a refresh should follow it."""
         self._waiting += 1
         quiet = ts is not None and self._waiting >= QUIET_BATCH and ts - self._since >= QUIET_MS
-        due = quiet or self._waiting >= min(BATCH, self._seen // BATCH_GROWTH)
+        due = quiet or self._waiting >= max(min(BATCH, self._seen // BATCH_GROWTH), self._seen // LATE_GROWTH)
         self._seen += 1
         if due:
             self._waiting, self._since = 0, ts or self._since
@@ -34,7 +36,7 @@ class Pace:
             trainer.forget(user_id)
         trainer.refresh()
         self._untrained += len(training_events)
-        if self._untrained >= RETRAIN_TRAINING_EVENTS:
+        if self._untrained >= max(RETRAIN_TRAINING_EVENTS, RETRAIN_SHARE * self._seen):
             trainer.retrain()
             self._untrained = 0
         return trainer.patch()

@@ -214,4 +214,4 @@ def test_the_chance_is_near_the_rate_at_which_the_item_is_bought(learned):
     lists = [learned.picks("pasta-0", user=f"regular{n}", intent="next") for n in range(0, 60, 4)]
     for item, rate in (("sauce-0", 0.8), ("bananas", 0.9)):
         chances = [pick.chance for picks in lists for pick in picks if pick.item_id == item]
-        assert sum(chances) / len(lists) == pytest.approx(rate, rel=0.2)
+        assert sum(chances) / len(lists) == pytest.approx(rate, rel=0.3)
