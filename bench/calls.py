@@ -5,7 +5,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from bench.embeddings.report import cpu_seconds, print_table
+from bench.report import cpu_seconds, print_table
 from sidecart.models.embeddings import family
 from sidecart.models.embeddings.embedding import Embedding
 from sidecart.models.satisfaction.model import Satisfaction

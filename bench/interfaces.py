@@ -13,12 +13,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import sidecart
-from bench.embeddings.report import cpu_seconds, print_table
+from bench.report import cpu_seconds, print_table
 from sidecart.models.shop import DAY_MS
 from sidecart.streams.engine.intake import Request
 from sidecart.streams.engine.queries import cart_query
 from sidecart.streams.merchandising.policies import NO_OPTIONS
-from sidecart.streams.offline.export import BATCH, ListExport
+from sidecart.streams.offline.export import ListExport
 from sidecart.streams.offline.list_files import ListFile
 
 LISTS, ITEMS_PER_CART = 2048, 3
@@ -45,7 +45,7 @@ def ways(model: sidecart.TrainedModel, folder: Path) -> dict[str, Callable[[], o
         ListFile(folder / name, per, lists.model if details else None, ()).write(made)
 
     return {
-        "The engine, in batches": lambda: [lists.answer(requests[n : n + BATCH]) for n in range(0, LISTS, BATCH)],
+        "The engine, in batches": lambda: list(lists.answer_each(requests)),
         "`recommend_many`": partial(many, ts=now),
         "`recommend`, a cart at a time": lambda: list(map(partial(model.recommend, ts=now), carts, users)),
         "`recommend_many` with `exclude`": partial(many, ts=now, exclude=items[:20]),

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from confluent_kafka.schema_registry.avro import AvroSerializer
 
-from bench.embeddings.report import cpu_seconds, print_table
+from bench.report import cpu_seconds, print_table
 from sidecart.streams.kafka.records import SourceRecord, read_entries
 from sidecart.streams.settings import Settings, load_settings
 from tests.support.events import cart, purchase

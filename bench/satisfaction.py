@@ -17,7 +17,7 @@ from matplotlib.figure import Figure
 from scipy.sparse import csr_matrix
 from threadpoolctl import threadpool_limits
 
-from bench.embeddings.report import print_table
+from bench.report import print_table
 from sidecart.models.satisfaction.model import Satisfaction, _rows
 
 COLD = 5  # Training purchases, at most.

@@ -9,7 +9,7 @@ import sys
 import numpy as np
 import polars as pl
 
-from bench.embeddings.report import print_table, seconds
+from bench.report import print_table, seconds
 from sidecart.models.embeddings.embedding import Embedding
 from sidecart.models.metrics import ndcg
 

@@ -10,7 +10,7 @@ from gensim.models import Word2Vec
 from gensim.models.poincare import PoincareModel
 
 from bench.embeddings import music
-from bench.embeddings.report import print_table
+from bench.report import print_table
 from sidecart.models.embeddings.embedding import Embedding
 
 SIZES = (5, 50, 100)

@@ -15,7 +15,7 @@ from tempfile import TemporaryDirectory
 from gensim.models import KeyedVectors
 
 from bench.embeddings import music
-from bench.embeddings.report import cpu_seconds, print_table
+from bench.report import cpu_seconds, print_table
 from sidecart.models.embeddings.embedding import Embedding
 
 SETTINGS = {"dimensions": 128, "epochs": 4, "length": 40, "window": 5, "p": 1.0, "q": 2.0}

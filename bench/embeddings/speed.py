@@ -12,7 +12,7 @@ from gensim.models.poincare import PoincareModel
 from threadpoolctl import threadpool_limits
 
 from bench.embeddings import music
-from bench.embeddings.report import cpu_seconds, print_table, seconds
+from bench.report import cpu_seconds, print_table, seconds
 from sidecart.models.embeddings.embedding import Embedding
 from sidecart.models.embeddings.neighbours import NeighbourIndex
 from sidecart.models.embeddings.poincare import PoincareSettings, PoincareTrainer

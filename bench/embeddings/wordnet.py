@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 import numpy as np
 import polars as pl
 
-from bench.embeddings.report import print_table
+from bench.report import print_table
 from sidecart.models.embeddings.embedding import Embedding
 from sidecart.models.embeddings.plots import plot_disk
 

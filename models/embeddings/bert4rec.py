@@ -98,9 +98,9 @@ class Bert4Rec(ItemModel):
         items = np.insert(sequences.items, sequences.starts[1:], -1)
         asked = Sequences(items, sequences.starts + np.arange(len(sequences.starts)), items < 0)
         predictions = self._network.cloze(self._units(items), torch.from_numpy(items < 0), pack(asked)).numpy()
-        return among[
-            faiss.knn(predictions, self._units(among).numpy(), min(k, len(among)), faiss.METRIC_INNER_PRODUCT)[1]
-        ]
+        units = self._units(among).numpy()
+        _, places = faiss.knn(predictions, units, min(k, len(among)), faiss.METRIC_INNER_PRODUCT)
+        return among[places]
 
     def _units(self, rows: np.ndarray) -> torch.Tensor:
         return _scaled(torch.from_numpy(self.vectors[rows]))

@@ -47,9 +47,8 @@ class SatisfactionSettings(CheckedSettings, frozen=True, kw_only=True):
 class Prediction(NamedTuple):
     """Scores are in standard units: 0 is ordinary and -2 is as bad as a refund."""
 
-    probability: (
-        np.ndarray
-    )  # Of a purchase, where sampled negatives are the alternative. Uncertainty draws it to a half.
+    # Of a purchase, where sampled negatives are the alternative. Uncertainty draws it to a half.
+    probability: np.ndarray
     affinity: np.ndarray  # The log-odds behind that, and
     affinity_sd: np.ndarray  # how unsure the model is of them.
     score: np.ndarray

@@ -3,7 +3,7 @@
 import warnings
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -13,7 +13,7 @@ from sidecart.streams.api.arguments import Moment, ShopId, cart_of, id_of, list_
 from sidecart.streams.api.item_vectors import read_item_vectors
 from sidecart.streams.api.tables import InputTables, Tables, log
 from sidecart.streams.engine.explanation import Explainer, Explanation
-from sidecart.streams.engine.intake import EVENT_TYPES, Request, latest_request
+from sidecart.streams.engine.intake import Request, latest_request
 from sidecart.streams.engine.queries import cart_query, view_query
 from sidecart.streams.engine.shopper import Shopper
 from sidecart.streams.errors import SidecartError
@@ -30,7 +30,6 @@ if TYPE_CHECKING:
     from sidecart.streams.evaluation.report import Evaluation
 
 MOST_PROBES = 20_000
-_BATCH = 256  # Lists made in one call of the engine.
 
 
 class TrainedModel:
@@ -162,12 +161,8 @@ class TrainedModel:
                 "there is nothing to evaluate on: no event is later than those that the model has had. "
                 "To train and test on one log, use sidecart.evaluate"
             )
-        sold = {
-            item
-            for training_event in training_events
-            if isinstance(training_event.event, Order)
-            for item in training_event.event.items
-        }
+        learned = (training_event.event for training_event in training_events)
+        sold = {item for order in learned if isinstance(order, Order) for item in order.items}
         products = list(map(self._engine.lists.model.product, sold))
         plan = EvaluationPlan(count or self._settings.count, True, probes, intent or self._settings.intent)
         return evaluate_from(products, training_events, split, lambda _: self._trainer(), plan, log.info)
@@ -227,14 +222,11 @@ class TrainedModel:
         elif cart is not None:
             query = cart_query(shopper, now, cart_of(cart), cart_days)
         else:
-            on = self._engine.lists.policies.placement(placement).on if placement else ()
-            if (request := latest_request(shopper, cart_days, placement, on or EVENT_TYPES)).query:
+            types = self._engine.lists.answered_events(placement)
+            if (request := latest_request(shopper, cart_days, placement, types)).query:
                 return request
             query = cart_query(shopper, now, None, cart_days)
         return Request(shopper.user_id, query, None, placement)
 
     def _answer(self, requests: Iterable[Request], options: ListOptions) -> list[list[Pick]]:
-        lists, waiting = [], iter(requests)
-        while batch := list(islice(waiting, _BATCH)):
-            lists += [made.items if made else [] for made in self._engine.lists.answer(batch, options)]
-        return lists
+        return [made.items if made else [] for made in self._engine.lists.answer_each(requests, options)]

@@ -28,7 +28,7 @@ def evaluate(
     json: options.Json = False,
     plot: Annotated[Path | None, Option(metavar="FILE", help="Also draw the result: .png, .svg or .pdf.")] = None,
     embedding: options.Embedding = None,
-    device: Annotated[str | None, Option(help="Where torch trains: cpu, cuda, mps, ... [cpu]")] = None,
+    device: options.Device = None,
     config: options.Config = None,
 ) -> None:
     """Train on the earlier part of a log and score the rest, beside usual items, counts and best sellers."""

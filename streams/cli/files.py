@@ -26,7 +26,7 @@ def train(
     reading: Reading,
     model: options.Model = None,
     embedding: options.Embedding = None,
-    device: Annotated[str | None, Option(help="Where torch trains: cpu, cuda, mps, ... [cpu]")] = None,
+    device: options.Device = None,
     config: options.Config = None,
 ) -> None:
     """Train from past events and write a model version."""

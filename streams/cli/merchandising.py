@@ -68,7 +68,7 @@ def delete(
 @rules.command("list")
 def list_rules(broker: options.Broker = None, config: options.Config = None) -> None:
     """Print the rules in the rules topic, one JSON object a line."""
-    from sidecart.streams.operate.rules import current_rules
+    from sidecart.streams.operate.rules import topic_rules
 
-    for _, (rule, _) in sorted(current_rules(options.settings(config, broker=broker)).items()):
+    for _, (rule, _) in sorted(topic_rules(options.settings(config, broker=broker)).items()):
         options.print_json(rule)

@@ -33,6 +33,7 @@ def replay(
     until: Annotated[str | None, Option(metavar="TIME", help="Stop before this. [the end, as of now]")] = None,
     version: options.Version = None,
     learn: Annotated[bool, Option("--learn", help="First learn a model anew, into --model. [STATE/model]")] = False,
+    intent: options.Intent = None,
     repeats: options.Repeats = None,
     count: options.Count = None,
     rules: options.Rules = None,
@@ -44,7 +45,7 @@ def replay(
     from sidecart.streams.operate import replay as replaying
 
     model = model or (f"{state}/model" if learn else None)
-    lists = {"version": version, "repeats": repeats, "count": count, "rules": rules}
+    lists = {"version": version, "intent": intent, "repeats": repeats, "count": count, "rules": rules}
     settings = options.settings(config, broker=broker, model=model, state=state, run=name, **lists)
     request = replaying.ReplayRequest(
         options.moment(since, "--from"), tuple(offset or ()), options.moment(until, "--until"), learn
@@ -119,14 +120,14 @@ def user(
     config: options.Config = None,
 ) -> None:
     """Show what is stored about a shopper, and why their last list is as it is."""
-    from sidecart.streams.operate.shoppers import explain, look_up, stored
+    from sidecart.streams.operate.shoppers import in_words, look_up, stored
 
     settings = _in_service(config, broker=broker, run=run)
     shopper, recommendation = look_up(settings, user_id)
     if json:
         options.print_json(stored(shopper, settings.cart_days) | {"recommendation": recommendation})
     else:
-        echo("\n".join(explain(shopper, recommendation, settings.cart_days)))
+        echo("\n".join(in_words(shopper, recommendation, settings.cart_days)))
 
 
 @commands.command()

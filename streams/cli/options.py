@@ -23,6 +23,7 @@ Embedding = Annotated[
         help="Add an item embedding: item2vec, deepwalk, node2vec, eges, bert4rec, poincare, lorentz or euclidean.",
     ),
 ]
+Device = Annotated[str | None, Option(help="Where torch trains: cpu, cuda, mps, ... [cpu]")]
 Repeats = Annotated[str | None, Option(metavar="auto|never", help="never: only items the shopper has not bought.")]
 Intent = Annotated[
     str | None, Option(metavar="NAME", help="What lists are for: complements, next, for_you or similar. [complements]")

@@ -1,12 +1,13 @@
 """Turning requests into the recommendations that are published."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 from operator import attrgetter
 
 from sidecart.models.patch import Patch
 from sidecart.models.shop import Intent, Order, Past, Pick, Product, Query, Repeats, Scalar, Visit
-from sidecart.streams.engine.intake import Request
+from sidecart.streams.engine.intake import EVENT_TYPES, Request
 from sidecart.streams.engine.recommendation import Recommendation
 from sidecart.streams.events.stock import StockUpdate, updated
 from sidecart.streams.merchandising.eligibility import Eligibility
@@ -18,6 +19,7 @@ from sidecart.streams.merchandising.rules import AnyRule, Experiment
 from sidecart.streams.merchandising.serving_model import ServingModel
 
 NO_MODEL = "none"
+BATCH = 256  # Lists that `answer_each` makes at once.
 _item_id = attrgetter("item_id")
 
 
@@ -125,6 +127,18 @@ class ListMaker:
                     user_id, rec_id, trigger, query.visit.now, model.version, query.anchors, items, *labels
                 )
         return answers
+
+    def answer_each(
+        self, requests: Iterable[Request], options: ListOptions = NO_OPTIONS, now: int | None = None
+    ) -> Iterator[Recommendation | None]:
+        """As `answer`, for more requests than should be in memory at once."""
+        waiting = iter(requests)
+        while batch := list(islice(waiting, BATCH)):
+            yield from self.answer(batch, options, now)
+
+    def answered_events(self, placement: str | None) -> Collection[str]:
+        """The types of event that this placement's list answers: its `on`, or all of them."""
+        return (placement and self.policies.placement(placement).on) or EVENT_TYPES
 
     def model_for(self, policy: ListPolicy) -> ServingModel:
         return self.fixed.get(policy.version or "", self.model)

@@ -42,6 +42,13 @@ class ImpressionFact(Struct, frozen=True, array_like=True):
 Fact = Click | Order | Refund | Engagement | ProfileFact | MergeFact | Alias | EraseFact | ImpressionFact
 
 
+def event_type(fact: Fact) -> str:
+    """The `type` of the event that says this."""
+    if isinstance(fact, Click):
+        return fact.kind
+    return "purchase" if isinstance(fact, Order) else type(fact).__name__.lower().removesuffix("fact")
+
+
 class Event(Struct, frozen=True, gc=False):
     user_id: str
     fact: Fact

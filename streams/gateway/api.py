@@ -201,9 +201,9 @@ class Api:
         return msgspec.json.encode(self._detailed(call, msgspec.json.decode(listed, type=Recommendation), True))
 
     def _detailed(self, call: Call, listed: Recommendation, wanted: bool) -> Recommendation:
-        return (
-            with_details(listed, self.lists.maker.model, self.access.attributes_for(call.caller)) if wanted else listed
-        )
+        if not wanted:
+            return listed
+        return with_details(listed, self.lists.maker.model, self.access.attributes_for(call.caller))
 
     async def _find(self, call: Call, item_ids: list[str]) -> FoundItems:
         await self.lists.sync()

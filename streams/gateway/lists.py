@@ -11,7 +11,7 @@ from cachetools import TTLCache
 from msgspec.structs import replace
 
 from sidecart.streams.engine.explanation import Explainer
-from sidecart.streams.engine.intake import EVENT_TYPES, Request, latest_request
+from sidecart.streams.engine.intake import Request, latest_request
 from sidecart.streams.engine.lists import NO_MODEL
 from sidecart.streams.engine.queries import cart_query, view_query
 from sidecart.streams.engine.recommendation import Recommendation
@@ -115,8 +115,9 @@ class Lists:
         return Explanations(explainer.recommendation, list(map(explainer.explain, about)))
 
     def _remade(self, user_id: str, placement: str | None, count: int | None) -> bytes | None:
-        on = self.maker.policies.placement(placement).on if placement else ()
-        request = latest_request(self._shopper(user_id), self._cart_days, placement, on or EVENT_TYPES)
+        request = latest_request(
+            self._shopper(user_id), self._cart_days, placement, self.maker.answered_events(placement)
+        )
         (made,) = self.maker.answer([request], ListOptions(count=count), _now())
         return msgspec.json.encode(made) if made else None
 

@@ -15,10 +15,11 @@ from aiokafka import ConsumerRecord, TopicPartition
 from msgspec import Struct
 from rocksdict import BlockBasedOptions, Cache, DBCompressionType, Options, Rdict
 
+from sidecart.models.shop import DAY_MS
 from sidecart.streams.engine import codec
 from sidecart.streams.engine.shopper import Shopper
 from sidecart.streams.kafka.positions import Bookmark, Positions, bookmark, resume
-from sidecart.streams.kafka.topics import DAY_MS, Layout, Names
+from sidecart.streams.kafka.topics import Layout, Names
 from sidecart.streams.runtime import rocks
 
 log = logging.getLogger(__name__)

@@ -13,6 +13,7 @@ from aiokafka.partitioner import murmur2
 from kafka import KafkaAdminClient
 from kafka.errors import TopicAlreadyExistsError, TopicAuthorizationFailedError, for_code
 
+from sidecart.models.shop import DAY_MS
 from sidecart.streams.errors import SidecartError
 from sidecart.streams.kafka.configs import (
     MAX_BYTES,
@@ -27,7 +28,6 @@ from sidecart.streams.settings import Settings
 
 log = logging.getLogger(__name__)
 
-DAY_MS = 86_400_000
 # The lag limit is what takes an erased shopper's older records off the brokers' disks.
 COMPACTED = {POLICY: "compact", MAX_LAG: str(DAY_MS), "segment.bytes": str(128 << 20)}
 # An entry or rule must outlast later records of its key until a worker has saved it, even after a long weekend.

@@ -1,19 +1,16 @@
 """Fresh lists for every item or every shopper."""
 
 from collections.abc import Iterable, Iterator
-from itertools import islice
 
 from msgspec.structs import replace
 
 from sidecart.models.shop import Query
-from sidecart.streams.engine.intake import EVENT_TYPES, Request, latest_request
+from sidecart.streams.engine.intake import Request, latest_request
 from sidecart.streams.engine.lists import ListMaker
 from sidecart.streams.engine.queries import cart_query, view_query
 from sidecart.streams.engine.recommendation import Recommendation
 from sidecart.streams.engine.shopper import Shopper
 from sidecart.streams.merchandising.policies import ListOptions
-
-BATCH = 256  # Lists made in one call of the engine.
 
 
 class ListExport:
@@ -23,7 +20,7 @@ class ListExport:
         """Shoppers are taken as of `now`, and rules that have dates as of `rules_at`."""
         self._lists, self._placement, self._options = lists, placement, options
         self._now, self._rules_at, self._cart_days = now, rules_at, cart_days
-        self._types = (lists.policies.placement(placement).on if placement else ()) or EVENT_TYPES
+        self._types = lists.answered_events(placement)
 
     def for_items(self, item_ids: Iterable[str]) -> Iterator[Recommendation | None]:
         """What a stranger would get on each item's page."""
@@ -44,5 +41,4 @@ class ListExport:
         return replace(request, query=Query(request.query.anchors, visit))
 
     def _answers(self, requests: Iterator[Request]) -> Iterator[Recommendation | None]:
-        while batch := list(islice(requests, BATCH)):
-            yield from self._lists.answer(batch, self._options, self._rules_at)
+        return self._lists.answer_each(requests, self._options, self._rules_at)

@@ -9,7 +9,7 @@ import msgspec
 
 from sidecart.models.patch import Patch
 from sidecart.models.shop import Product, TrainingEvent
-from sidecart.streams.engine.intake import EVENT_TYPES, Intake, Request
+from sidecart.streams.engine.intake import Intake, Request
 from sidecart.streams.engine.items import teach_item
 from sidecart.streams.engine.lists import NO_MODEL, ListMaker
 from sidecart.streams.engine.recommendation import Recommendation, tombstone_line
@@ -76,7 +76,7 @@ class Simulation:
 
     def follow_placement(self, name: str) -> None:
         """Give this placement's lists in place of the main ones: after its `on` events, or all if it has none."""
-        self._placement, self._intake.streamed = name, {name: self.lists.policies.placement(name).on or EVENT_TYPES}
+        self._placement, self._intake.streamed = name, {name: self.lists.answered_events(name)}
 
     def recall(self, history: Iterable[Event | Product]) -> None:
         """Load shoppers and the catalogue, learning and recommending nothing."""

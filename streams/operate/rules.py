@@ -18,7 +18,7 @@ from sidecart.streams.settings import Settings
 from sidecart.streams.store.versions import ModelStore
 
 
-def current_rules(settings: Settings) -> dict[str, tuple[AnyRule, int]]:
+def topic_rules(settings: Settings) -> dict[str, tuple[AnyRule, int]]:
     """Each rule with the time at which it was last set."""
 
     async def gather() -> dict[str, tuple[AnyRule, int]]:
@@ -31,7 +31,7 @@ def current_rules(settings: Settings) -> dict[str, tuple[AnyRule, int]]:
 
 
 def file_rules(settings: Settings) -> dict[str, tuple[AnyRule, int | None]]:
-    """As `current_rules`, from the settings' file, which does not say when a rule was set."""
+    """As `topic_rules`, from the settings' file, which does not say when a rule was set."""
     return {rule.id: (rule, None) for rule in read_rules(Path(settings.rules))} if settings.rules else {}
 
 
@@ -39,7 +39,7 @@ def rules_in_force(settings: Settings) -> dict[str, tuple[AnyRule, int | None]]:
     """Those that a worker with these settings has: the file's, and over them the topic's."""
     with administer(settings) as admin:
         has_topic = bool(describe(admin, [Names.of(settings).rules]))
-    return {**file_rules(settings), **(current_rules(settings) if has_topic else {})}
+    return {**file_rules(settings), **(topic_rules(settings) if has_topic else {})}
 
 
 def change_rules(
@@ -57,7 +57,7 @@ def change_rules(
     topic = names.rules
     with administer(settings) as admin:
         ensure(admin, settings, [topic])
-        before = {rule_id: rule for rule_id, (rule, _) in current_rules(settings).items()}
+        before = {rule_id: rule for rule_id, (rule, _) in topic_rules(settings).items()}
         if unknown := [rule_id for rule_id, rule in changes.items() if rule is None and rule_id not in before]:
             raise SidecartError(f"there is no rule {unknown[0]}")
         after = {**(dict.fromkeys(before) if replace else before), **changes}

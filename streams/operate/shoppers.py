@@ -11,6 +11,7 @@ from msgspec.structs import asdict
 from sidecart.streams.engine import codec
 from sidecart.streams.engine.recommendation import Recommendation
 from sidecart.streams.engine.shopper import Shopper
+from sidecart.streams.events.facts import event_type
 from sidecart.streams.kafka.reader import scan_topic
 from sidecart.streams.kafka.topics import Names
 from sidecart.streams.settings import Settings
@@ -42,14 +43,14 @@ def stored(shopper: Shopper, cart_days: float) -> dict[str, Any]:
         "user_id": shopper.user_id,
         "cart": list(shopper.cart_at(latest.ts, cart_days)) if latest else [],
         **{name: [asdict(fact) for fact in getattr(shopper, name)] for name in logs},
-        "archived": [{"type": type(fact).__name__.lower().removesuffix("fact"), **asdict(fact)} for fact in archived],
+        "archived": [{"type": event_type(fact), **asdict(fact)} for fact in archived],
         "profile": shopper.profile and shopper.profile.attributes,
         "merged_into": shopper.merged and shopper.merged.into,
         "erased_up_to": shopper.erased if shopper.erased >= 0 else None,
     }
 
 
-def explain(shopper: Shopper, recommendation: Recommendation | None, cart_days: float) -> Iterator[str]:
+def in_words(shopper: Shopper, recommendation: Recommendation | None, cart_days: float) -> Iterator[str]:
     state = {name: value for name, value in stored(shopper, cart_days).items() if value and name != "user_id"}
     if not state:
         yield "Nothing is stored for this user."

@@ -9,10 +9,10 @@ from aiokafka import ConsumerRecord
 from msgspec import Struct
 from msgspec.structs import replace
 
-from sidecart.models.shop import Click, Order, Product
+from sidecart.models.shop import Order, Product
 from sidecart.streams.errors import SidecartError
 from sidecart.streams.events.encode import encode
-from sidecart.streams.events.facts import Event
+from sidecart.streams.events.facts import Event, event_type
 from sidecart.streams.events.journal import MOST_FAULTS, kind_of_fault
 from sidecart.streams.events.mapping.proposal import paths_of, propose
 from sidecart.streams.events.parse import open_envelopes
@@ -155,9 +155,7 @@ def _read(settings: Settings, records: Sequence[Record]) -> SampleReading:
 def _type_of(entry: Event | Product) -> str:
     if isinstance(entry, Product):
         return "deleted item" if type(entry) is Retired else "stock update" if type(entry) is StockUpdate else "item"
-    if isinstance(entry.fact, Click):
-        return entry.fact.kind
-    return "purchase" if isinstance(entry.fact, Order) else type(entry.fact).__name__.lower().removesuffix("fact")
+    return event_type(entry.fact)
 
 
 def _reading_in_words(reading: SampleReading) -> Iterator[str]:

@@ -31,10 +31,8 @@ from sidecart.streams.store.versions import NOT_FINITE, DamagedVersion, ModelSto
 log = logging.getLogger(__name__)
 
 PROBES = 200  # At most so many orders are scored for one version, and so many always bring a decision.
-FEWEST_PROBES, FEWEST_HITS = (
-    20,
-    10,
-)  # For a decision before that: orders, and those in which the baseline found an item.
+# For a decision before that: orders, and those in which the baseline found an item.
+FEWEST_PROBES, FEWEST_HITS = 20, 10
 TOP = 10
 DEPTH = 30  # Lists are made longer than TOP, since items that only one of the versions may list are then taken out.
 # Worse means by more than both of these. Scores wander from one second to the next, and freshness has a worth too.

@@ -16,10 +16,8 @@ log = logging.getLogger(__name__)
 # What a starting worker may have to read: so many deltas, which take so many times the bytes of the whole model.
 LONGEST_CHAIN, HEAVIEST_CHAIN = 3600, 4
 SMALL_MODEL_BYTES = 16 << 20
-CHECK_SECONDS, LISTING_SECONDS = (
-    5.0,
-    60.0,
-)  # Between two looks at the store while nothing is written; and thorough ones.
+CHECK_SECONDS = 5.0  # Between two looks at the store while nothing is written.
+LISTING_SECONDS = 60.0  # Between two thorough ones.
 SETTLE_SECONDS = 5.0  # A swap or a restore takes two commands, and between them the store is gone.
 
 

@@ -151,9 +151,8 @@ def test_workers_join_and_leave_and_one_that_wakes_without_its_lanes_writes_noth
     assert shop.stop(other) == 0
     assert_same(shop, clean)
     # Not even a consumer that ignores transactions is left with one of the sleeper's lists.
-    assert {k.decode(): json.loads(v) for k, v in shop.latest(shop.names.output, "read_uncommitted").items()} == clean[
-        1
-    ]
+    uncommitted_too = shop.latest(shop.names.output, "read_uncommitted")
+    assert {key.decode(): json.loads(value) for key, value in uncommitted_too.items()} == clean[1]
 
 
 def test_transactional_producers_leave_no_lag_and_their_aborted_events_never_count(shop, clean):

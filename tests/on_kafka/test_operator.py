@@ -89,11 +89,8 @@ def test_status_user_and_metrics_tell_what_is_going_on(shop):
     shop.send(cart("u", "pasta-0", event_id="e"), other("refund", "u", -1, order_id="o"))
     shop.send_raw([(shop.names.clicks, "u", b'{"type": "cart", "user_id": "u", "event_id": "mended"}')])
     status = json.loads(shop.run("status", "--json").stdout)
-    assert (sum(status["workers"]["lag"].values()), status["workers"]["members"], status["model"]["version"]) == (
-        3,
-        0,
-        "v1",
-    )
+    workers = status["workers"]
+    assert (sum(workers["lag"].values()), workers["members"], status["model"]["version"]) == (3, 0, "v1")
 
     shop.start("worker", "--metrics-port", port := free_port(), log_format="json")
     shop.settle()

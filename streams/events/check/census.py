@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from sidecart.models import guests
 from sidecart.models.shop import Click, Engagement, Order, Product, Refund
 from sidecart.streams.events.check.findings import Findings, SuspiciousId
-from sidecart.streams.events.facts import Event, MergeFact
+from sidecart.streams.events.facts import Event, Fact, MergeFact, event_type
 from sidecart.streams.events.stock import StockUpdate, updated
 
 # Rules of thumb, in orders of two or more items: in all, and holding one item.
@@ -46,24 +46,24 @@ class Census:
         if isinstance(entry, Product):
             self._count_product(entry)
             return "item"
-        user_id, fact = entry.user_id, entry.fact
+        self._count_event(entry.user_id, entry.fact)
+        return event_type(entry.fact)
+
+    def _count_event(self, user_id: str, fact: Fact) -> None:
         self.times.append(fact.ts)
         if isinstance(fact, MergeFact):
             if fact.into != user_id:
                 self.merged[user_id] = fact.into
-            return "merge"
+            return
         self.shoppers[user_id] += 1
         if isinstance(fact, Click):
             self.items[fact.item_id] += 1
             self.identities.append(hash((user_id, fact.event_id or fact)))
-            return fact.kind
-        if isinstance(fact, Order):
+        elif isinstance(fact, Order):
             self._count_order(user_id, fact)
-            return "purchase"
-        if isinstance(fact, Refund | Engagement):
+        elif isinstance(fact, Refund | Engagement):
             self.items.update(fact.items if isinstance(fact, Refund) else (fact.item_id,))
             self.identities.append(hash((user_id, fact.id or fact)))
-        return type(fact).__name__.lower().removesuffix("fact")
 
     def _count_product(self, product: Product) -> None:
         earlier = self.catalogue.get(product.item_id)
