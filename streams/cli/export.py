@@ -1,7 +1,6 @@
 """The command that writes lists for every item or every shopper."""
 
 import os
-import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
@@ -12,6 +11,7 @@ from typer import Option, Typer, echo
 from sidecart.streams.cli import options
 from sidecart.streams.cli.reading import Reading, reads_files
 from sidecart.streams.errors import SidecartError
+from sidecart.streams.wall_clock import now_ms
 
 if TYPE_CHECKING:
     from sidecart.streams.engine.recommendation import Recommendation
@@ -73,7 +73,7 @@ def export(
     # A flag beats the placement, where a setting would not.
     flags = ListOptions(settings.intent if intent else None, count, settings.repeats if repeats else None, min_chance)
     now = lists.model.recommender.now if moment is None else moment
-    exporter = ListExport(lists, placement, flags, now, moment or round(time.time() * 1000), settings.cart_days)
+    exporter = ListExport(lists, placement, flags, now, moment or now_ms(), settings.cart_days)
 
     from_files = Simulation(lists, None)
     from_files.recall(read_events(history or (), settings.input))

@@ -1,7 +1,6 @@
 """Commands that read events from files."""
 
 import shlex
-import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,6 +9,7 @@ from typer import Argument, Option, Typer, echo
 from sidecart.streams.cli import options
 from sidecart.streams.cli.reading import Reading, reads_files
 from sidecart.streams.errors import SidecartError
+from sidecart.streams.wall_clock import now_ms
 
 if TYPE_CHECKING:
     from sidecart.streams.settings import Settings
@@ -93,7 +93,7 @@ def publish(
     from sidecart.streams.kafka.publish import publish
 
     settings = options.settings(config, broker=broker, input=reading)
-    sent = publish(settings, read_lines(files, settings.input, default_ts=int(time.time() * 1000)))
+    sent = publish(settings, read_lines(files, settings.input, default_ts=now_ms()))
     echo(f"published {sent.total()} events" + "".join(f", {count} to {topic}" for topic, count in sent.items()))
 
 

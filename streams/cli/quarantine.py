@@ -1,12 +1,12 @@
 """Commands that undo a bad producer."""
 
-import time
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option, Typer, echo
 
 from sidecart.streams.cli import options
 from sidecart.streams.errors import SidecartError
+from sidecart.streams.wall_clock import now_ms
 
 if TYPE_CHECKING:
     from sidecart.streams.settings import Settings
@@ -35,7 +35,7 @@ def add(
     if topic not in kinds:
         raise SidecartError("--topic must be clicks or purchases: to mend the catalogue, send the right entries")
     start, end = options.moment(since, "--from") or 0, options.moment(until, "--until")
-    end = time.time_ns() // 1_000_000 if end is None else end
+    end = now_ms() if end is None else end
     wanted = Quarantine(start, end, kinds[topic], items=tuple(sorted(set(item or ()))))
     echo(f"added quarantine {quarantines.add(settings, wanted, user or ()).id}")
     _rewind(settings)
@@ -47,7 +47,7 @@ def list_quarantines(broker: options.Broker = None, json: options.Json = False, 
     from msgspec.structs import asdict
 
     from sidecart.streams.operate.quarantines import in_force
-    from sidecart.streams.operate.shoppers import moment
+    from sidecart.streams.operate.shoppers import as_rfc3339
 
     for found in in_force(options.settings(config, broker=broker)):
         if json:
@@ -55,9 +55,8 @@ def list_quarantines(broker: options.Broker = None, json: options.Json = False, 
         else:
             shoppers = f"{len(found.shoppers)} shopper ids" if found.shoppers else "all shoppers"
             items = f"items {list(found.items)}" if found.items else "all items"
-            echo(
-                f"{found.id}  {moment(found.since)} to {moment(found.until)}  {found.topic} events, {shoppers}, {items}"
-            )
+            period = f"{as_rfc3339(found.since)} to {as_rfc3339(found.until)}"
+            echo(f"{found.id}  {period}  {found.topic} events, {shoppers}, {items}")
 
 
 @commands.command()

@@ -17,8 +17,9 @@ from sidecart.streams.events.facts import Event
 from sidecart.streams.events.formats import open_columnar, open_file
 from sidecart.streams.events.journal import Journal, Report, Unreadable
 from sidecart.streams.events.opening import Block, open_bytes
-from sidecart.streams.events.records import Batch, now_ms, read_records
+from sidecart.streams.events.records import Batch, read_records
 from sidecart.streams.events.settings import InputSettings
+from sidecart.streams.wall_clock import now_ms
 
 if TYPE_CHECKING:
     import polars as pl

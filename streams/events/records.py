@@ -1,7 +1,6 @@
 """Events from lines of JSON, in Sidecart's own form or a tracker's."""
 
 import re
-import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
@@ -17,6 +16,7 @@ from sidecart.streams.events.opening import Block, numbered
 from sidecart.streams.events.parse import decode_all, decode_message, entry_of, is_enveloped, parse_for_sending
 from sidecart.streams.events.schema import BadEvent, Item, UserEvent
 from sidecart.streams.events.settings import InputSettings
+from sidecart.streams.wall_clock import now_ms
 
 PURCHASE = re.compile(rb'(?i):\s*"(purchase|order.?completed|completed.?order)"')
 
@@ -31,10 +31,6 @@ class Batch(NamedTuple):
             return zip(map(encode, self.entries), self.entries, strict=True)
         sources = (source if isinstance(source, bytes) else msgspec.json.encode(source) for source in self.sources)
         return zip(sources, self.entries, strict=True)
-
-
-def now_ms() -> int:
-    return time.time_ns() // 1_000_000
 
 
 def read_records(

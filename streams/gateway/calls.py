@@ -49,15 +49,12 @@ class Call(NamedTuple):
     def query(self, kind: type[S]) -> S:
         """The URL's parameters. Those that `kind` lacks, such as a cache buster, are ignored."""
         given = self.request.query
-        values = (
-            {
-                field.encode_name: given.getall(field.encode_name) if _is_list(field.type) else given[field.encode_name]
-                for field in msgspec.structs.fields(kind)
-                if field.encode_name in given
-            }
-            if given
-            else {}
-        )
+        # Most requests have none, and looking up a struct's fields is slow.
+        fields = [field for field in msgspec.structs.fields(kind) if field.encode_name in given] if given else []
+        values = {
+            field.encode_name: given.getall(field.encode_name) if _is_list(field.type) else given[field.encode_name]
+            for field in fields
+        }
         try:
             return msgspec.convert(values, kind, strict=False)
         except msgspec.ValidationError as error:

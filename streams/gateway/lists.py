@@ -1,7 +1,6 @@
 """The lists that the gateway gives out: the stored ones, and those that it makes itself."""
 
 import asyncio
-import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
@@ -22,6 +21,7 @@ from sidecart.streams.gateway.messages import Explanations, ListRequest
 from sidecart.streams.gateway.mirror import Mirror
 from sidecart.streams.merchandising.policies import ListOptions
 from sidecart.streams.runtime.live_recommender import LiveRecommender
+from sidecart.streams.wall_clock import now_ms
 
 SYNC_SECONDS = 1.0
 REVISION_SECONDS = 1.0  # Each revision has every open stream check its list.
@@ -77,7 +77,7 @@ class Lists:
 
         The published list serves where it can. Otherwise the list is made from the shopper's state, as a worker would.
         """
-        policy = self.maker.policies.policy(placement, user_id, _now())
+        policy = self.maker.policies.policy(placement, user_id, now_ms())
         if placement is not None:
             return self._remade(user_id, placement, count)
         if (stored := self._mirror.list_of(user_id)) is None:
@@ -103,7 +103,7 @@ class Lists:
         Only a `trusted` caller's `ts` moves the rules' clock, or a browser could see what is not yet on offer.
         """
         request, options = self._request(user_id, asked)
-        (made,) = self.maker.answer([request], options, None if trusted else _now())
+        (made,) = self.maker.answer([request], options, None if trusted else now_ms())
         assert made, "only a request with no query has no list"
         return made
 
@@ -118,7 +118,7 @@ class Lists:
         request = latest_request(
             self._shopper(user_id), self._cart_days, placement, self.maker.answered_events(placement)
         )
-        (made,) = self.maker.answer([request], ListOptions(count=count), _now())
+        (made,) = self.maker.answer([request], ListOptions(count=count), now_ms())
         return msgspec.json.encode(made) if made else None
 
     def _shopper(self, user_id: str) -> Shopper:
@@ -128,7 +128,7 @@ class Lists:
         return shopper
 
     def _request(self, user_id: str, asked: ListRequest) -> tuple[Request, ListOptions]:
-        shopper, now = self._shopper(user_id), _now()
+        shopper, now = self._shopper(user_id), now_ms()
         if asked.ts is not None:
             if (ts := milliseconds(asked.ts)) > now + limits.FUTURE_MS:
                 raise BadEvent("`ts` is more than a day in the future")
@@ -145,7 +145,3 @@ class Lists:
                 raise BadEvent(f"give one of `item_id` and `cart`, for a list with the intent {intent}")
             query = cart_query(shopper, now, None, self._cart_days)
         return Request(user_id, query, None, asked.placement), options
-
-
-def _now() -> int:
-    return time.time_ns() // 1_000_000

@@ -1,7 +1,6 @@
 """Posted events: checking them, and handing them to Kafka."""
 
 import asyncio
-import time
 from typing import NamedTuple
 
 import msgspec
@@ -23,6 +22,7 @@ from sidecart.streams.kafka.publish import address
 from sidecart.streams.kafka.topics import describe_for_writing, partition_of
 from sidecart.streams.kafka.trouble import KAFKA_TROUBLE
 from sidecart.streams.settings import Settings
+from sidecart.streams.wall_clock import now_ms
 
 ANSWER_SECONDS = 5.0
 
@@ -50,7 +50,7 @@ def read_posted(body: bytes, settings: InputSettings, on_fault: OnFault) -> list
 
 def _read_one(raw: bytes, settings: InputSettings, on_fault: OnFault) -> list[Posted]:
     """Another tracker's record may hold events for several keys, so each goes on in Sidecart's own form."""
-    now = time.time_ns() // 1_000_000
+    now = now_ms()
     posted = []
     for source, entry in parse_for_sending(raw, settings, now, now, on_fault):
         if isinstance(source, bytes):

@@ -1,6 +1,5 @@
 """How far the topics have been read."""
 
-import time
 from collections.abc import Iterable
 
 from aiokafka import TopicPartition
@@ -9,6 +8,7 @@ from kafka import TopicPartition as AdminPartition
 from msgspec import Struct
 
 from sidecart.streams.kafka.topics import Layout
+from sidecart.streams.wall_clock import now_ms
 
 Positions = dict[TopicPartition, int]  # The offset of the next record to read.
 
@@ -26,7 +26,7 @@ Bookmark = dict[str, TopicMark]  # Positions as they are stored. They count only
 
 def bookmark(positions: Positions, layout: Layout) -> Bookmark:
     marks: Bookmark = {}
-    now = time.time_ns() // 1_000_000
+    now = now_ms()
     for (name, partition), offset in sorted(positions.items()):
         topic = layout[name]
         mark = marks.setdefault(name, TopicMark(topic.id, {}, {}, max(now, topic.latest_timestamp)))

@@ -1,6 +1,5 @@
 """Records as workers and the learner read them, and the dead letters made of those that can't be read."""
 
-import time
 from typing import TypeAlias
 
 import msgspec
@@ -17,6 +16,7 @@ from sidecart.streams.events.stock import Retired
 from sidecart.streams.events.tables.names import plain
 from sidecart.streams.merchandising.rules import AnyRule, BadRule, parse_rule
 from sidecart.streams.settings import Settings
+from sidecart.streams.wall_clock import now_ms
 
 # So that a dead letter always fits in a record. The whole is still at its origin.
 DEAD_VALUE_BYTES = 768 << 10
@@ -47,7 +47,7 @@ def read_entries(record: Record, settings: Settings, on_fault: OnFault | None = 
     said = decoder.decode(record.topic, record.value)
     if record.timestamp > 0:
         return entries_of(said, record.timestamp, record.timestamp, on_fault)
-    return entries_of(said, time.time_ns() // 1_000_000, None, on_fault)
+    return entries_of(said, now_ms(), None, on_fault)
 
 
 def read_item(record: Record, settings: Settings) -> Product | None:

@@ -1,7 +1,6 @@
 """Listing dead letters, and sending them again."""
 
 import asyncio
-import time
 from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
@@ -24,6 +23,7 @@ from sidecart.streams.kafka.reader import scan_topic
 from sidecart.streams.kafka.records import SourceRecord
 from sidecart.streams.kafka.topics import Names
 from sidecart.streams.settings import Settings
+from sidecart.streams.wall_clock import now_ms
 
 
 class Letter(Struct, omit_defaults=True):
@@ -59,7 +59,7 @@ def read_letters(path: Path) -> Iterator[Letter]:
 
 def resend(settings: Settings, letters: Iterable[Letter], report: Report) -> int:
     """Send those that can now be read, and count the events. Sending one twice does no harm."""
-    now, items_topic = time.time_ns() // 1_000_000, Names.of(settings).items
+    now, items_topic = now_ms(), Names.of(settings).items
 
     @cache
     def catalogue() -> LiveCatalogue:

@@ -58,21 +58,21 @@ def in_words(shopper: Shopper, recommendation: Recommendation | None, cart_days:
         if isinstance(value, list) and name != "cart":
             yield f"{name}: {len(value)}" + (f", the last {SHOWN} of them:" if len(value) > SHOWN else "")
             for fact in value[-SHOWN:]:
-                yield f"  {moment(fact.pop('ts'))}  {_json({field: v for field, v in fact.items() if v})}"
+                yield f"  {as_rfc3339(fact.pop('ts'))}  {_json({field: v for field, v in fact.items() if v})}"
         else:
-            yield f"{name}: {moment(value) if name == 'erased_up_to' else _json(value)}"
+            yield f"{name}: {as_rfc3339(value) if name == 'erased_up_to' else _json(value)}"
     if recommendation is None:
         yield "There is no list for this user."
         return
     event = f"event {_json(recommendation.trigger)}" if recommendation.trigger else "the event"
-    yield f"Last list: by model {recommendation.model}, for {event} at {moment(recommendation.ts)}"
+    yield f"Last list: by model {recommendation.model}, for {event} at {as_rfc3339(recommendation.ts)}"
     yield f"  to go with {_json(recommendation.anchors)}"
     for pick in recommendation.items:
         because = f", because of {_json(pick.because)}" if pick.because else ""
         yield f"  {pick.score:8.4f}  {_json(pick.item_id)}: {pick.reason}{because}"
 
 
-def moment(ms: float) -> str:
+def as_rfc3339(ms: float) -> str:
     return datetime.fromtimestamp(ms / 1000, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 

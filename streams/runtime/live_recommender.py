@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import time
 from collections.abc import Callable, Coroutine, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -22,6 +21,7 @@ from sidecart.streams.merchandising.rules import AnyRule, BadRule, check_togethe
 from sidecart.streams.runtime.model_follower import ModelFollower
 from sidecart.streams.settings import Settings
 from sidecart.streams.store.loading import routes_for_arms
+from sidecart.streams.wall_clock import now_ms
 
 log = logging.getLogger(__name__)
 
@@ -93,7 +93,7 @@ class LiveRecommender:
     def take_revision(self) -> Revision:
         """Since the last call. A rule that starts or ends counts as a change of rules."""
         revision, self._revision = self._revision, Revision(set(), False)
-        before, self._period = self._period, self.lists.policies.period(time.time_ns() // 1_000_000)
+        before, self._period = self._period, self.lists.policies.period(now_ms())
         return revision if self._period == before else revision._replace(rules=True)
 
     async def _watch_rules(self) -> None:
