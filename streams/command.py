@@ -22,8 +22,6 @@ def run_command(command: Callable[[], object]) -> None:
         foreseen = isinstance(error, SidecartError | OSError | ValueError)
         cause = str(error) if foreseen else f"{error!r} (SIDECART_DEBUG=1 shows where)"
         sys.exit(f"sidecart: {' '.join(cause.splitlines())}")
-    finally:
-        gc.freeze()  # Or Python would spend up to a second collecting what the exit frees anyway.
 
 
 def keep_to_one_core() -> None:
