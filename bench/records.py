@@ -3,14 +3,13 @@
 import json
 from collections.abc import Callable
 
-from confluent_kafka.schema_registry.avro import AvroSerializer
-
 from bench.report import cpu_seconds, print_table
 from sidecart.streams.kafka.records import SourceRecord, read_entries
 from sidecart.streams.settings import Settings, load_settings
 from tests.support.events import cart, purchase
-from tests.support.own_records import AVRO, MAPPING, TS, change, theirs, with_schema
-from tests.support.registry import Registry, writer
+from tests.support.own_records import MAPPING, TS, change, theirs, with_schema
+from tests.support.registry import Registry
+from tests.support.serializers import avro, protobuf
 
 TURNS, LINES_A_TURN = 5, 4000
 CONNECT_FIELDS = [{"type": "string", "optional": True, "field": f"column_{n}"} for n in range(50)]
@@ -29,7 +28,7 @@ def microseconds(settings: Settings, value: bytes, repeats: int) -> float:
 
 def main(registry: Registry) -> None:
     native, mapped = load_settings(), load_settings(input=MAPPING, schema_registry=registry.url)
-    in_avro = writer(AvroSerializer(registry.client, json.dumps(AVRO)), "activity")
+    in_avro, in_protobuf = avro(registry), protobuf(registry)
 
     def in_debezium(event: dict) -> bytes:
         return json.dumps(with_schema(change("c", theirs(event)), *CONNECT_FIELDS)).encode()
@@ -39,6 +38,7 @@ def main(registry: Registry) -> None:
         "Nested JSON, through a mapping": (mapped, lambda event: json.dumps(theirs(event)).encode()),
         "The same from Debezium, with a Connect schema": (mapped, in_debezium),
         "The same in Avro": (mapped, lambda event: in_avro(theirs(event))),
+        "The same in Protobuf": (mapped, lambda event: in_protobuf(theirs(event | {"ts": "2026-01-01T00:00:00Z"}))),
     }
     events = {"A click": cart("u1", "sku-1", event_id="e1"), "10 lines": order(10), "1,000 lines": order(1000)}
     columns = []

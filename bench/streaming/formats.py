@@ -4,13 +4,12 @@ import json
 from itertools import islice
 from statistics import median
 
-from confluent_kafka.schema_registry.avro import AvroSerializer
-
 from bench.streaming.rig import Rig, report, running
 from bench.streaming.throughput import drain
 from sidecart.streams.demo.journey import Json
-from tests.support.own_records import AVRO, COLUMNS, TYPES, theirs
-from tests.support.registry import Registry, writer
+from tests.support.own_records import COLUMNS, TYPES, theirs
+from tests.support.registry import Registry
+from tests.support.serializers import avro
 
 EVENTS, ROUNDS = 60_000, 3
 
@@ -18,7 +17,7 @@ EVENTS, ROUNDS = 60_000, 3
 def formats(rig: Rig) -> None:
     """The forms take turns, so that a change in the machine's load falls on all of them."""
     registry = Registry()
-    in_avro = writer(AvroSerializer(registry.client, json.dumps(AVRO)), "activity")
+    in_avro = avro(registry)
     mapping = {"input_columns": _as_variable(COLUMNS), "input_types": _as_variable(TYPES)}
     events = list(islice(rig.clicks(), EVENTS))
     forms = {

@@ -13,9 +13,12 @@ from sidecart.streams.merchandising.rules import MOST_COUNT
 
 ShopId = str | int  # As in events, the number 7 and the text "7" are one id.
 Moment = datetime | str | int | float
+_REPEATS = get_args(Repeats)
 
 
 def id_of(value: Any, argument: str) -> str:
+    if type(value) is str and value:  # Most are, and the checks below are slow.
+        return value
     if isinstance(value, float) and value.is_integer():  # pandas makes floats of a column of numbers that has gaps.
         return str(int(value))
     if isinstance(value, str | Integral) and value != "" and not isinstance(value, bool):
@@ -25,6 +28,8 @@ def id_of(value: Any, argument: str) -> str:
 
 def listed(values: Any, argument: str, example: str) -> list[Any]:
     """Refuses what could be iterated over by mistake: a string gives letters, and a frame gives columns."""
+    if type(values) in (list, tuple):
+        return list(values)
     if isinstance(values, str | bytes | Mapping) or hasattr(values, "columns") or not isinstance(values, Iterable):
         raise SidecartError(f"{argument} must be a list such as {example}, not {values!r:.80}")
     return list(values)
@@ -53,7 +58,7 @@ def list_options(
 ) -> ListOptions:
     if count is not None and not (isinstance(count, Integral) and 1 <= count <= MOST_COUNT):
         raise SidecartError(f"count must be a whole number from 1 to {MOST_COUNT}, not {count!r}")
-    for name, value, choices in (("repeats", repeats, get_args(Repeats)), ("intent", intent, INTENTS)):
+    for name, value, choices in (("repeats", repeats, _REPEATS), ("intent", intent, INTENTS)):
         if value is not None and value not in choices:
             raise SidecartError(f"{name} must be {' or '.join(map(repr, choices))}, not {value!r}")
     if min_chance is not None and not (isinstance(min_chance, Real) and 0 <= min_chance <= 1):

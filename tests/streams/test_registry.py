@@ -9,10 +9,7 @@ import pytest
 from confluent_kafka.schema_registry import Schema, SchemaReference
 from confluent_kafka.schema_registry.avro import AvroSerializer
 from confluent_kafka.schema_registry.json_schema import JSONSerializer
-from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
 from confluent_kafka.serialization import MessageField
-from google.protobuf import descriptor_pool, json_format, message_factory, text_format, timestamp_pb2
-from google.protobuf.descriptor_pb2 import FileDescriptorProto
 
 from sidecart.streams.events.schema import BadEvent
 from sidecart.streams.kafka.trouble import RegistryUnavailable
@@ -20,27 +17,7 @@ from sidecart.streams.settings import load_settings
 from tests.events.test_mapping import CART, GIN, GIN_ROW, ORDER
 from tests.support.own_records import AVRO, LINE, MAPPING, change, read, record, theirs
 from tests.support.registry import Registry, writer
-
-PROTO_PARTS = """name: "parts.proto" package: "shop" syntax: "proto3"
-message_type { name: "Line"
-  field { name: "sku" number: 1 type: TYPE_STRING } field { name: "qty" number: 2 type: TYPE_INT64 }
-  field { name: "each" number: 3 type: TYPE_DOUBLE } }
-message_type { name: "Order"
-  field { name: "number" number: 1 type: TYPE_STRING }
-  field { name: "lines" number: 2 label: LABEL_REPEATED type_name: ".shop.Line" } }"""
-PROTO = """name: "activity.proto" package: "shop" syntax: "proto3"
-dependency: ["parts.proto", "google/protobuf/timestamp.proto"]
-message_type { name: "Customer" field { name: "id" number: 1 type: TYPE_STRING } }
-message_type { name: "Activity"
-  nested_type { name: "Meta"
-    field { name: "name" number: 1 type: TYPE_STRING } field { name: "id" number: 2 type: TYPE_STRING }
-    field { name: "at" number: 3 type_name: ".google.protobuf.Timestamp" } }
-  nested_type { name: "Stock"
-    field { name: "sku" number: 1 type: TYPE_STRING } field { name: "in_stock" number: 2 type: TYPE_BOOL } }
-  field { name: "meta" number: 1 type_name: ".shop.Activity.Meta" }
-  field { name: "customer" number: 2 type_name: ".shop.Customer" }
-  field { name: "product" number: 3 type_name: ".shop.Line" }
-  field { name: "order" number: 4 type_name: ".shop.Order" } }"""
+from tests.support.serializers import avro, protobuf
 
 
 @pytest.fixture
@@ -56,10 +33,6 @@ def reading(registry, mapping=MAPPING, **settings):
     return load_settings(schema_registry=registry.url, input=mapping, **login)
 
 
-def avro(registry, schema=AVRO):
-    return writer(AvroSerializer(registry.client, json.dumps(schema)), uuid4().hex)
-
-
 def avro_with_a_reference(registry):
     registry.client.register_schema(subject := uuid4().hex, Schema(json.dumps(LINE), "AVRO"))
     schema = Schema(json.dumps(AVRO).replace(json.dumps(LINE), '"Line"'), "AVRO", [SchemaReference("Line", subject, 1)])
@@ -70,16 +43,6 @@ def json_schema(registry):
     schema = {"$schema": "http://json-schema.org/draft-07/schema#"}
     schema |= {"title": "Activity", "type": "object", "required": ["meta"]}
     return writer(JSONSerializer(json.dumps(schema), registry.client), uuid4().hex)
-
-
-def protobuf(registry, name="shop.Activity"):
-    pool = descriptor_pool.DescriptorPool()
-    pool.AddSerializedFile(timestamp_pb2.DESCRIPTOR.serialized_pb)
-    for text in (PROTO_PARTS, PROTO):
-        pool.AddSerializedFile(text_format.Parse(text, FileDescriptorProto()).SerializeToString())
-    kind = message_factory.GetMessageClass(pool.FindMessageTypeByName(name))
-    write = writer(ProtobufSerializer(kind, registry.client), uuid4().hex)
-    return lambda fields: write(json_format.ParseDict(fields, kind()))
 
 
 @pytest.mark.parametrize("serializer", [avro, avro_with_a_reference, json_schema, protobuf])
