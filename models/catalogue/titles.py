@@ -8,6 +8,7 @@ from collections.abc import Iterable
 _UNSPACED = "\u3041-\u309f", "\u30a1-\u30ff", "\u3400-\u9fff", "\u0e01-\u0e5b"
 _TOKEN = re.compile("|".join(f"([{script}]+)" for script in _UNSPACED) + rf"|([^\W_{''.join(_UNSPACED)}]+)")
 _STEM = 7  # Characters. Endings beyond them are mostly grammar.
+_UNIT = 2  # Words this short after a number are its unit, as in "12 fl oz".
 
 
 def tokens(text: str) -> list[str]:
@@ -16,13 +17,14 @@ def tokens(text: str) -> list[str]:
 
 
 def terms(title: str) -> list[str]:
-    """What may say what sort of thing it is, each once and in order. Sizes and model numbers are left out."""
-    found = []
+    """What may say what sort of thing it is, each once and in order. Sizes, their units and model numbers are left out."""
+    found, after_number = [], False
     for match in _matches(title):
-        token = match[0]
+        token, is_unit = match[0], after_number and len(match[0]) <= _UNIT
+        after_number = token.isdecimal() or is_unit
         if match.lastindex != len(_UNSPACED) + 1:
             found += [token[at : at + 2] for at in range(max(len(token) - 1, 1))]
-        elif len(token) > 1 and token.isalpha():
+        elif len(token) > 1 and token.isalpha() and not is_unit:
             found.append((token.removesuffix("s").removesuffix("e") if len(token) > 3 else token)[:_STEM])
     return list(dict.fromkeys(found))
 
