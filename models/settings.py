@@ -19,11 +19,11 @@ Personal = Literal["none", "projection", "average", "transformer"]
 class ModelSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     candidates: int = 64  # Items that the ranker scores for one list.
     without: tuple[Signal, ...] = ()
-    variety: float = 0.5  # Taken off a score (a natural logarithm) for each item of its type already in the list.
+    variety: float = 0.25  # Taken off a score (a natural logarithm) for each item of its type already in the list.
     satisfaction: float = 1.0  # How far returns and poor ratings sink an item; 0 ignores them.
     best_rating: float = 5.0  # The top of the scale of `rating` engagements.
     any_purchase: float = 0.05  # What the ranker earns for any item of the order, against 1 for a complement.
-    crowded_at: int = 2  # A type with this many items in a list is marked down four times as much.
+    crowded_at: int = 2  # A type with this many items in a list is marked down far more.
 
     # A complement shares orders with its anchor well above chance, and not only in a few households.
     complement_lift: float = 2.0
@@ -33,7 +33,7 @@ class ModelSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     # Categories under one parent are a family if that parent has at most this share of the catalogue.
     family_share: float = 0.025
     # Items of one type or family are complements all the same if they share this part of the anchor's orders, and
-    # for types of a narrow family, have this lift.
+    # for types of a narrow family, have this lift. So are two products with that lift, whatever their types.
     overruling_share: float = 0.15
     overruling_lift: float = 6.0
     # A substitute is viewed with its anchor by this many shoppers, and hardly ever bought with it.

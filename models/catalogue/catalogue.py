@@ -6,7 +6,7 @@ counts and links. An item with no parent is a product by itself.
 
 import heapq
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from msgspec.structs import replace
@@ -63,6 +63,14 @@ class Catalogue:
         for item, price in zip(items, prices, strict=True):
             if price and (row := known.get(item)) and not self.model.nodes.rows["price"][row]:
                 self.model.nodes.put(row, _positive(price), "price")
+
+    def foresee_sales(self, items: Iterable[str]) -> None:
+        """The lines of a log that is about to be counted. Types are learned before that, and go by what sells."""
+        known = self.model.names.rows
+        self._taxonomy.foreseen_lines = np.array([known.get(item, 0) for item in items], np.intp)
+
+    def review_types(self) -> None:
+        self._taxonomy.review()
 
     def describe(self, products: Sequence[Product]) -> None:
         """An entry that is sent again with at most a new stock or price costs no more than that change."""

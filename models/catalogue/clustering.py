@@ -68,16 +68,20 @@ class Titles:
             )
         return choice, best
 
-    def more_medoids(self, items: np.ndarray, medoids: np.ndarray) -> list[int]:
-        """Those of the items that are worth making medoids, beside the ones that there are."""
+    def more_medoids(self, items: np.ndarray, medoids: np.ndarray, weights: np.ndarray) -> list[int]:
+        """Those of the items that are worth making medoids, beside the ones that there are.
+
+        `weights` says how many items each one counts as.
+        """
         tried, weighed = (items[:: len(items) // most + 1] for most in (_MOST_MEDOIDS_TRIED, _MOST_ITEMS_WEIGHED))
         similarity, best = self.similarity(tried, weighed).clip(max=_ALIKE_ENOUGH), self.nearest(weighed, medoids)[1]
+        weights = weights[weighed].astype(np.float32)
         # A gain only ever shrinks, so one that is still the highest once brought up to date is the best.
-        queue = sorted(zip((-(similarity - best).clip(0).sum(axis=1)).tolist(), range(len(tried)), strict=True))
+        queue = sorted(zip((-((similarity - best).clip(0) @ weights)).tolist(), range(len(tried)), strict=True))
         chosen = []
         while queue and -queue[0][0] >= _LEAST_GAIN:
             number = heapq.heappop(queue)[1]
-            gain = float((similarity[number] - best).clip(0).sum())
+            gain = float((similarity[number] - best).clip(0) @ weights)
             if gain < _LEAST_GAIN or (queue and gain < -queue[0][0]):
                 heapq.heappush(queue, (-gain, number))
             else:

@@ -1,7 +1,7 @@
 """Places each product on the ladder of type, category and family, whatever the depth of the shop's own categories.
 
 A *type* is a sort of thing, such as pancake mix within the aisle "hot cereal and pancake mixes". Types are learned from
-titles and prices. Where a category has no types, or an item fits none of them, the category stands as its type.
+titles, prices and sales. Where a category has no types, or an item fits none of them, the category stands as its type.
 A *family* is a set of categories whose items are presumed to meet the same need: those under one small parent.
 """
 
@@ -23,7 +23,11 @@ from sidecart.models.tables.records import Records
 TYPE_MARK = "\0type"  # A type's name is its category's path, this, and the id of the item that it was founded on.
 _GROWTH = 1.1  # A category is searched for new types each time that it has grown by this much.
 _LEAST_ITEMS = 4
-_COMMON_SHARE = 0.15  # Of a category's titles.
+_HEAD_SHARE = 0.2  # Of a group's titles.
+# What sells needs a type more than what does not, so a best seller counts as up to this many items.
+_MOST_WEIGHT = 6.0
+_NO_LINES = np.zeros(0, np.intp)
+_REVIEWED_AT_ONCE, _REVIEW_ORDERS = 8, 200
 _CATCH_ALL_SHARE, _CATCH_ALL_ITEMS = 0.5, 8  # A category with most of the catalogue in it says nothing of an item.
 
 
@@ -35,7 +39,32 @@ class Taxonomy:
         self._model.by_node.append(self.terms)
         self._model.tables.append(self.terms)
         self._weights, self._weighed = np.zeros(0, np.float32), 0
-        self._searched: dict[int, int] = {}  # By category: its size when it was last searched for types.
+        self._searched: dict[int, int] = {}  # By category: its size when it was last searched for types,
+        self._sold: dict[int, float] = {}  # and its sales.
+        self.foreseen_lines = _NO_LINES  # The rows in a log that is about to be counted. The next `place` uses them.
+
+    def review(self) -> None:
+        """Searches a few categories for new types, of those whose sales have doubled since their last search."""
+        nodes, sales = self._model.nodes.rows, self._sales()
+        titled = np.flatnonzero(
+            (nodes["level"] == layout.ITEM) & (nodes["product_row"] == 0) & (self.terms.rows[:, 0] != 0)
+        )
+        categories = nodes["category"][titled]
+        sold = np.bincount(categories, sales[titled])
+        due = [
+            category
+            for category in np.flatnonzero(np.bincount(categories) >= _LEAST_ITEMS).tolist()
+            if sold[category] >= 2 * self._sold.setdefault(category, sold[category]) + _REVIEW_ORDERS
+        ][:_REVIEWED_AT_ONCE]
+        for category in due:
+            self._searched.pop(category, None)
+        if len(rows := titled[np.isin(categories, due)]):
+            self.place(rows, [self._model.names.names[row] or () for row in nodes["category"][rows]])
+
+    def _sales(self) -> np.ndarray:
+        nodes, rows = self._model.nodes.rows, self.foreseen_lines
+        parents = nodes["product_row"][rows]
+        return nodes["orders"] + np.bincount(np.where(parents, parents, rows), minlength=len(nodes))
 
     def place(self, rows: np.ndarray, paths: list[tuple[str, ...]]) -> None:
         """Gives these products their categories and types. Others of those categories may move to a new type."""
@@ -57,6 +86,7 @@ class Taxonomy:
         types[untyped] = np.where(catch_all[categories[untyped]], 0, categories[untyped])
         self.move(products, categories[products], types[products])
         self._inherit_families()
+        self.foreseen_lines = _NO_LINES
 
     def _add_group(self, name: Name) -> int:
         row, model = self._add_row(name), self._model
@@ -73,6 +103,8 @@ class Taxonomy:
         if len(titled) >= _GROWTH * self._weighed:
             self._weights, self._weighed = term_weights(terms[titled], nodes["price"][titled]), len(titled)
         founded = np.flatnonzero((nodes["level"] == layout.GROUP) & (terms[:, 0] != 0))
+        sales = self._sales()
+        usual_sales = sales[titled].sum() / max(len(titled), 1)
         changed = np.zeros(len(categories), bool)
         changed[rows] = True
         titled = titled[np.isin(categories[titled], categories[rows])]
@@ -80,35 +112,43 @@ class Taxonomy:
         for members in np.split(titled, np.flatnonzero(np.diff(categories[titled])) + 1):
             if len(members) >= _LEAST_ITEMS:
                 category = int(categories[members[0]])
+                weights = np.minimum(1 + sales[members] / (2 * usual_sales + 2), _MOST_WEIGHT)
+                if len(members) >= _GROWTH * self._searched.get(category, 0):
+                    self._sold[category] = float(sales[members].sum())
                 self._type_category(
-                    category, members, changed[members], founded[categories[founded] == category], types
+                    category, members, weights, changed[members], founded[categories[founded] == category], types
                 )
 
     def _type_category(
-        self, category: int, members: np.ndarray, changed: np.ndarray, founded: np.ndarray, types: np.ndarray
+        self,
+        category: int,
+        members: np.ndarray,
+        weights: np.ndarray,
+        changed: np.ndarray,
+        founded: np.ndarray,
+        types: np.ndarray,
     ) -> None:
         rows = np.concatenate([members, founded])
         titles = Titles(self.terms.rows[rows], self._model.nodes.rows["price"][rows], self._weights)
         items, medoids, type_rows = np.arange(len(members)), np.arange(len(members), len(rows)), founded.tolist()
-        if len(members) >= _GROWTH * self._searched.get(category, 0):
+        if searching := len(members) >= _GROWTH * self._searched.get(category, 0):
             self._searched[category] = len(members)
-            self._note_common_terms(category, members)
-            more = titles.more_medoids(items, medoids)
+            more = titles.more_medoids(items, medoids, weights)
             # A category with a single type in it is that type already.
             if more and (len(more) + len(medoids) > 1 or not category):
                 type_rows += [self._found_type(category, int(members[number])) for number in more]
                 medoids, changed = np.append(medoids, more), np.ones(len(members), bool)
         types[members[changed]] = np.array([*type_rows, category])[titles.nearest(items[changed], medoids)[0]]
+        for group in filter(None, {category, *type_rows}) if searching else ():
+            self._note_head_nouns(group, members if group == category else members[types[members] == group])
 
-    def _note_common_terms(self, category: int, members: np.ndarray) -> None:
-        """Those that many of its titles end in, which is where most languages put the noun."""
+    def _note_head_nouns(self, group: int, members: np.ndarray) -> None:
+        """The terms that many of its titles end in, which is where most languages put the noun."""
         last = self.terms.rows[members, np.count_nonzero(self.terms.rows[members], axis=1) - 1]
         terms, counts = np.unique(last, return_counts=True)
-        common = terms[counts >= max(_COMMON_SHARE * len(members), _LEAST_ITEMS)]
-        if category:
-            node = self._model.nodes.rows[category]
-            node["even_words"], node["odd_words"] = term_bits(common.tolist())
-            self._graph.stale.rows[category] = True
+        node = self._model.nodes.rows[group]
+        node["even_words"], node["odd_words"] = term_bits(terms[counts >= max(_HEAD_SHARE * len(members), 2)].tolist())
+        self._graph.stale.rows[group] = True
 
     def _found_type(self, category: int, medoid: int) -> int:
         names = self._model.names

@@ -17,7 +17,10 @@ def tokens(text: str) -> list[str]:
 
 
 def terms(title: str) -> list[str]:
-    """What may say what sort of thing it is, each once and in order. Sizes, their units and model numbers are left out."""
+    """What may say what sort of thing it is, each once and in order.
+
+    Sizes, their units and model numbers are left out.
+    """
     found, after_number = [], False
     for match in _matches(title):
         token, is_unit = match[0], after_number and len(match[0]) <= _UNIT

@@ -8,16 +8,20 @@ from sidecart.models.arithmetic import int64
 from sidecart.models.compiled import inlined, jitable, kernel
 from sidecart.models.intrinsics import prefetch
 from sidecart.models.tables.affinity import (
+    LEAST_RELEVANCE,
     affinity_of,
+    best_affinity,
     complement_fit,
     group_affinity,
     have_group_affinity,
     pair_affinity,
+    relevance,
 )
 from sidecart.models.tables.layout import BEST_SELLERS, GROUP, IN_RANGE, NEVER_IDLE, ON_SALE, SOLD_OUT, Arrays
 from sidecart.models.tables.links import link_between
 from sidecart.models.tables.model import Model
 from sidecart.models.tables.nearness import excess_near_lift, weight_of_nearness
+from sidecart.models.tables.partner_filter import add_partner
 from sidecart.models.tables.statistics import (
     UNSOLD,
     by_demand,
@@ -101,12 +105,16 @@ def _list_partner_groups(model: Arrays, row: int) -> None:
     """
     settings, shop, node, best = model.settings[0], model.shop[0], model.nodes[row], model.shortlists[row]
     _clear(best)
-    nearness = weight_of_nearness(shop)
+    nearness, partner_filter = weight_of_nearness(shop), model.members[node.members_row].partner_filter
+    for at in range(len(partner_filter)):
+        partner_filter[at] = 0
     for slot in range(node.link_start, node.link_start + node.link_slots):
         partner, link = model.partners[slot], model.links[slot]
         other = model.nodes[partner]
         if link.orders + link.after and have_group_affinity(node, other):
             affinity = group_affinity(model, node, other)
+            if relevance(settings, shop, affinity, node, other) > LEAST_RELEVANCE:
+                add_partner(partner_filter, partner)
             chance = affinity.chance + (0.1 * link.shoppers + 0.1 * link.after) / (node.orders + 2)
             demand = (recent_sales(shop, other) + 1) / (recent_orders(shop, shop) + 2)
             weight = (1 - nearness) ** 2 * chance * complement_fit(settings, shop, affinity)
@@ -139,10 +147,8 @@ def _list_partners(model: Arrays, row: int) -> None:
             recent_orders(shop, link) + 0.1 * link.shoppers + 0.3 * (link.close + link.after) + 0.05 * link.viewed
         )
         if scale * evidence > best.weights[-1]:  # The fit is at most 1.
-            fit = max(
-                complement_fit(settings, shop, affinity_of(model, row, partner)),
-                complement_fit(settings, shop, pair_affinity(model, row, partner)),
-            )
+            affinities = affinity_of(model, row, partner), pair_affinity(model, row, partner)
+            fit = complement_fit(settings, shop, best_affinity(settings, shop, *affinities))
             # A substitute stays on the list, faintly, for the intents that take any item.
             fit = 0.03 if may_be_substitute(node, other) and is_substitute(model, row, partner) else fit
             _insert(best, partner, scale * evidence * fit)

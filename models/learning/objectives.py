@@ -17,13 +17,13 @@ from sidecart.models.arithmetic import int64
 from sidecart.models.compiled import inlined, jitable, kernel
 from sidecart.models.metrics import ideal_dcg
 from sidecart.models.ranking.workspace import COMPLEMENTS, NEXT
-from sidecart.models.tables.affinity import affinity_of, closeness, is_complement, pair_affinity
+from sidecart.models.tables.affinity import affinity_of, best_affinity, closeness, is_complement, pair_affinity
 from sidecart.models.tables.layout import Arrays
 from sidecart.models.tables.substitutes import is_same_family, is_substitute, may_be_substitute
 
 _IDEAL = np.array([ideal_dcg(max(hits, 1), 10) for hits in range(11)])  # By the number of hits.
 _COINCIDENCE = 0.2  # Of `any_purchase`, for an item that is bought with the anchor no more than by chance.
-_SAME_FAMILY = 0.3  # For a complement from the anchor's own narrow family, which is often only more of the same.
+_SAME_FAMILY = 0.1  # For a complement from the anchor's own narrow family, which is often only more of the same.
 _LATER_PICK = 0.3
 _PICKS_TO_HALF = 8.0
 
@@ -74,10 +74,9 @@ def complement_worth(model: Arrays, anchor: int, row: int) -> tuple[float, bool]
     if anchor == row or (may_be_substitute(a, b) and is_substitute(model, anchor, row)):
         return 0.0, False
     affinity = affinity_of(model, anchor, row)
-    if is_complement(settings, shop, affinity) or is_complement(settings, shop, pair_affinity(model, anchor, row)):
-        return closeness(settings, shop, affinity) * (
-            _SAME_FAMILY if a.is_narrow and is_same_family(a, b) else 1.0
-        ), True
+    if is_complement(settings, shop, best_affinity(settings, shop, affinity, pair_affinity(model, anchor, row))):
+        more_of_the_same = a.is_narrow and is_same_family(a, b)
+        return closeness(settings, shop, affinity) * (_SAME_FAMILY if more_of_the_same else 1.0), True
     return 0.0, affinity.lift >= settings.complement_lift
 
 

@@ -8,7 +8,14 @@ To add a feature, add a function here. Stored models give it a weight of zero un
 import math
 from typing import Any
 
-from sidecart.models.arithmetic import count_bits, dot, fast_log2, squared_distance, weighted_squared_distance
+from sidecart.models.arithmetic import (
+    count_bits,
+    dot,
+    fast_exp2,
+    fast_log2,
+    squared_distance,
+    weighted_squared_distance,
+)
 from sidecart.models.compiled import inlined
 from sidecart.models.ranking.declare import feature
 from sidecart.models.ranking.habits import purchase_rate, usual_gap
@@ -18,6 +25,7 @@ from sidecart.models.tables.statistics import decay, recent_orders, recent_sales
 
 LONG_AGO, UNKNOWN_GAP, OLD = 1000.0, 30.0, 120.0  # Days.
 _STRANGERS_DEMAND = 0.03  # What a sale to anyone counts for, against one to this shopper.
+_COMMON_TYPE = 0.05  # A share of all orders.
 _LN2 = math.log(2)  # As a prior on a logarithmic feature, it makes the score proportional to the feature.
 
 # Plain estimates. With no trained ranker, the score is about `expected` times `fit` to the power of 1.5.
@@ -41,12 +49,14 @@ def nearness_estimate(
 ) -> float:
     """How much the shopper is likely to want it, and how often shoppers pick it right beside the anchor.
 
-    It is log2 of their demand times the cube of the excess near lift. A rare type's lift is less sure, and lift over
-    whole orders is partly the household's taste, so both count against it. The learned score makes way for this one.
+    It is log2 of their demand times the cube of the excess near lift. An own item of a rare type is often a one-off,
+    and lift over whole orders is partly the household's taste, so both count against it. The learned score makes way
+    for this one.
     """
-    demand = own_recency_rate - 1e-3 + _STRANGERS_DEMAND * math.sqrt(type_sales * item_sales)
-    trust = 0.6 * fast_log2(max(type_sales, item_sales) / type_lift)
-    return weight_of_nearness(shop) * (fast_log2(demand) + 3 * fast_log2(match.excess_near_lift) + trust)
+    commonness = fast_exp2(0.75 * fast_log2(max(type_sales, item_sales) / _COMMON_TYPE))
+    demand = (own_recency_rate - 1e-3) * commonness + _STRANGERS_DEMAND * math.sqrt(type_sales * item_sales)
+    by_nearness = fast_log2(demand) + 3 * fast_log2(match.excess_near_lift) - 0.6 * fast_log2(type_lift)
+    return weight_of_nearness(shop) * by_nearness
 
 
 @feature(log=True, prior={"complements": 1.5 * _LN2})

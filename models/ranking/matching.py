@@ -6,6 +6,7 @@ from sidecart.models.compiled import inlined, jitable
 from sidecart.models.ranking.support import support_of
 from sidecart.models.ranking.workspace import CART, VIEW, VIEW_PARTNERS, candidate_number
 from sidecart.models.tables.affinity import (
+    best_affinity,
     complement_fit,
     group_affinity,
     have_group_affinity,
@@ -70,8 +71,8 @@ def _weigh(model: Arrays, work: Any, row: int, match: Any) -> None:
     match.excess_near_lift = excess_near_lift(near_lift_of_pair(shop, pair, anchor, item, lift_of_types), anchor, item)
     if match.number and lines_are_in_pick_order(shop):
         match.excess_near_lift = max(line.weight * match.excess_near_lift, _with_newest(model, work, row))
-    match.fit = max(complement_fit(settings, shop, affinity), complement_fit(settings, shop, own))
-    match.is_complement = is_complement(settings, shop, affinity) | is_complement(settings, shop, own)
+    best = best_affinity(settings, shop, affinity, own)
+    match.fit, match.is_complement = complement_fit(settings, shop, best), is_complement(settings, shop, best)
 
 
 @inlined

@@ -35,8 +35,8 @@ _IS_RESERVED = np.array([source.reserved for source in SOURCES])
 _TAKEN = np.float32(-1e30)
 # Multiples of the `variety` setting: for a type that is crowded, for another type of the same category, and for an item
 # that the shopper buys themselves.
-_CROWDED, _SAME_CATEGORY, _OWN_ITEM = 4.0, 0.4, 0.4
-_NEARNESS_STEEPNESS = 3.5  # Scores by nearness are further apart, so it takes more to bring another type forward.
+_CROWDED, _SAME_CATEGORY, _OWN_ITEM = 14.0, 0.4, 0.4
+_NEARNESS_STEEPNESS = 11.0  # Scores by nearness are further apart, so it takes more to bring another type forward.
 _RESERVED_PLACES = 2  # At the end of a list.
 _RELATED_LIFT, _RELATED_SHOPPERS = 1.5, 2  # Enough to name an anchor as the cause.
 
@@ -78,7 +78,7 @@ def select(model: Arrays, work: Any, user: UserFeatures, network: Any, picks: np
         listed = 0
         for earlier in picks[:length]:
             listed += model.nodes[earlier.product].type == work.types[best]
-        _mark_down(work, best, np.float32(_CROWDED / _OWN_ITEM if listed >= settings.crowded_at else 1))
+        _mark_down(work, best, np.float32(_CROWDED if listed >= settings.crowded_at else 1))
     _as_shares(picks[:length])
     return length
 

@@ -12,19 +12,18 @@ from sidecart.models.arithmetic import int64, scatter
 from sidecart.models.compiled import inlined
 from sidecart.models.ranking.declare import source
 from sidecart.models.ranking.pool import Offer, as_proposed, by_weight, propose, propose_list
-from sidecart.models.ranking.support import support_of
+from sidecart.models.ranking.support import may_be_supported, support_of
 from sidecart.models.ranking.user_features import UserFeatures, habit_of
 from sidecart.models.ranking.workspace import COMPLEMENTS, FOR_YOU, VIEW, VIEW_PARTNERS
 from sidecart.models.shop import Intent
-from sidecart.models.tables.affinity import affinity_of, complement_fit, prefetch_affinities
+from sidecart.models.tables.affinity import LEAST_RELEVANCE, affinity_of, prefetch_affinities, relevance
 from sidecart.models.tables.layout import Arrays
-from sidecart.models.tables.nearness import excess_near_lift, weight_of_nearness
+from sidecart.models.tables.nearness import weight_of_nearness
+from sidecart.models.tables.partner_filter import may_have_partner
 from sidecart.models.tables.statistics import finest_group, is_on_trial, recent_orders, recent_sales
 
 _WITH_A_CART: tuple[Intent, ...] = ("complements", "next")
 _FOR_A_SHOPPER: tuple[Intent, ...] = (*_WITH_A_CART, "for_you")
-_CHECKED_FAVOURITES, _CHECKED_BY_NEARNESS = 24, 128
-_FIT_OF_A_LISTED_TYPE = 0.5
 
 
 @source("pairs", ("complements",), reason="bought_together", keeps_reason=True, reserved=True)
@@ -67,29 +66,23 @@ def recent_views(work: Any) -> Offer:
 @source("history", ("complements",), reason="buy_again", because="if_related", keeps_reason=True)
 def own_complements(model: Arrays, work: Any, user: UserFeatures) -> Offer:
     """The shopper's own items of the types that go with the cart: their sauce, and not their bananas."""
-    shopper, newest = user.shopper[0], work.anchors[0].row
-    nearness = weight_of_nearness(model.shop[0])
-    favourites = shopper.favourites[: 0 if work.only_new else shopper.favourite_count]
-    # The anchors' shortlists answer for most favourites. Looking up a pair of types is surer, but waits on memory.
-    checked = _CHECKED_BY_NEARNESS if nearness > 0.1 else _CHECKED_FAVOURITES
-    for favourite in favourites[:checked]:
-        prefetch_affinities(model, newest, favourite.row)
-    for number in range(len(favourites)):
-        favourite = favourites[number]
-        group, pair = support_of(work, favourite.group), support_of(work, favourite.row)
-        fit = 0.0
-        if group.total and (group.anchor or number >= checked):
-            fit = min(group.best * 20, work.anchors[group.anchor].weight)
-        if number < checked:
-            affinity = affinity_of(model, newest, favourite.row)
-            fit = max(fit, complement_fit(model.settings[0], model.shop[0], affinity) * min(affinity.lift, 10.0) / 2)
-            excess = excess_near_lift(affinity.near_lift, model.nodes[newest], model.nodes[favourite.row])
-            fit = (1 - nearness) ** 2 * fit + nearness * excess**3
-        elif group.total:
-            fit = max(fit, _FIT_OF_A_LISTED_TYPE * work.anchors[group.anchor].weight * (1 - nearness))
-        fit = max(fit, pair.best * 5 * (1 - nearness) ** 2)
-        propose(work, favourite.row * (fit > 0.15), favourite.rate * fit)
-    return by_weight(work, most=int((0.3 + 0.15 * nearness) * work.budget))
+    shopper, newest = user.shopper[0], model.nodes[work.anchors[0].row]
+    of_type, of_category = (
+        model.members[model.nodes[finest_group(newest)].members_row].partner_filter,
+        model.members[model.nodes[newest.category].members_row].partner_filter,
+    )
+    for number in range(0 if work.only_new else shopper.favourite_count):
+        group, row = shopper.favourites[number].group, shopper.favourites[number].row
+        passes = may_have_partner(of_type, group) | may_have_partner(of_category, group)
+        propose(work, (number + 1) * (passes | may_be_supported(work, group) | may_be_supported(work, row)), 1.0)
+    likely = as_proposed(work, most=0)[0]
+    for number in likely:
+        prefetch_affinities(model, work.anchors[0].row, shopper.favourites[number - 1].row)
+    for number in likely:  # The pool is overwritten no faster than it is read.
+        favourite = shopper.favourites[number - 1]
+        related = _relevance_to_cart(model, work, favourite)
+        propose(work, favourite.row * (related > LEAST_RELEVANCE), favourite.rate * related)
+    return by_weight(work, most=int((0.35 + 0.1 * weight_of_nearness(model.shop[0])) * work.budget))
 
 
 @source("history", ("next", "for_you"), reason="buy_again", because="if_related", keeps_reason=True)
@@ -203,6 +196,20 @@ def best_sellers(model: Arrays, work: Any) -> Offer:
     if work.intent != COMPLEMENTS:
         wanted = max(wanted, work.budget - work.size if work.intent == FOR_YOU else work.budget // 8)
     return model.shop[0].best_sellers[:], max(wanted, 2)
+
+
+@inlined
+def _relevance_to_cart(model: Arrays, work: Any, favourite: Any) -> float:
+    """By its type's affinity with the newest anchor's.
+
+    For older anchors, and the item itself, the shortlists must do.
+    """
+    shop, newest = model.shop[0], work.anchors[0].row
+    affinity = affinity_of(model, newest, favourite.row)
+    to_newest = relevance(model.settings[0], shop, affinity, model.nodes[newest], model.nodes[favourite.row])
+    group = support_of(work, favourite.group)
+    to_older = min(20 * group.best, work.anchors[group.anchor].weight) * (group.anchor > 0)
+    return max(to_newest, to_older, 5 * support_of(work, favourite.row).best * (1 - weight_of_nearness(shop)) ** 2)
 
 
 @inlined

@@ -12,7 +12,7 @@ from sidecart.models.ranking.workspace import SUPPORTS
 from sidecart.models.tables.layout import ITEM, Arrays
 from sidecart.models.tables.statistics import finest_group
 
-_TYPE_PRIOR_ORDERS = 30.0  # A type with this many orders speaks for itself as much as its category does.
+_CATEGORY_PRIOR_ORDERS = 100.0  # A type with this many orders speaks for itself as much as its category does.
 _MOST_IN_CART = 64
 
 
@@ -20,6 +20,12 @@ _MOST_IN_CART = 64
 def support_of(work: Any, row: int) -> Any:
     """Entry 0, which is all zeros, if no anchor supports the row."""
     return work.supports[work.support_index[_place_of(work, row)]]
+
+
+@inlined
+def may_be_supported(work: Any, row: int) -> bool:
+    """False for most rows that no anchor supports, and quicker to tell."""
+    return work.support_index[scatter(row) & (len(work.support_index) - 1)] != 0
 
 
 @jitable
@@ -40,7 +46,7 @@ def merge_shortlists(model: Arrays, work: Any, held: Any) -> None:
             _add(work, model.shortlists[anchor.row], depth, number, anchor.weight, True)
         group, own = finest_group(node), 1.0
         if node.category and group != node.category:
-            own = model.nodes[group].orders / (model.nodes[group].orders + _TYPE_PRIOR_ORDERS)
+            own = model.nodes[group].orders / (model.nodes[group].orders + _CATEGORY_PRIOR_ORDERS)
             _add(work, model.shortlists[node.category], depth // 3, number, anchor.weight * (1 - own), False)
         _add(work, model.shortlists[group], depth * 3 // 5, number, anchor.weight * own, False)
 

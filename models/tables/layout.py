@@ -105,7 +105,8 @@ LINK = record(
 # A node's best partners, best first; new items that go with it; and what shoppers view in its place.
 SHORTLIST = record(rows=ints(80), weights=floats(80), rising=ints(2), rivals=ints(6))
 # A group's best sellers with their shares of it, and its new items; or a product's best-selling variants.
-MEMBERS = record(rows=ints(24), weights=floats(24), on_trial=ints(4))
+# A group also has a Bloom filter of the groups that go with it: see tables/partner_filter.py.
+MEMBERS = record(rows=ints(24), weights=floats(24), on_trial=ints(4), partner_filter=("u1", (256,)))
 NEIGHBOURS = record(poincare=ints(8), graph=ints(8), embedding=ints(8), similar=ints(8))
 VECTORS = record(source=floats(WIDTH), target=floats(WIDTH), content=floats(WIDTH))
 

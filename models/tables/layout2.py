@@ -39,9 +39,9 @@ _LINK = record(**dict.fromkeys(("orders", "shoppers", "recent", "close", "viewed
 _WIDENED = {  # Tables that have only gained fields.
     "links": _LINK,
     "shortlists": record(rows=ints(80), weights=floats(80), rising=ints(2)),
-    "members": record(rows=ints(24), weights=floats(24)),
     "neighbours": record(poincare=ints(8), graph=ints(8), embedding=ints(8)),
 }
+_MEMBERS = record(rows=ints(24), weights=floats(24))
 _RANKER = record(direct=floats(68), first=floats(69, 48), second=floats(49, 16), last=floats(16))
 _IDLE_DAYS, _UNBOUNDED = 400, 1e30
 
@@ -50,6 +50,8 @@ def upgrade(patch: Patch) -> Patch:
     tensors = dict(patch.tensors)
     for table, old_type in _WIDENED.items():
         _convert(tensors, table, old_type, layout.RECORD_TABLES[table])
+    if (members := _convert(tensors, "members", _MEMBERS, layout.MEMBERS)) is not None:
+        members["partner_filter"] = 0xFF  # It lets everything through, until the learner has made it.
     if (nodes := _convert(tensors, "nodes", _NODE, layout.NODE)) is not None:
         _complete_nodes(nodes)
     if (shop := _convert(tensors, "shop", _SHOP, layout.SHOP)) is not None:

@@ -12,13 +12,13 @@ from sidecart.models.tables.layout import GROUP, ITEM, Arrays
 from sidecart.models.tables.links import link_between
 from sidecart.models.tables.statistics import finest_group
 
-_CATEGORY_PRIOR = 200.0  # A type with this many near pairs speaks for itself as much as its category does.
-_TYPE_PRIOR = 3.0  # The types' lift counts for as much as this many of two products' near pairs expected by chance.
+_CATEGORY_PRIOR = 500.0  # A type with this many near pairs speaks for itself as much as its category does.
+_TYPE_PRIOR = 10.0  # The types' lift counts for as much as this many of two products' near pairs expected by chance.
 _SHORT_ORDER, _LONG_ORDER = 3.0, 8.0  # Mean lines.
-_ENOUGH_NEAR_PAIRS, _MOST_WEIGHT = 10_000.0, 0.75
-# The excess is measured from just under a lift of 1, and stays above zero, since its logarithm is taken.
-_NO_LIFT, _LEAST_EXCESS = 0.9, 0.05
-_HIGHEST_LIFT, _HIGHEST_IN_FAMILY = 12.0, 3.5  # A near lift is capped at these.
+_ENOUGH_NEAR_PAIRS, _MOST_WEIGHT = 10_000.0, 0.87
+# The lift that means nothing: just under 1, or for things of one family, what standing on one shelf gives them.
+_NO_LIFT, _NO_LIFT_IN_FAMILY = 0.9, 2.0
+_LEAST_EXCESS, _HIGHEST_LIFT = 0.05, 12.0  # The excess stays above zero, since its logarithm is taken.
 
 
 @inlined
@@ -37,12 +37,12 @@ def weight_of_nearness(shop: Any) -> float:
 
 @inlined
 def near_lift_of_types(model: Arrays, anchor: Any, item: Any) -> float:
-    """The anchor's type borrows near pairs from its category, spread over the partners as the category's are."""
+    """The anchor's type borrows near pairs from its category, which has them with other categories' types only."""
     if not lines_are_in_pick_order(model.shop[0]):
         return 1.0
     anchor_type, item_type = finest_group(anchor), finest_group(item)
     seen, margin = link_between(model, anchor_type, item_type).near * 1.0, model.nodes[anchor_type].pair_near * 1.0
-    if anchor.category and anchor_type != anchor.category:
+    if anchor.category and anchor_type != anchor.category and item.category != anchor.category:
         in_category = link_between(model, int64(anchor.category), item_type).near
         seen += _CATEGORY_PRIOR * in_category / (model.nodes[anchor.category].pair_near + 1)
         margin += _CATEGORY_PRIOR
@@ -57,6 +57,6 @@ def near_lift_of_pair(shop: Any, link: Any, anchor: Any, item: Any, lift_of_type
 
 @inlined
 def excess_near_lift(near_lift: float, anchor: Any, item: Any) -> float:
-    """What is above chance. Things of one family also stand on one shelf, which explains much of their lift."""
-    highest = _HIGHEST_IN_FAMILY if anchor.family != 0 and anchor.family == item.family else _HIGHEST_LIFT
-    return max(min(near_lift, highest) - _NO_LIFT, _LEAST_EXCESS)
+    """What is above chance."""
+    no_lift = _NO_LIFT_IN_FAMILY if anchor.family != 0 and anchor.family == item.family else _NO_LIFT
+    return max(min(near_lift, _HIGHEST_LIFT) - no_lift, _LEAST_EXCESS)

@@ -70,22 +70,21 @@ def is_substitute(model: Arrays, anchor: int, row: int) -> bool:
         return not _is_needed_with(model, anchor, row)
     if not is_same_family(a, b) or not have_group_affinity(a, b) or not (a.type and b.type):
         return False
-    groups = group_affinity(model, a, b)
-    if is_complement(settings, model.shop[0], groups) and not _share_a_common_term(model, a, b):
+    if not _have_one_head_noun(model, a, b):
+        shop, groups = model.shop[0], group_affinity(model, a, b)
+        if groups.near_lift >= settings.complement_near_lift and weight_of_nearness(shop) > 0.5:
+            return False
         # Within a narrow family, most types share orders with each other, so it takes much more to stand out.
         strong = groups.chance >= settings.overruling_share and groups.lift >= settings.overruling_lift
-        near = groups.near_lift >= settings.complement_near_lift and weight_of_nearness(model.shop[0]) > 0.5
-        if strong or near or not a.is_narrow:
+        if is_complement(settings, shop, groups) and (strong or not a.is_narrow):
             return False
     return not _is_needed_with(model, anchor, row)
 
 
 @inlined
-def _share_a_common_term(model: Arrays, a: Any, b: Any) -> bool:
-    """Such as "tea", in green tea and mint tea. A category's node holds the terms that many of its titles end in."""
-    common = model.nodes[a.category]
-    shared = (a.even_words & b.even_words & common.even_words) | (a.odd_words & b.odd_words & common.odd_words)
-    return a.is_narrow and a.category == b.category and shared != 0
+def _have_one_head_noun(model: Arrays, a: Any, b: Any) -> bool:
+    """Such as "tea", for green tea and mint tea. A group's node holds the terms that many of its titles end in."""
+    return a.is_narrow and a.category == b.category and shared_terms(model.nodes[a.type], model.nodes[b.type]) > 0
 
 
 @inlined
