@@ -6,10 +6,10 @@ import numpy as np
 
 from sidecart.models.arithmetic import int64
 from sidecart.models.compiled import inlined, jitable
-from sidecart.models.intrinsics import prefetch
 from sidecart.models.ranking import sources  # noqa: F401 - Importing it declares them.
 from sidecart.models.ranking.exclusions import ALLOWED, NOT_ON_SALE, exclusion
 from sidecart.models.ranking.generate import source_runner
+from sidecart.models.ranking.prefetching import prefetch_candidate, prefetch_offer
 from sidecart.models.ranking.queries import CartRows
 from sidecart.models.ranking.user_features import UserFeatures, habit_number
 from sidecart.models.ranking.variants import choose_variant
@@ -22,8 +22,7 @@ from sidecart.models.tables.statistics import product_of
 @jitable
 def admit(model: Arrays, work: Any, cart: CartRows, user: UserFeatures, rows: np.ndarray, most: int) -> None:
     full = min(work.size + most, MOST_CANDIDATES)
-    for row in rows[: max(most, 0) + 4]:
-        prefetch(model.nodes, row)
+    prefetch_offer(model, user, rows[: most + 4 if most > 0 else 0])
     for row in rows:
         if work.size >= full:
             break
@@ -45,6 +44,7 @@ def consider(model: Arrays, work: Any, cart: CartRows, user: UserFeatures, item:
         candidate = work.candidates[work.size]
         candidate.row, candidate.variant, candidate.source, candidate.habit = row, variant, work.source, habit
         work.index[place] = work.size = work.size + 1
+        prefetch_candidate(model, work, user, row)
     return reason
 
 

@@ -16,6 +16,7 @@ from sidecart.models.tables.layout import HEADS, PROFILE_BUCKETS, TOKENS, WIDTH,
 
 ORDER_LINES = 24  # An order's token is the mean of this many of its items.
 PROFILE_FIELDS = 8
+VIEW_WEIGHT = 0.5  # In the visit's token, against the newest anchor's 1.
 _SPAN = WIDTH // HEADS
 _LINEAR, _RELU = -1e30, 0.0  # The floor of a layer's output.
 
@@ -58,7 +59,7 @@ def add_orders(vectors: np.ndarray, past: np.ndarray, orders: int, tokens: np.nd
 
 @jitable
 def encode_user(weights: Any, vectors: np.ndarray, x: Any, past: np.ndarray, profile: np.ndarray, shopper: Any) -> None:
-    """Fills in the shopper's `emphasis` and `taste`. `x` is an ACTIVATIONS record."""
+    """Fills in the shopper's `summary`. `x` is an ACTIVATIONS record."""
     length = min(int(shopper.orders) + 1, TOKENS) if weights.reads_orders else 1
     for token in range(TOKENS):
         for k in range(WIDTH):
@@ -80,9 +81,29 @@ def encode_user(weights: Any, vectors: np.ndarray, x: Any, past: np.ndarray, pro
     for token in range(1, length):
         _add(x.tokens[0], x.tokens[token], 1.0)
     _normalise(x, np.int64(1))
-    dense(x.normed, weights.head, x.wide, 1, _LINEAR)
     for k in range(WIDTH):
-        shopper.emphasis[k], shopper.taste[k] = (1 + x.wide[0, k]) ** 2, x.wide[0, WIDTH + k]
+        shopper.summary[k] = x.normed[0, k]
+
+
+@jitable
+def encode_visit(weights: Any, vectors: np.ndarray, work: Any, shopper: Any) -> None:
+    """Fills in `work.emphasis` and `work.taste`, from the shopper's summary, the anchors and the views before those."""
+    token, total = work.visit_token[0], 1e-6
+    for k in range(WIDTH):
+        token[k] = 0
+    for anchor in work.anchors[: work.anchor_count]:
+        _add(token, vectors[anchor.row].content, anchor.weight)
+        total += anchor.weight
+    for view in work.earlier_views[: work.earlier_view_count]:
+        _add(token, vectors[view.row].content, VIEW_WEIGHT * view.weight)
+        total += VIEW_WEIGHT * view.weight
+    for k in range(WIDTH):
+        token[k] /= np.float32(total)
+    dense(work.visit_token, weights.visit, work.visit_summary, 1, _LINEAR)
+    _add(work.visit_summary[0], shopper.summary, 1.0)
+    dense(work.visit_summary, weights.head, work.head, 1, _LINEAR)
+    for k in range(WIDTH):
+        work.emphasis[k], work.taste[k] = (1 + work.head[0, k]) ** 2, work.head[0, WIDTH + k]
 
 
 @inlined

@@ -19,6 +19,7 @@ from sidecart.models.arithmetic import (
 from sidecart.models.compiled import inlined
 from sidecart.models.ranking.declare import feature
 from sidecart.models.ranking.habits import purchase_rate, usual_gap
+from sidecart.models.ranking.workspace import SIMILAR
 from sidecart.models.tables.affinity import closeness
 from sidecart.models.tables.nearness import weight_of_nearness
 from sidecart.models.tables.statistics import decay, recent_orders, recent_sales, share_of_group
@@ -657,15 +658,15 @@ def visit_links(candidate: Any) -> float:
 @feature("history", prior=0.5)
 def own_satisfaction(settings: Any, shopper: Any, item_opinion: Any) -> float:
     """How much more than others the satisfaction model expects them to like it, from their own returns and ratings."""
-    return settings.satisfaction * dot(shopper.opinion, item_opinion[0])
+    return settings.satisfaction * dot(shopper.opinion, item_opinion.axes)
 
 
 @feature("poincare")
-def poincare_distance(points: Any) -> float:
+def poincare_distance(anchor_point: Any, item_point: Any) -> float:
     """log2 cosh d, which is nearly proportional to the hyperbolic distance d. 0 if either item has no point."""
-    anchor_point, item_point = points
-    anchor_room, item_room = 1 - dot(anchor_point, anchor_point), 1 - dot(item_point, item_point)
-    cosh = 1 + 2 * squared_distance(anchor_point, item_point) / (abs(anchor_room * item_room) + 1e-12)
+    a, b = anchor_point.axes, item_point.axes
+    anchor_room, item_room = 1 - dot(a, a), 1 - dot(b, b)
+    cosh = 1 + 2 * squared_distance(a, b) / (abs(anchor_room * item_room) + 1e-12)
     return fast_log2(cosh) if anchor_room < 1 and item_room < 1 else 0.0
 
 
@@ -676,9 +677,9 @@ def graph_distance(anchor_vectors: Any, item_vectors: Any) -> float:
 
 
 @feature("graph", prior={"similar": -1.0}, learned=False)
-def graph_unlikeness(anchor_vectors: Any, item_vectors: Any) -> float:
+def graph_unlikeness(work: Any, anchor_vectors: Any, item_vectors: Any) -> float:
     """The squared distance between the two as anchors, which is small if the same things go with both."""
-    return squared_distance(anchor_vectors.source, item_vectors.source)
+    return squared_distance(anchor_vectors.source, item_vectors.source) if work.intent == SIMILAR else 0.0
 
 
 @feature("graph", prior={"complements": -6.0, "next": -6.0}, learned=False)
@@ -688,12 +689,12 @@ def unsold_graph_distance(work: Any, graph_distance: float) -> float:
 
 
 @feature("encoder")
-def encoder_distance(shopper: Any, anchor_vectors: Any, item_vectors: Any, graph_distance: float) -> float:
+def encoder_distance(work: Any, anchor_vectors: Any, item_vectors: Any, graph_distance: float) -> float:
     """How much that distance grows when its axes are weighted as this shopper would."""
-    return weighted_squared_distance(anchor_vectors.source, item_vectors.target, shopper.emphasis) - graph_distance
+    return weighted_squared_distance(anchor_vectors.source, item_vectors.target, work.emphasis) - graph_distance
 
 
 @feature("encoder")
-def encoder_taste(shopper: Any, item_vectors: Any) -> float:
-    """How much the user encoder expects them to like it."""
-    return dot(shopper.taste, item_vectors.target)
+def encoder_taste(work: Any, item_vectors: Any) -> float:
+    """How much the user encoder expects them to want it, given their orders, cart and views."""
+    return dot(work.taste, item_vectors.target)

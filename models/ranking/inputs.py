@@ -151,12 +151,17 @@ def anchor_vectors(model: Arrays, cart_line: Any) -> Any:
 
 
 @feature_input()
-def points(model: Arrays, cart_line: Any, candidate: Any) -> Any:
-    """The anchor's and the item's places in the Poincare ball; the origin for one that has none."""
-    return model.poincare[cart_line.row], model.poincare[candidate.row]
+def anchor_point(model: Arrays, cart_line: Any) -> Any:
+    """Its place in the Poincare ball, or the origin if it has none."""
+    return model.poincare[cart_line.row]
+
+
+@feature_input()
+def item_point(model: Arrays, candidate: Any) -> Any:
+    return model.poincare[candidate.row]
 
 
 @feature_input()
 def item_opinion(model: Arrays, candidate: Any) -> Any:
-    """A tuple of the item's factors in the satisfaction model, since a kernel can't return a bare array."""
-    return (model.opinions[candidate.row if candidate.row < len(model.opinions) else 0],)
+    """The item's factors in the satisfaction model."""
+    return model.opinions[candidate.row if candidate.row < len(model.opinions) else 0]

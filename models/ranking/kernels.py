@@ -3,9 +3,9 @@
 import numpy as np
 
 from sidecart.models.compiled import kernel
-from sidecart.models.intrinsics import prefetch
 from sidecart.models.ranking.candidates import clear_candidates, consider, gather_candidates
-from sidecart.models.ranking.encoder import encode_user
+from sidecart.models.ranking.encoder import encode_user, encode_visit
+from sidecart.models.ranking.prefetching import prefetch_anchors, prefetch_shopper
 from sidecart.models.ranking.queries import CartRows, read_cart, read_clicks
 from sidecart.models.ranking.routine import recall_routine
 from sidecart.models.ranking.scoring import chance_of, describe_candidates, score_features
@@ -47,6 +47,7 @@ def rank_queries(
         read_clicks(model, work, query.now, clicks[click:moves], clicks[moves : moves + query.cart_moves])
         merge_shortlists(model, work, cart.held)
         recall_routine(work, user)
+        encode_visit(model.encoder[0], model.vectors, work, user.shopper[0])
         clear_candidates(work)
         for item in asked_about:
             item.exclusion = consider(model, work, cart, user, item.row, True)
@@ -55,10 +56,9 @@ def rank_queries(
         describe_candidates(model, work, user, network)
         row, click = hashes + query.hashes, moves + query.cart_moves
         if number + 1 < len(queries):
-            for anchor in rows[row : row + min(queries[number + 1].anchors, len(work.anchors))]:
-                prefetch(model.nodes, anchor)
-                prefetch(model.shortlists, anchor)
-                prefetch(model.neighbours, anchor)
+            following = queries[number + 1]
+            prefetch_anchors(model, rows[row + max(following.anchors - len(work.anchors), 0) : row + following.anchors])
+            prefetch_shopper(following.user)
         weights = network.weights[work.intent]
         score_features(network, weights, work.size, work.scores)
         for item in asked_about:

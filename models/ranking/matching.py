@@ -12,10 +12,9 @@ from sidecart.models.tables.affinity import (
     have_group_affinity,
     is_complement,
     pair_affinity,
-    prefetch_affinities,
 )
 from sidecart.models.tables.layout import Arrays
-from sidecart.models.tables.links import link_between, slot_of
+from sidecart.models.tables.links import link_between, prefetch_bucket, prefetch_link, slot_of
 from sidecart.models.tables.nearness import (
     excess_near_lift,
     lines_are_in_pick_order,
@@ -40,9 +39,13 @@ def match_anchors(model: Arrays, work: Any) -> None:
             share = share_of_group(model.shop[0], item, model.nodes[finest_group(item)])
             match.number = pair.anchor if pair.best > share * group.best else group.anchor
             match.summed_chance = 0.5 * (pair.total - pair.best + share * (group.total - group.best))
-        prefetch_affinities(model, work.anchors[match.number].row, row)
-        if match.number:
-            prefetch_affinities(model, work.anchors[0].row, row)
+            anchor = work.anchors[match.number].row
+            prefetch_bucket(model, anchor, row)
+            prefetch_bucket(model, finest_group(model.nodes[anchor]), finest_group(item))
+    for at in range(work.size * (work.anchor_count > 1)):
+        anchor, row = work.anchors[work.matches[at].number].row, work.candidates[at].row
+        prefetch_link(model, anchor, row)
+        prefetch_link(model, finest_group(model.nodes[anchor]), finest_group(model.nodes[row]))
     for at in range(work.size):
         _weigh(model, work, work.candidates[at].row, work.matches[at])
 

@@ -39,6 +39,8 @@ def as_proposed(work: Any, most: int) -> Offer:
 def by_weight(work: Any, most: int) -> Offer:
     """Empties the pool, heaviest first to within a tenth: a counting sort on the weights' leading bits."""
     size, work.pooled = work.pooled, 0
+    if size < 2:
+        return work.pool_rows[:size], most
     for grade in range(GRADES + 1):
         work.grades[grade] = 0
     for at in range(size):

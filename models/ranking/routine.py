@@ -20,15 +20,16 @@ def recall_routine(work: Any, user: UserFeatures) -> None:
         routine = work.routines[number]
         routine.after = routine.before = routine.near_category = routine.with_cart = routine.is_set = 0
     work.routine_count, work.similar_orders = 0, 0.0
-    newest_category = user.habits[work.anchors[0].category_habit]
+    first, second, third = _habit_of_anchor(work, 0), _habit_of_anchor(work, 1), _habit_of_anchor(work, 2)
+    category = work.anchors[0].category_habit or -1
     for back in range(shopper.recent_orders if work.anchor_count else 0):
-        overlap = 0.0
+        overlap = 0
         for anchor in work.anchors[: work.anchor_count]:
             overlap += user.habits[anchor.habit].orders >> back & 1
-        if not overlap and not newest_category.orders >> back & 1:
+        if not overlap and not user.habits[max(category, 0)].orders >> back & 1:
             continue
-        lines, recency = shopper.lines_by_order[shopper.starts[back] : shopper.starts[back + 1]], 1 / (1 + back / 4)
-        similarity = recency * overlap**2 / len(lines) ** 0.5
+        start, end, recency = shopper.starts[back], shopper.starts[back + 1], 1 / (1 + back / 4)
+        lines, similarity = shopper.lines_by_order[start:end], recency * overlap**2 / (end - start) ** 0.5
         work.similar_orders += similarity
         for number in lines:
             routine = work.routines[number]
@@ -36,14 +37,20 @@ def recall_routine(work: Any, user: UserFeatures) -> None:
             work.routine_count += not routine.is_set
             routine.is_set, routine.with_cart = 1, routine.with_cart + similarity
         for place in range(len(lines)):
-            weight = 0.0
-            for anchor in work.anchors[: min(work.anchor_count, _NEWEST_ANCHORS)]:
-                weight += anchor.weight * (anchor.habit == lines[place] != 0)
-            in_category = newest_category.times > 0 and user.habits[lines[place]].category == newest_category.key
-            if weight or in_category:
+            number, in_category = lines[place], shopper.line_categories[start + place] == category
+            if in_category | (number == first) | (number == second) | (number == third):
+                weight = 0.0
+                for anchor in work.anchors[: min(work.anchor_count, _NEWEST_ANCHORS)]:
+                    weight += anchor.weight * (anchor.habit == number != 0)
                 _credit_neighbours(work, lines, place, recency * weight, recency * in_category)
     unknown = work.routines[0]  # The lines of items that the model lacks have habit 0, as has anything never bought.
     unknown.after = unknown.before = unknown.near_category = unknown.with_cart = 0
+
+
+@inlined
+def _habit_of_anchor(work: Any, number: int) -> int:
+    """-1, which matches no line, if there is no such anchor or the shopper has never bought it."""
+    return (work.anchors[number].habit if number < work.anchor_count else 0) or -1
 
 
 @inlined

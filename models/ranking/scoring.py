@@ -17,11 +17,12 @@ import numpy as np
 
 from sidecart.models.arithmetic import dot, fast_log2
 from sidecart.models.compiled import inlined, jitable
-from sidecart.models.intrinsics import VECTOR, dense, dense_transposed, prefetch
+from sidecart.models.intrinsics import VECTOR, dense, dense_transposed
 from sidecart.models.ranking import features, inputs  # noqa: F401 - Importing them declares them.
 from sidecart.models.ranking.declare import FEATURES
 from sidecart.models.ranking.generate import feature_loops
 from sidecart.models.ranking.matching import match_anchors, match_clicks
+from sidecart.models.ranking.prefetching import prefetch_candidates
 from sidecart.models.ranking.user_features import UserFeatures
 from sidecart.models.ranking.workspace import whole_vectors
 from sidecart.models.settings import MOST_CANDIDATES
@@ -60,9 +61,7 @@ NETWORK = record(
 
 @jitable
 def describe_candidates(model: Arrays, work: Any, user: UserFeatures, network: Any) -> None:
-    for candidate in work.candidates[: work.size]:
-        prefetch(model.vectors, candidate.row)
-        prefetch(model.poincare, candidate.row)
+    prefetch_candidates(model, work, user)
     match_anchors(model, work)
     match_clicks(model, work)
     _look_up_inputs(model, work, user, network.table, network.out)

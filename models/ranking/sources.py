@@ -10,14 +10,16 @@ import numpy as np
 
 from sidecart.models.arithmetic import int64, scatter
 from sidecart.models.compiled import inlined
+from sidecart.models.intrinsics import prefetch
 from sidecart.models.ranking.declare import source
 from sidecart.models.ranking.pool import Offer, as_proposed, by_weight, propose, propose_list
 from sidecart.models.ranking.support import may_be_supported, support_of
-from sidecart.models.ranking.user_features import UserFeatures, habit_of
+from sidecart.models.ranking.user_features import UserFeatures, habit_of, prefetch_habit
 from sidecart.models.ranking.workspace import COMPLEMENTS, FOR_YOU, VIEW, VIEW_PARTNERS
 from sidecart.models.shop import Intent
-from sidecart.models.tables.affinity import LEAST_RELEVANCE, affinity_of, prefetch_affinities, relevance
+from sidecart.models.tables.affinity import LEAST_RELEVANCE, group_affinity, relevance
 from sidecart.models.tables.layout import Arrays
+from sidecart.models.tables.links import prefetch_link
 from sidecart.models.tables.nearness import weight_of_nearness
 from sidecart.models.tables.partner_filter import may_have_partner
 from sidecart.models.tables.statistics import finest_group, is_on_trial, recent_orders, recent_sales
@@ -71,16 +73,25 @@ def own_complements(model: Arrays, work: Any, user: UserFeatures) -> Offer:
         model.members[model.nodes[finest_group(newest)].members_row].partner_filter,
         model.members[model.nodes[newest.category].members_row].partner_filter,
     )
-    for number in range(0 if work.only_new else shopper.favourite_count):
-        group, row = shopper.favourites[number].group, shopper.favourites[number].row
-        passes = may_have_partner(of_type, group) | may_have_partner(of_category, group)
-        propose(work, (number + 1) * (passes | may_be_supported(work, group) | may_be_supported(work, row)), 1.0)
+    favourites, newest_type = (
+        shopper.favourites[: 0 if work.only_new else shopper.favourite_count],
+        finest_group(newest),
+    )
+    for number in range(len(favourites)):
+        group, row = favourites[number].group, favourites[number].row
+        work.passed[number] = (may_have_partner(of_type, group) | may_have_partner(of_category, group)) & (group != 0)
+        propose(work, (number + 1) * (work.passed[number] | may_be_supported(work, group, row)), 1.0)
     likely = as_proposed(work, most=0)[0]
     for number in likely:
-        prefetch_affinities(model, work.anchors[0].row, shopper.favourites[number - 1].row)
+        prefetch(model.nodes, favourites[number - 1].group * work.passed[number - 1])
+        prefetch_link(model, newest_type, favourites[number - 1].group * work.passed[number - 1])
     for number in likely:  # The pool is overwritten no faster than it is read.
-        favourite = shopper.favourites[number - 1]
-        related = _relevance_to_cart(model, work, favourite)
+        favourite = favourites[number - 1]
+        related = _relevance_by_shortlists(model, work, favourite)
+        if work.passed[number - 1] and favourite.group != newest_type:
+            group = model.nodes[favourite.group]
+            affinity = group_affinity(model, newest, group)
+            related = max(related, relevance(model.settings[0], model.shop[0], affinity, newest, group))
         propose(work, favourite.row * (related > LEAST_RELEVANCE), favourite.rate * related)
     return by_weight(work, most=int((0.35 + 0.1 * weight_of_nearness(model.shop[0])) * work.budget))
 
@@ -104,6 +115,13 @@ def best_of_partner_types(model: Arrays, work: Any, user: UserFeatures) -> Offer
     for number in range(1, work.support_count + 1):
         propose(work, number * (not work.supports[number].is_item), work.supports[number].total)
     strongest, most = by_weight(work, most=work.budget // 2)
+    for number in strongest[:most]:
+        prefetch(model.nodes, work.supports[number].row)
+        prefetch_habit(user, work.supports[number].row)
+    for number in strongest[:most]:
+        best = model.members[model.nodes[work.supports[number].row].members_row]
+        prefetch(best.rows, 0)
+        prefetch(best.weights, 0)
     for rank in range(min(len(strongest), most)):
         entry = work.supports[strongest[rank]]
         group = model.nodes[entry.row]
@@ -199,17 +217,11 @@ def best_sellers(model: Arrays, work: Any) -> Offer:
 
 
 @inlined
-def _relevance_to_cart(model: Arrays, work: Any, favourite: Any) -> float:
-    """By its type's affinity with the newest anchor's.
-
-    For older anchors, and the item itself, the shortlists must do.
-    """
-    shop, newest = model.shop[0], work.anchors[0].row
-    affinity = affinity_of(model, newest, favourite.row)
-    to_newest = relevance(model.settings[0], shop, affinity, model.nodes[newest], model.nodes[favourite.row])
+def _relevance_by_shortlists(model: Arrays, work: Any, favourite: Any) -> float:
+    """A rough `relevance`: of its type to the older anchors, and of the item itself to any."""
     group = support_of(work, favourite.group)
-    to_older = min(20 * group.best, work.anchors[group.anchor].weight) * (group.anchor > 0)
-    return max(to_newest, to_older, 5 * support_of(work, favourite.row).best * (1 - weight_of_nearness(shop)) ** 2)
+    of_type = min(20 * group.best, work.anchors[group.anchor].weight) * (group.anchor > 0)
+    return max(of_type, 5 * support_of(work, favourite.row).best * (1 - weight_of_nearness(model.shop[0])) ** 2)
 
 
 @inlined

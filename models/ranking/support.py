@@ -23,9 +23,13 @@ def support_of(work: Any, row: int) -> Any:
 
 
 @inlined
-def may_be_supported(work: Any, row: int) -> bool:
-    """False for most rows that no anchor supports, and quicker to tell."""
-    return work.support_index[scatter(row) & (len(work.support_index) - 1)] != 0
+def may_be_supported(work: Any, group: int, row: int) -> bool:
+    """False for most products that no older anchor supports by their group, nor any by themselves.
+
+    It is quick to tell.
+    """
+    index, mask = work.support_index, len(work.support_index) - 1
+    return (index[scatter(row) & mask] != 0) | ((index[scatter(group) & mask] != 0) & (work.anchor_count > 1))
 
 
 @jitable

@@ -15,13 +15,12 @@ from sidecart.models.intrinsics import array_at, prefetch
 from sidecart.models.ranking.habits import HABIT, purchase_rate
 from sidecart.models.ranking.pool import by_weight, propose
 from sidecart.models.ranking.variants import note_options
-from sidecart.models.ranking.workspace import MOST_HABITS, REMEMBERED_OPTIONS
+from sidecart.models.ranking.workspace import FAVOURITES, MOST_HABITS, REMEMBERED_OPTIONS
 from sidecart.models.shop import DAY_MS
 from sidecart.models.tables.history import HEADER, LENGTH, TIME
 from sidecart.models.tables.layout import OPINION_WIDTH, WIDTH, floats, record
 from sidecart.models.tables.statistics import finest_group, product_of
 
-FAVOURITES = 224
 MOST_LINES = 4000  # Of a shopper's past.
 MOST_FEEDBACK = 300
 _HABITS_A_LINE = 4  # The product, its type, its category and its brand.
@@ -42,15 +41,15 @@ SHOPPER = record(
     by_recency="f4",  # As a habit's.
     recent_orders="i4",
     starts=("i2", (_RECENT_ORDERS + 1,)),  # Where the nth latest order's lines start
-    lines_by_order=("i2", (_RECENT_LINES,)),  # among these, which are habits' numbers.
+    lines_by_order=("i2", (_RECENT_LINES,)),  # among these, which are habits' numbers;
+    line_categories=("i2", (_RECENT_LINES,)),  # and the numbers of the habits of their categories.
     options=("u2", (REMEMBERED_OPTIONS,)),  # Of the variants that they bought last.
     opinion=floats(OPINION_WIDTH),  # Their vector in the satisfaction model.
     favourite_count="i8",
     favourites=(FAVOURITE, (FAVOURITES,)),  # Items, strongest habit first.
-    emphasis=floats(WIDTH),  # From the user encoder: how much each axis of a distance matters to them,
-    taste=floats(WIDTH),  # and what they like.
+    summary=floats(WIDTH),  # The user encoder's reading of their profile and orders.
 )
-_SLOT = record(key="i4", habit="i4")  # A key is a node's row, or a brand's hash negated.
+_SLOT = np.dtype(np.int16)  # A habit's number. Its key is a node's row, or a brand's hash negated.
 _SHOPPER_BYTES, _SLOT_BYTES, _HABIT_BYTES = SHOPPER.itemsize, _SLOT.itemsize, HABIT.itemsize
 
 
@@ -98,7 +97,7 @@ def brand_key(item: Any) -> int:
 
 @inlined
 def habit_number(user: UserFeatures, key: int) -> int:
-    return _slot_of(user, key).habit
+    return int64(user.slots[_slot_of(user, key)])
 
 
 @inlined
@@ -107,12 +106,23 @@ def habit_of(user: UserFeatures, key: int) -> Any:
 
 
 @inlined
-def _slot_of(user: UserFeatures, key: int) -> Any:
+def prefetch_slot(user: UserFeatures, key: int) -> None:
+    prefetch(user.slots, scatter(key) & (len(user.slots) - 1))
+
+
+@inlined
+def prefetch_habit(user: UserFeatures, key: int) -> None:
+    """It waits for the slot, so that should have been prefetched well before."""
+    prefetch(user.habits, user.slots[scatter(key) & (len(user.slots) - 1)])
+
+
+@inlined
+def _slot_of(user: UserFeatures, key: int) -> int:
     """Where the key is, or else would go."""
     at = scatter(key) & (len(user.slots) - 1)
-    while (user.slots[at].key != key) & (user.slots[at].key != 0):
+    while (user.habits[user.slots[at]].key != key) & (user.slots[at] != 0):
         at = (at + 1) & (len(user.slots) - 1)
-    return user.slots[at]
+    return at
 
 
 @jitable
@@ -141,9 +151,11 @@ def summarise_orders(nodes: np.ndarray, work: Any, past: np.ndarray, user: UserF
             item, number = nodes[product], _add_purchase(user, product, age, back, place)
             if product:
                 user.habits[number].category, user.habits[number].variant = item.category, rows[place]
+            of_category = _add_purchase(user, int64(item.category), age, back, place)
             if is_recent:
                 shopper.lines_by_order[later_lines + place] = number
-            for key in (int64(item.type) * (item.type != item.category), int64(item.category), int64(brand_key(item))):
+                shopper.line_categories[later_lines + place] = of_category
+            for key in (int64(item.type) * (item.type != item.category), int64(brand_key(item))):
                 _add_purchase(user, key, age, back, place)
             note_options(shopper.options, nodes[rows[place]])
     _choose_favourites(nodes, work, user)
@@ -164,9 +176,9 @@ def note_feedback(nodes: np.ndarray, opinions: np.ndarray, feedback: np.ndarray,
         else:
             habit.disliked = (given.is_bad and not bought_since) or (habit.disliked and habit.refunded)
         if product < len(opinions):
-            weight += dot(opinions[product], opinions[product])
+            weight += dot(opinions[product].axes, opinions[product].axes)
             for k in range(OPINION_WIDTH):
-                shopper.opinion[k] += given.score * opinions[product, k]
+                shopper.opinion[k] += given.score * opinions[product].axes[k]
     for k in range(OPINION_WIDTH):
         shopper.opinion[k] /= weight
 
@@ -175,12 +187,12 @@ def note_feedback(nodes: np.ndarray, opinions: np.ndarray, feedback: np.ndarray,
 def _number_for(user: UserFeatures, key: int) -> int:
     """The key's habit, made if need be. Whether a key is new is a toss-up, so there is no branch on that."""
     shopper, slot = user.shopper[0], _slot_of(user, key)
-    new = slot.key == 0
+    new = user.slots[slot] == 0
     _clear(user.habits[shopper.habits + 1])
     user.habits[shopper.habits + 1].key, user.habits[shopper.habits + 1].category = key, -1
     shopper.habits += new
-    slot.key, slot.habit = key, slot.habit | shopper.habits * new
-    return int64(slot.habit)
+    user.slots[slot] |= shopper.habits * new
+    return int64(user.slots[slot])
 
 
 @inlined

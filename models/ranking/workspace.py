@@ -6,23 +6,21 @@ import numpy as np
 
 from sidecart.models.arithmetic import scatter
 from sidecart.models.compiled import inlined
-from sidecart.models.intrinsics import VECTOR
+from sidecart.models.intrinsics import DENSE_ROWS, VECTOR
 from sidecart.models.settings import MOST_CANDIDATES
 from sidecart.models.shop import INTENTS
-from sidecart.models.tables.layout import OPTIONS, floats, ints, record
+from sidecart.models.tables.layout import OPTIONS, WIDTH, floats, ints, record
 
 ANCHORS = 8  # The newest anchors, whose evidence is weighed. The exclusions apply to all of them.
 CLICKS = 60
-EARLIER_VIEWS, VIEW_PARTNERS = (
-    6,
-    12,
-)  # The items viewed before the anchors, and the partners of each that are considered.
+# The items viewed before the anchors, and the partners of each that are considered.
+EARLIER_VIEWS, VIEW_PARTNERS = 6, 12
 POOL, GRADES = 2048, 192
 MOST_SOURCES = 32
 _INDEX = 1024
 
 SUPPORTS = 640
-MOST_HABITS = 16_400
+MOST_HABITS, FAVOURITES = 16_400, 224
 REMEMBERED_OPTIONS = 4 * OPTIONS
 
 VIEW, CART, UNCART = range(3)
@@ -118,6 +116,13 @@ WORK = record(
     routine_count="i8",
     routine_habits=ints(MOST_HABITS),
     routines=(ROUTINE, (MOST_HABITS,)),  # By habit.
+    passed=("u1", (FAVOURITES,)),  # By favourite: whether it passed the newest anchor's partner filter.
+    # The user encoder's last layers. Only the first row of each is used.
+    visit_token=floats(DENSE_ROWS, WIDTH),
+    visit_summary=floats(DENSE_ROWS, WIDTH),
+    head=floats(DENSE_ROWS, 2 * WIDTH),
+    emphasis=floats(WIDTH),  # How much each axis of a distance matters to this shopper now,
+    taste=floats(WIDTH),  # and what they like.
     # What a source is putting in order: see pool.py.
     pooled="i8",
     pool_rows=ints(POOL),

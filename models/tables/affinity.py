@@ -10,9 +10,8 @@ from typing import Any, NamedTuple
 
 from sidecart.models.arithmetic import int64
 from sidecart.models.compiled import inlined
-from sidecart.models.intrinsics import prefetch
 from sidecart.models.tables.layout import Arrays
-from sidecart.models.tables.links import link_between, prefetch_link
+from sidecart.models.tables.links import link_between
 from sidecart.models.tables.nearness import (
     excess_near_lift,
     lines_are_in_pick_order,
@@ -89,14 +88,6 @@ def best_affinity(settings: Any, shop: Any, of_types: Affinity, own: Affinity) -
     """
     overrules = own.lift >= settings.overruling_lift and own.shoppers >= settings.complement_shoppers
     return own if overrules and not is_complement(settings, shop, of_types) else of_types
-
-
-@inlined
-def prefetch_affinities(model: Arrays, anchor: int, row: int) -> None:
-    anchor_type, item_type = finest_group(model.nodes[anchor]), finest_group(model.nodes[row])
-    prefetch_link(model, anchor, row)
-    prefetch_link(model, anchor_type, item_type)
-    prefetch(model.nodes, item_type)
 
 
 @inlined

@@ -171,6 +171,7 @@ ENCODER = record(
     widen=floats(WIDTH + 1, 2 * WIDTH),
     narrow=floats(2 * WIDTH + 1, WIDTH),
     head=floats(WIDTH + 1, 2 * WIDTH),
+    visit=floats(WIDTH + 1, WIDTH),  # From the cart and the latest views to the head's input.
 )
 
 # The rest are for the learner alone. See counting/ledger.py, counting/decay.py and catalogue/descriptions.py.
@@ -222,3 +223,4 @@ class Arrays(NamedTuple):
     vectors: np.ndarray
     poincare: np.ndarray
     opinions: np.ndarray
+    encoder: np.ndarray

@@ -40,6 +40,11 @@ _WIDENED = {  # Tables that have only gained fields.
     "links": _LINK,
     "shortlists": record(rows=ints(80), weights=floats(80), rising=ints(2)),
     "neighbours": record(poincare=ints(8), graph=ints(8), embedding=ints(8)),
+    "encoder": record(
+        **{"attends": "f4", "reads_orders": "f4", "positions": floats(16, 32), "profile": floats(256, 32)},
+        **{"attention": floats(33, 96), "merge": floats(33, 32), "widen": floats(33, 64), "narrow": floats(65, 32)},
+        head=floats(33, 64),
+    ),
 }
 _MEMBERS = record(rows=ints(24), weights=floats(24))
 _RANKER = record(direct=floats(68), first=floats(69, 48), second=floats(49, 16), last=floats(16))

@@ -31,6 +31,12 @@ def link_between(model: Any, row: int, partner: int) -> Any:
 
 
 @inlined
+def prefetch_bucket(model: Any, row: int, partner: int) -> None:
+    """For a loop well ahead of `prefetch_link`, which has to read the bucket."""
+    prefetch(model.partners, bucket_of(model.nodes[row], partner))
+
+
+@inlined
 def prefetch_link(model: Any, row: int, partner: int) -> None:
     """For a loop of its own ahead of the one that reads the links, so that their waits for memory overlap."""
     prefetch(model.links, slot_of(model, model.nodes[row], partner))

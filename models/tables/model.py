@@ -61,7 +61,8 @@ class Model:
 
     def arrays(self) -> layout.Arrays:
         """Good until a table grows or the settings change."""
-        return layout.Arrays(self._numeric_settings, *(getattr(self, name).rows for name in layout.Arrays._fields[1:]))
+        tables = (getattr(self, name).rows for name in layout.Arrays._fields[1:])
+        return layout.Arrays(self._numeric_settings, *map(_as_records, tables))
 
     def dump(self, whole: bool) -> Patch:
         tensors = self.names.dump(whole) | self.entries.dump(whole)
@@ -78,6 +79,11 @@ class Model:
         for table in self.tables:
             table.load(patch.tensors, patch.whole)
         self.grow()
+
+
+def _as_records(rows: np.ndarray) -> np.ndarray:
+    """A matrix's rows become records of `axes`, since a kernel is far quicker on a width that it knows."""
+    return rows.view(layout.record(axes=layout.floats(rows.shape[1]))).reshape(-1) if rows.ndim == 2 else rows
 
 
 def in_current_layout(patch: Patch) -> Patch:

@@ -9,6 +9,7 @@ import pytest
 
 from sidecart.models.ranking import features, habits
 from sidecart.models.ranking.scoring import FEATURES
+from sidecart.models.ranking.workspace import SIMILAR
 from sidecart.models.settings import ModelSettings
 from sidecart.models.tables import statistics
 
@@ -30,7 +31,16 @@ INPUTS = {
         **{"lines": 1010, "orders": 100, "sorted_orders": 0, "long_orders": 50},
     ),
     "work": Record(
-        anchor_count=3, cart_size=6, anchor_in_cart=1, similar_orders=1.5, idle=4, views_today=2, anchors_unsold=1
+        anchor_count=3,
+        cart_size=6,
+        anchor_in_cart=1,
+        similar_orders=1.5,
+        idle=4,
+        views_today=2,
+        anchors_unsold=1,
+        intent=SIMILAR,
+        emphasis=vector(2, 1),
+        taste=vector(1, -1),
     ),
     "match": Record(
         **{"chance": 0.2, "summed_chance": 0.3, "fit": 0.8, "is_complement": 1, "shoppers": 15, "lift": 3.5},
@@ -62,7 +72,6 @@ INPUTS = {
     "routine": Record(after=0.5, before=0.25, near_category=1.0, with_cart=0.99),
     "shopper": Record(
         **{"weight": 7, "orders": 10, "by_recency": 2.5, "lines": 54, "items": 21, "opinion": vector(1, 2)},
-        **{"emphasis": vector(2, 1), "taste": vector(1, -1)},
     ),
     "habit": habit(times=3, weight=1.7, orders=0b10101, by_recency=1.5, places=21, first=14, last=6, refunded=1),
     "type_habit": habit(weight=3, by_recency=2.4),
@@ -72,14 +81,15 @@ INPUTS = {
     "anchor_category_habit": habit(orders=0b1001111),
     "anchor_vectors": Record(source=vector(1, 0)),
     "item_vectors": Record(source=vector(1, 1), target=vector(3, 1)),
-    "points": (vector(0.5, 0), vector(0, 0.5)),
-    "item_opinion": (vector(0.5, 0.25),),
+    "anchor_point": Record(axes=vector(0.5, 0)),
+    "item_point": Record(axes=vector(0, 0.5)),
+    "item_opinion": Record(axes=vector(0.5, 0.25)),
 }
 # Today the item's sales are 8, 2 and 1 by half-life. The shop has had 98 recent orders, and the pair 6.
 OWN_DUE = 10.1 / 2 ** ((4 + 2 * 2) / 3)
 EXPECTED = {
     "expected": 0.5 * (0.2 + 0.3 + 0.2 * 1 * 3) + 0.01,
-    "nearness_estimate": 0.75 * 0.75 * (log2(0.5 + 0.03 * sqrt(0.3 * 0.081)) + 6 + 0.6 * log2(0.3 / 4)),
+    "nearness_estimate": 0.87 * 0.75 * (log2(0.5 * 6**0.75 + 0.03 * sqrt(0.3 * 0.081)) + 6 - 0.6 * 2),
     "fit": 0.8,
     "complement": 1,
     "cart_chance": 0.3,
