@@ -67,7 +67,9 @@ def hits(trainer, later):
     trainer.learn(later)  # For the histories and the pairs. No vector changes without a refresh.
     baskets = spaces.baskets.newest(len(later))
     pairs = torch.tensor(draw_pairs(model.arrays(), baskets, 2, np.random.default_rng(0))).long()
-    emphasis, taste = spaces.vectors.network.users(spaces.vectors.batches.users(baskets))
+    no_visits = torch.zeros(len(baskets), source.shape[1])
+    users = spaces.vectors.batches.users(baskets)
+    emphasis, taste = spaces.vectors.network.users(users, torch.arange(len(baskets)), no_visits)
     found = {k: [] for k in CANDIDATES}
     for basket, anchor, bought in (chunk.T for chunk in pairs.split(256)):
         distances = (target**2).sum(1) - 2 * source[anchor] @ target.T
@@ -88,7 +90,9 @@ def main():
     products, training_events = log(arguments.days)
     split = int(0.85 * len(training_events))
     for name, settings in VARIANTS.items():
-        trainer = Trainer(ModelSettings(without=("poincare", "graph"), **settings))  # No neighbour lists are needed.
+        # No neighbour lists are needed, and the paper's encoder reads no visit.
+        common = {"without": ("poincare", "graph"), "user_features": ("purchases", "profile")}
+        trainer = Trainer(ModelSettings(**common | settings))
         for product in products:
             trainer.describe(product)
         trainer.learn(training_events[:split])

@@ -10,7 +10,7 @@ MOST_ATTRIBUTES = 4
 # A source of candidates, a family of the ranker's features, or both.
 Signal = Literal["pairs", "kinds", "history", "visit", "trend", "content", "poincare", "graph", "encoder", "ranker"]
 ItemFeature = Literal["id", "category", "title", "brand", "price", "rating"]
-UserFeature = Literal["purchases", "profile"]
+UserFeature = Literal["purchases", "profile", "visit"]
 Embedding = Literal["", "poincare", "lorentz", "euclidean", "item2vec", "deepwalk", "node2vec", "eges", "bert4rec"]
 EmbeddingUse = Literal["candidates", "input"]
 Personal = Literal["none", "projection", "average", "transformer"]

@@ -24,8 +24,9 @@ from sidecart.models.learning.threads import one_thread, side_by_side
 from sidecart.models.patch import Patch
 from sidecart.models.ranking.encoder import profile_buckets
 from sidecart.models.ranking.weights import store_weights
+from sidecart.models.ranking.workspace import EARLIER_VIEWS
 from sidecart.models.settings import ModelSettings
-from sidecart.models.shop import INTENTS, Click, Order, Past, Product, TrainingEvent, Visit
+from sidecart.models.shop import DAY_MS, INTENTS, Click, Order, Past, Product, TrainingEvent, Visit
 from sidecart.models.tables.history import NO_ORDERS, OrderRows, order_rows, pack
 from sidecart.models.tables.layout import TOKENS
 from sidecart.models.tables.model import Model, in_current_layout, settings_of
@@ -111,7 +112,7 @@ class Trainer:
         model, warm_up = self._model, int(_WARM_UP * len(training_events))
         progress(f"counting {len(training_events):,} events")
         self._described += products
-        self._note_prices(training_events)
+        self._preview_orders([each.event for each in training_events if isinstance(each.event, Order)])
         self._sampler = Sampler(self._catalogue, self._rng, room=1)
         self.learn(training_events[:warm_up])
         self._update_shortlists()
@@ -122,7 +123,7 @@ class Trainer:
         stages = min(orders // _STAGE_ORDERS + 1, _STAGES)
         refreshes = min((len(training_events) - warm_up) // (stages * _REFRESH_TRAINING_EVENTS) + 1, _REFRESHES)
         edges = np.linspace(warm_up, len(training_events), stages * refreshes + 1).astype(int).tolist()
-        self._sampler.per_order = min(2 * _SAMPLES // (orders + 1) + 1, _FIT_EACH)
+        self._sampler.per_order = min(3 * _SAMPLES // (orders + 1) + 1, _FIT_EACH)
         for step in range(1, len(edges)):
             if (step - 1) % refreshes == 0:
                 progress(f"replaying events from {edges[step - 1]:,} on")
@@ -142,16 +143,13 @@ class Trainer:
         self._update_shortlists()
         self._spaces.renew(np.arange(len(model.nodes)))
 
-    def _note_prices(self, training_events: Sequence[TrainingEvent]) -> None:
-        """Types are learned from prices too, and an export of orders has those only on its lines."""
+    def _preview_orders(self, orders: Sequence[Order]) -> None:
+        """Types are learned before any order is counted. They go by sales, and by prices that only orders may have."""
         unpriced = {product.item_id for product in self._described if not product.price}
         self._catalogue.rows([product.item_id for product in self._described])
-        for training_event in training_events:
-            if (
-                isinstance(order := training_event.event, Order)
-                and any(order.prices)
-                and not unpriced.isdisjoint(order.items)
-            ):
+        self._catalogue.foresee_sales(item for order in orders for item in order.items)
+        for order in orders:
+            if any(order.prices) and not unpriced.isdisjoint(order.items):
                 self._catalogue.note_prices(order.items, order.prices)
                 unpriced.difference_update(order.items)
 
@@ -231,7 +229,16 @@ class Trainer:
         earlier = [packed for packed, other in zip(history.packed, history.orders, strict=True) if other.ts <= order.ts]
         profile = tuple(profile_buckets(before.past.profile)) if before.past.profile else ()
         if rows:
-            self._spaces.baskets.add(Basket(user_id, pack(order.ts, rows), tuple(earlier[1 - TOKENS :]), profile))
+            views = self._views_before(order, before)
+            self._spaces.baskets.add(
+                Basket(user_id, pack(order.ts, rows), tuple(earlier[1 - TOKENS :]), profile, views)
+            )
+
+    def _views_before(self, order: Order, before: Visit) -> tuple[int, ...]:
+        """The rows of the latest things that the shopper looked at that day and did not buy."""
+        viewed = (view for view in before.views[-2 * EARLIER_VIEWS :] if 0 <= order.ts - view.ts <= DAY_MS)
+        row_of = self._model.names.rows.get
+        return tuple(row_of(view.item_id, 0) for view in viewed if view.item_id not in order.items)[-EARLIER_VIEWS:]
 
     def _order_rows(self, past: Past) -> OrderRows:
         found = order_rows(past.orders, self._model.names, past.caches.get(self._cache_key, NO_ORDERS))
@@ -280,6 +287,7 @@ class Trainer:
 
     def _end_retraining(self) -> None:
         self._satisfaction.refresh()
+        self._catalogue.review_types()
         if len(freed := sweep(self._graph)):
             self._catalogue.reindex()
             for holder in (self._sampler, self._spaces, self._satisfaction):

@@ -7,6 +7,7 @@ A *family* is a set of categories whose items are presumed to meet the same need
 
 from collections import Counter
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -59,7 +60,8 @@ class Taxonomy:
         for category in due:
             self._searched.pop(category, None)
         if len(rows := titled[np.isin(categories, due)]):
-            self.place(rows, [self._model.names.names[row] or () for row in nodes["category"][rows]])
+            names: list[Any] = self._model.names.names
+            self.place(rows, [names[category] or () for category in nodes["category"][rows]])
 
     def _sales(self) -> np.ndarray:
         nodes, rows = self._model.nodes.rows, self.foreseen_lines

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from sidecart.models.compiled import inlined, kernel
-from sidecart.models.ranking.encoder import add_orders
+from sidecart.models.ranking.encoder import VIEW_WEIGHT, add_orders
+from sidecart.models.ranking.workspace import EARLIER_VIEWS
 from sidecart.models.tables.affinity import affinity_of, closeness, complement_fit
 from sidecart.models.tables.history import HEADER, LENGTH
 from sidecart.models.tables.layout import TOKENS, WIDTH, Arrays
@@ -17,6 +18,7 @@ from sidecart.models.tables.substitutes import is_substitute, is_viewed_instead,
 
 _KEPT = 200_000
 _WEIGHED = 24  # Lines considered as an anchor's partner.
+_EARLIER_LINES, _LONG_CART_SHARE = (0.6, 0.36, 0.22), 0.5  # The weights of a made-up cart's other lines, if it has any.
 
 
 class Basket(NamedTuple):
@@ -24,6 +26,7 @@ class Basket(NamedTuple):
     order: bytes  # As in a history stream.
     past: tuple[bytes, ...]  # Oldest first.
     profile: tuple[int, ...]
+    views: tuple[int, ...] = ()  # Rows of what the shopper had just looked at.
 
 
 class Baskets:
@@ -119,3 +122,20 @@ def order_tokens(model: Arrays, baskets: Sequence[Basket]) -> tuple[np.ndarray, 
     tokens = np.zeros((len(baskets), TOKENS, WIDTH), np.float32)
     _tokens(model.vectors, _stream([order for basket in baskets for order in basket.past]), lengths, tokens)
     return tokens[:, 1:], lengths
+
+
+def visit_tokens(model: Arrays, baskets: Sequence[Basket], pairs: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """(pairs, WIDTH): the mean encoding of a visit that might have led to each of `draw_pairs`' pairs.
+
+    The visit has the anchor, at times a few other lines of the order, and the shopper's views.
+    """
+    basket, anchor, complement = pairs.T
+    stream, sizes = _stream([each.order for each in baskets]), np.array([len(each.order) // 8 for each in baskets])
+    ends, lines = sizes.cumsum()[basket, None], sizes[basket, None] - HEADER
+    others = stream[ends - 1 - rng.integers(lines, size=(len(pairs), len(_EARLIER_LINES)))]
+    in_cart = (others != anchor[:, None]) & (others != complement[:, None])
+    in_cart &= rng.random((len(pairs), 1)) < _LONG_CART_SHARE
+    views = np.array([(*each.views, *[0] * EARLIER_VIEWS)[:EARLIER_VIEWS] for each in baskets])[basket]
+    weights = np.column_stack([np.ones(len(pairs)), in_cart * _EARLIER_LINES, VIEW_WEIGHT * (views != 0)])
+    weights = (weights / weights.sum(1, keepdims=True)).astype(np.float32)
+    return np.einsum("pn,pnk->pk", weights, model.vectors["content"][np.column_stack([anchor, others, views])])

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from sidecart.models.catalogue.catalogue import Catalogue
-from sidecart.models.learning.baskets import Basket, draw_pairs, order_tokens
+from sidecart.models.learning.baskets import Basket, draw_pairs, order_tokens, visit_tokens
 from sidecart.models.learning.extra_embedding import ExtraEmbedding
 from sidecart.models.network.items import ID_BUCKETS, TEXT_WIDTH, TOKEN_BUCKETS, ItemInputs
 from sidecart.models.network.joint import NetworkBatch, Nodes
@@ -74,7 +74,8 @@ class Batches:
 
     def batch(self, baskets: Sequence[Basket], rng: np.random.Generator) -> NetworkBatch | None:
         """None if the baskets hold no complements."""
-        user, anchor, complement = draw_pairs(self.model.arrays(), baskets, _PAIRS_EACH, rng).T
+        pairs = draw_pairs(self.model.arrays(), baskets, _PAIRS_EACH, rng)
+        user, anchor, complement = pairs.T
         if not len(user):
             return None
         anywhere = rng.integers(1, len(self.model.nodes), _RANDOM_ITEMS)
@@ -85,6 +86,7 @@ class Batches:
         return NetworkBatch(
             self.users(baskets),
             Nodes(self.items(rows, cold), *self.neighbours(np.where(cold, 0, rows))),
+            self.tensor(visit_tokens(self.model.arrays(), baskets, pairs, rng)),
             self.tensor(user),
             self.tensor(places[: len(user)]),
             self.tensor(places[len(user) : 2 * len(user)]),

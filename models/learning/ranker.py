@@ -1,37 +1,51 @@
 """Trains one intent's ranker: a small network over a candidate's features, on top of a linear prior.
 
-The score is trained by a softmax over each list, weighted by the intent's gains. The chance is trained by logistic loss
-on what was bought, and then calibrated.
+The score is trained by a softmax over each list, weighted by the intent's gains. The chance is then fitted by
+chance.py.
 """
 
 import math
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from copy import deepcopy
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import binary_cross_entropy_with_logits, linear
+from torch.nn.functional import linear
 
+from sidecart.models.learning.chance import exposure, fit_logistic
 from sidecart.models.learning.objectives import work_out_gains
 from sidecart.models.learning.samples import CANDIDATES, Samples
-from sidecart.models.ranking.weights import feature_weights, trained_features
-from sidecart.models.ranking.workspace import COMPLEMENTS
-from sidecart.models.tables.layout import HIDDEN, NARROW, RANKER_LAYERS
+from sidecart.models.ranking.weights import (
+    enabled_features,
+    feature_weights,
+    fixed_weights,
+    learned_share,
+    trained_features,
+)
+from sidecart.models.tables.layout import HIDDEN, NARROW
 from sidecart.models.tables.model import Model
 
 _BATCH = 128
 _LEAST_SAMPLES = 200  # With fewer, the prior is the better guess.
 _HELD_OUT, _CHECKS = 2048, 6
 _FEW_PASSES, _FEW_STEPS = 24, 240  # A few samples are gone over more often, or the weights would hardly move.
-_DECAY = 0.5
-_CALIBRATED_ON, _SHOWN, _NEWTON_STEPS = 4096, 10, 8  # The newest samples, and the places of each that a shopper sees.
-# Small, so that the shared layers serve the order of a list first. Among complements, most purchases earn nothing.
-_CHANCE_WEIGHT, _COMPLEMENTS_CHANCE_WEIGHT = 0.05, 0.01
+_DECAY, _IMPORTANCE = 0.2, 0.0
+_CALIBRATED_ON = 8192  # At most so many of the newest samples.
 
 
 Weights = tuple[np.ndarray, np.ndarray]  # The features' weights, and the layers.
+
+
+class Batch(NamedTuple):
+    """Each is (samples, candidates), but that `features` has one more axis and `weights` one less."""
+
+    features: Tensor
+    log_weights: Tensor
+    weights: Tensor
+    gains: Tensor
+    bought: Tensor
 
 
 class Schedule(NamedTuple):
@@ -51,20 +65,20 @@ class TrainableRanker(nn.Module):
         super().__init__()
         self._weights, layers = feature_weights(model, intent), model.ranker_layers.rows[intent]
         self.mean, self.spread = features.mean(0), features.std(0).clamp(min=0.5)
-        first, direct, to_chance, self.low, self.high = (
-            features.new_tensor(self._weights[name].copy()) for name in ("hidden", "direct", "to_chance", "low", "high")
+        first, direct, self.low, self.high = (
+            features.new_tensor(self._weights[name].copy()) for name in ("hidden", "direct", "low", "high")
         )
+        self._layers, self._learned = layers.copy(), features.new_tensor(trained_features(model.settings.without))
+        self._enabled = features.new_tensor(enabled_features(model.settings.without))
+        self._share, self._fixed = learned_share(model, intent), features.new_tensor(fixed_weights(intent))
         bias, second, last = (features.new_tensor(layers[name]) for name in ("bias", "second", "last"))
         self.first, self.second = nn.Linear(len(first), HIDDEN), nn.Linear(HIDDEN, NARROW)
         self.direct, self.last = nn.Parameter(direct * self.spread), nn.Parameter(last)
-        self.to_chance = nn.Parameter(to_chance * self.spread)
-        self.last_to_chance = nn.Parameter(features.new_tensor(layers["to_chance"]))
-        self.chance_bias = nn.Parameter(float(layers["chance_bias"]) + self.mean @ to_chance)
         self.to(features.device)
         with torch.no_grad():
             if first.any():
                 self.first.weight.copy_(first.T * self.spread)
-                self.first.bias.copy_(bias + self.mean @ first)
+                self.first.bias.copy_(bias + self.mean * self._learned @ first)
                 self.second.weight.copy_(second[:-1].T)
                 self.second.bias.copy_(second[-1])
             else:
@@ -75,43 +89,42 @@ class TrainableRanker(nn.Module):
         self.low, self.high = features.amin(0), features.amax(0)
 
     def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        """Scores, up to a constant; and the log-odds of a purchase."""
+        """The learned scores, up to a constant; and the last hidden layer."""
         # Standardising the few weights comes to the same as standardising the many features, and costs far less.
-        first, direct, to_chance = (each / self.spread for each in (self.first.weight, self.direct, self.to_chance))
+        first, direct = (each * self._learned / self.spread for each in (self.first.weight, self.direct))
         rows = features.flatten(0, -2)
-        clipped = rows.clamp(self.low, self.high)
-        hidden = self.second(linear(clipped, first, self.first.bias - first @ self.mean).relu_()).relu_()
-        more_score, more_odds = torch.stack([self.last, self.last_to_chance]) @ hidden.T
-        scores = rows @ direct + more_score - self.mean @ direct
-        log_odds = clipped @ to_chance + more_odds + (self.chance_bias - self.mean @ to_chance)
-        return scores.view(features.shape[:-1]), log_odds.view(features.shape[:-1])
+        hidden = linear(rows.clamp(self.low, self.high), first, self.first.bias - first @ self.mean).relu_()
+        hidden = self.second(hidden).relu_()
+        scores = rows @ direct + hidden @ self.last - self.mean @ direct
+        return scores.view(features.shape[:-1]), hidden.view(*features.shape[:-1], -1)
 
     @torch.no_grad()
-    def calibrate(self, scores: Tensor, log_odds: Tensor, log_weights: Tensor, weights: Tensor, bought: Tensor) -> None:
-        """Platt scaling of the chance, on the candidates that would be shown. Training weighs the others as much."""
-        order = scores.argsort(1, descending=True)
-        counts = log_weights.exp().gather(1, order)
-        counts = (counts * (counts.cumsum(1) - counts < _SHOWN) * weights[:, None]).flatten().double()
-        odds, hits = log_odds.gather(1, order).flatten().double(), bought.gather(1, order).flatten().double()
-        counts, odds, hits = (each[counts > 0] for each in (counts, odds, hits))
-        inputs, change = torch.stack([odds, torch.ones_like(odds)], 1), odds.new_zeros(2)
-        for _ in range(_NEWTON_STEPS):  # With a unit Gaussian prior on the change, and no step longer than 1.
-            chance = (odds + inputs @ change).sigmoid()
-            curvature = inputs.T @ (inputs * (counts * chance * (1 - chance))[:, None]) + torch.eye(2).to(odds)
-            step = torch.linalg.solve(curvature, inputs.T @ (counts * (hits - chance)) - change)
-            change += step / step.norm().clamp(min=1)
-        for parameter in (self.to_chance, self.last_to_chance, self.chance_bias):
-            parameter.mul_(1 + float(change[0]))
-        self.chance_bias.add_(float(change[1]))
+    def calibrate(self, batches: Iterable[Batch]) -> None:
+        """Fits the chance to these samples."""
+        parts = []
+        for batch in batches:
+            scores, hidden = self(batch.features)
+            served = self._share * scores + batch.features @ (self._fixed * self._enabled)
+            counts = exposure(served, batch.log_weights) * batch.weights[:, None]
+            seen = counts > 0
+            standard = (batch.features[seen].clamp(self.low, self.high) - self.mean) * self._enabled / self.spread
+            inputs = torch.cat([standard, hidden[seen], torch.ones_like(standard[:, :1])], 1)
+            parts.append((inputs, batch.bought[seen], counts[seen]))
+        direct, last = (self.mean.new_tensor(each["to_chance"].copy()) for each in (self._weights, self._layers))
+        bias = self.mean * self._enabled @ direct + float(self._layers["chance_bias"])
+        inputs, bought, counts = map(torch.cat, zip(*parts, strict=True))
+        fitted = fit_logistic(inputs, bought, counts, torch.cat([direct * self.spread, last, bias[None]]))
+        direct = fitted[: len(direct)] * self._enabled / self.spread
+        self._weights["to_chance"], self._layers["to_chance"] = direct.cpu(), fitted[len(direct) : -1].cpu()
+        self._layers["chance_bias"] = float(fitted[-1] - self.mean @ direct)
 
     @torch.no_grad()
     def export(self) -> Weights:
-        weights, layers, first = self._weights.copy(), np.zeros((), RANKER_LAYERS), (self.first.weight / self.spread).T
+        weights, layers = self._weights.copy(), self._layers.copy()
+        first = (self.first.weight * self._learned / self.spread).T
         weights["hidden"], weights["direct"] = first.cpu(), (self.direct / self.spread).cpu()
         weights["low"], weights["high"] = self.low.cpu(), self.high.cpu()
         layers["bias"], layers["last"] = (self.first.bias - self.mean @ first).cpu(), self.last.cpu()
-        weights["to_chance"], layers["to_chance"] = (self.to_chance / self.spread).cpu(), self.last_to_chance.cpu()
-        layers["chance_bias"] = float(self.chance_bias - self.mean @ (self.to_chance / self.spread))
         layers["second"] = torch.cat([self.second.weight.T, self.second.bias[None]]).cpu()
         return weights, layers
 
@@ -121,8 +134,9 @@ def train_ranker(
 ) -> Generator[None, None, Weights | None]:
     """Trains on the new samples and as many old ones, and returns the weights that do best on the newest.
 
-    That is None if the model's own do. The held-out samples are new again next time. It yields once it is set up, and
-    after each step. The steps use nothing that is shared but `rng`, so the intents can take them side by side.
+    Those may be the model's own. It is None if there are too few samples. The held-out samples are new again next time.
+    It yields once it is set up, and after each step. The steps use nothing that is shared but `rng`, so the intents can
+    take them side by side.
     """
     places, records = samples.places(), samples.records
     held = min(len(places) // 6, _HELD_OUT)
@@ -133,65 +147,53 @@ def train_ranker(
     samples.trained = int(records["serial"][places[-held - 1]])
     gains, hits = np.zeros((2, len(places), CANDIDATES), np.float32)
     work_out_gains(model.arrays(), intent, records, places, gains, hits)
-    mask = torch.tensor(trained_features(model.settings.without), dtype=torch.float32, device=device)
 
-    chance_weight = _COMPLEMENTS_CHANCE_WEIGHT if intent == COMPLEMENTS else _CHANCE_WEIGHT
-
-    def tensors(numbers: np.ndarray) -> list[Tensor]:
+    def batch_of(numbers: np.ndarray) -> Batch:
         at = places[numbers]
         fields = samples.features[at], records["log_weights"][at], records["weight"][at], gains[numbers], hits[numbers]
-        features, *rest = (torch.from_numpy(field).to(device) for field in fields)
-        return [features.float().mul_(mask), *rest]
+        return Batch(*(torch.from_numpy(field).to(device).float() for field in fields))
 
-    def in_batches(numbers: np.ndarray) -> Iterator[list[Tensor]]:
+    def in_batches(numbers: np.ndarray) -> Iterator[Batch]:
         """A batch stays in the processor's cache, and needs no fresh pages of memory."""
-        return (tensors(numbers[at : at + _BATCH]) for at in range(0, len(numbers), _BATCH))
+        return (batch_of(numbers[at : at + _BATCH]) for at in range(0, len(numbers), _BATCH))
 
-    def loss(features: Tensor, log_weights: Tensor, weights: Tensor, gain: Tensor, bought: Tensor) -> Tensor:
-        scores, log_odds = ranker(features)
-        listwise = (gain * ((scores + log_weights).logsumexp(1, keepdim=True) - scores)).sum()
-        counts = log_weights.exp() * weights[:, None]
-        return listwise + chance_weight * binary_cross_entropy_with_logits(log_odds, bought, counts, reduction="sum")
+    def losses(batch: Batch) -> Tensor:
+        scores = ranker(batch.features)[0]
+        return (batch.gains * ((scores + batch.log_weights).logsumexp(1, keepdim=True) - scores)).sum(1)
 
     @torch.no_grad()
     def held_out_loss() -> float:
-        return sum(float(loss(*batch)) for batch in in_batches(np.arange(usable, len(places))))
+        return sum(float(losses(batch).sum()) for batch in in_batches(usable + np.flatnonzero(worth[usable:])))
 
-    usable = len(places) - held
-    features, log_weights, *_ = tensors(rng.integers(usable, size=4 * _BATCH))
-    seen = features[log_weights.isfinite()]
+    # Importance sampling: a list with more to gain is drawn more often, and counts for less each time.
+    usable, worth = len(places) - held, gains.sum(1) ** _IMPORTANCE * gains.any(1)
+    summed_worth = np.append(0, worth[:usable].cumsum(dtype=np.float64))
+    some = batch_of(rng.integers(usable, size=4 * _BATCH))
+    seen = some.features[some.log_weights.isfinite()]
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(int(rng.integers(1 << 31)))
         ranker = TrainableRanker(model, intent, seen)
-    batches = (new - held) / _BATCH
+    batches = np.count_nonzero(worth[len(places) - new : usable]) / _BATCH
     steps = max(schedule.passes * batches, min(_FEW_PASSES * batches, _FEW_STEPS), 2 * _CHECKS)
     steps = min(math.ceil(steps), schedule.most_steps)
     groups: list[dict[str, Any]] = [
-        {"params": [ranker.direct, ranker.to_chance, ranker.last_to_chance, ranker.chance_bias], "weight_decay": 0},
+        {"params": [ranker.direct], "weight_decay": 0},
         {"params": [*ranker.first.parameters(), *ranker.second.parameters(), ranker.last]},
     ]
     optimiser = torch.optim.AdamW(groups, weight_decay=_DECAY, fused=True)
-    best, kept = held_out_loss(), None
+    best, kept = held_out_loss(), deepcopy(ranker)
     ranker.set_range(seen)
     yield
-    for step in range(1, steps + 1):
+    for step in range(1, steps + 1) if summed_worth[-1] else ():
         for group in optimiser.param_groups:
             group["lr"] = schedule.rate * min(10 * step / steps, 1.05 - step / steps)
-        numbers = np.append(
-            rng.integers(len(places) - new, usable, _BATCH // 2), rng.integers(usable, size=_BATCH // 2)
-        )
+        lowest = np.repeat([summed_worth[len(places) - new], 0], _BATCH // 2)  # Half from the new, and half from all.
+        numbers = summed_worth.searchsorted(rng.uniform(lowest, summed_worth[-1]).clip(1e-9)) - 1
         optimiser.zero_grad()
-        (loss(*tensors(numbers)) / _BATCH).backward()
+        (losses(batch_of(numbers)) / seen.new_tensor(worth[numbers])).mean().backward()
         optimiser.step()
         if (steps - step) % (steps // _CHECKS) == 0 and (reached := held_out_loss()) < best:  # Never true of NaN.
             best, kept = reached, deepcopy(ranker)
         yield
-    if kept is None:
-        return None
-    with torch.no_grad():
-        scored = [
-            (*kept(features), log_weights, weights, bought)
-            for features, log_weights, weights, _, bought in in_batches(np.arange(len(places))[-_CALIBRATED_ON:])
-        ]
-    kept.calibrate(*map(torch.cat, zip(*scored, strict=True)))
+    kept.calibrate(in_batches(np.arange(len(places))[-min(2 * new, _CALIBRATED_ON) :]))
     return kept.export()

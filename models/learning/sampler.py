@@ -27,6 +27,7 @@ _NEW_VISIT_MS = DAY_MS // 4
 _NEXT_SHARE, _FOR_YOU_SHARE, _SIMILAR_SHARE = 0.4, 0.4, 0.1
 # as if for a stranger, as if repeats were never, for a view, and (without clicks) for a cart of several items.
 _STRANGER_SHARE, _ONLY_NEW_SHARE, _VIEW_SHARE, _LONG_CART_SHARE = 0.15, 0.2, 0.4, 0.3
+_SIMULATED_NEXT_SHARE = 0.2  # Less, since far more of the simulated lists of complements are passed over.
 _VIEW_WEIGHT = 0.3  # A list after a view teaches less about complements than one after a cart.
 _UNRELATED_SHARE = 0.25  # Of the anchors that the rest of their order has nothing to do with.
 
@@ -166,7 +167,7 @@ class Sampler:
         in_pick_order = bool(lines_are_in_pick_order(self._ranker.arrays.shop.view(np.recarray)[0]))
         turns = min(self.per_order, len(items)) if len(items) > 1 else 0
         for first in rng.permutation(len(items))[:turns].tolist():
-            intent: Intent = "next" if rng.random() < _NEXT_SHARE else "complements"
+            intent: Intent = "next" if rng.random() < _SIMULATED_NEXT_SHARE else "complements"
             weight, is_long = (self.per_order / turns) ** 0.5, len(items) > 2 and rng.random() < _LONG_CART_SHARE
             if is_long:
                 lines, size = (

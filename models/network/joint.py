@@ -31,7 +31,8 @@ class Nodes(NamedTuple):
 
 class NetworkBatch(NamedTuple):
     users: Users
-    nodes: Nodes  # Distinct. The rest are places in it.
+    nodes: Nodes  # Distinct. The anchors and the items after them are places in it.
+    visits: Tensor  # (pairs, WIDTH): the mean encoding of the cart and the latest views.
     user: Tensor  # (pairs,)
     anchor: Tensor  # (pairs,)
     complement: Tensor  # (pairs,)
@@ -48,7 +49,7 @@ class Network(nn.Module):
     def rank_loss(self, batch: NetworkBatch) -> tuple[Tensor, Tensor, Tensor]:
         """With the source and target vectors that it came from."""
         source, target = self.graph(self.items(batch.nodes.items), batch.nodes.neighbours, batch.nodes.linked)
-        emphasis, taste = (vector[batch.user] for vector in self.users(batch.users))
+        emphasis, taste = self.users(batch.users, batch.user, batch.visits)
         # The square is multiplied out, and its term in the anchor alone, which a softmax ignores, is dropped.
         weights = emphasis / RANK_TEMPERATURE
         query = torch.cat([2 * weights * source[batch.anchor] + taste, -weights], dim=1)

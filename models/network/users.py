@@ -1,4 +1,8 @@
-"""The user encoder: a Transformer over a shopper's profile and latest orders. ranking/encoder.py serves it."""
+"""The user encoder. ranking/encoder.py serves it.
+
+A Transformer sums up a shopper's profile and latest orders. The visit, which is the cart and the latest views, is added
+after that, so a click costs two small layers and not the Transformer.
+"""
 
 from typing import NamedTuple
 
@@ -32,10 +36,12 @@ class UserEncoder(nn.Module):
         self.profile = nn.Parameter(torch.zeros(PROFILE_BUCKETS, WIDTH))
         self.attention, self.merge = nn.Linear(WIDTH, 3 * WIDTH), nn.Linear(WIDTH, WIDTH)
         self.widen, self.narrow = nn.Linear(WIDTH, 2 * WIDTH), nn.Linear(2 * WIDTH, WIDTH)
-        self.head = nn.Linear(WIDTH, 2 * WIDTH)
+        self.head, self.visit = nn.Linear(WIDTH, 2 * WIDTH), nn.Linear(WIDTH, WIDTH)
+        self.visit.requires_grad_("visit" in settings.user_features)
         with torch.no_grad():
             self.head.weight *= 0.1
-            self.head.bias.zero_()
+            for parameter in (self.head.bias, *self.visit.parameters()):
+                parameter.zero_()
         # Which of the head's two outputs are in use. Projection has the user only add to a score, not weigh it.
         weighs, adds = settings.personal in ("average", "transformer"), settings.personal != "none"
         self.gate: Tensor
@@ -52,9 +58,12 @@ class UserEncoder(nn.Module):
             tokens = tokens + self.narrow(self.widen(_norm(tokens)).relu())
         return _norm((tokens * present[:, :, None]).sum(1))
 
-    def forward(self, users: Users) -> tuple[Tensor, Tensor]:
-        """The square of the user vector u, which weighs each axis of a distance; and the shopper's taste."""
-        offset, taste = (self.head(self.summary(users)) * self.gate).chunk(2, dim=1)
+    def forward(self, users: Users, user: Tensor, visits: Tensor) -> tuple[Tensor, Tensor]:
+        """For each visit, the square of the user vector u, which weighs each axis of a distance; and the taste.
+
+        `user` says which of the users made each visit.
+        """
+        offset, taste = (self.head(self.summary(users)[user] + self.visit(visits)) * self.gate).chunk(2, dim=1)
         return (1 + offset) ** 2, taste
 
     @torch.no_grad()
@@ -62,7 +71,7 @@ class UserEncoder(nn.Module):
         weights = np.zeros((), ENCODER)
         weights["attends"], weights["reads_orders"] = self.attends, self.reads_orders
         weights["positions"], weights["profile"] = self.positions.cpu(), self.profile.cpu()
-        for name in ("attention", "merge", "widen", "narrow", "head"):
+        for name in ("attention", "merge", "widen", "narrow", "head", "visit"):
             layer = getattr(self, name)
             weights[name] = torch.cat([layer.weight.T, layer.bias[None]]).cpu()
         weights["head"] *= self.gate.cpu().numpy()

@@ -60,22 +60,27 @@ def store_weights(model: Model, intent: int, weights: np.ndarray, layers: np.nda
     model.ranker_layers.put(intent, layers)
 
 
+def fixed_weights(intent: int) -> np.ndarray:
+    """Of the features that are not learned, and zero for the rest."""
+    return _PRIORS[intent] * ~_LEARNED
+
+
+def learned_share(model: Model, intent: int) -> float:
+    """Of the score. Among complements, the learned part makes way for `nearness_estimate`."""
+    makes_way = intent == COMPLEMENTS and enabled_features(model.settings.without)[_NAMES.index(b"nearness_estimate")]
+    return 1 - float(weight_of_nearness(model.shop.rows.view(np.recarray)[0])) if makes_way else 1.0
+
+
 def load_network(network: Any, model: Model) -> None:
     """Fills in the weights of a NETWORK record."""
     enabled = enabled_features(model.settings.without)
-    shop = model.shop.rows.view(np.recarray)[0]
-    nearness = weight_of_nearness(shop) * enabled[_NAMES.index(b"nearness_estimate")]
     for intent, (loaded, layers) in enumerate(zip(network["weights"], model.ranker_layers.rows, strict=True)):
         weights = feature_weights(model, intent)
         loaded["first"][:-1], loaded["first"][-1] = weights["hidden"] * _LEARNED[:, None], layers["bias"]
-        loaded["second"], loaded["last"], loaded["last_to_chance"] = (
-            layers["second"],
-            layers["last"],
-            layers["to_chance"],
-        )
-        share = 1 - nearness * (intent == COMPLEMENTS)
-        loaded["direct"] = np.where(_LEARNED, share * weights["direct"], _PRIORS[intent])
-        loaded["last"] *= share
-        loaded["to_chance"], loaded["chance_bias"] = weights["to_chance"] * _LEARNED, layers["chance_bias"]
+        loaded["second"], loaded["last_to_chance"] = layers["second"], layers["to_chance"]
+        share = learned_share(model, intent)
+        loaded["direct"] = share * weights["direct"] * _LEARNED + fixed_weights(intent)
+        loaded["last"] = share * layers["last"]
+        loaded["to_chance"], loaded["chance_bias"] = weights["to_chance"], layers["chance_bias"]
         loaded["low"], loaded["high"] = weights["low"], weights["high"]
     network["log_scale"], network["scale"] = enabled & _LOG, enabled & ~_LOG
