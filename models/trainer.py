@@ -31,7 +31,7 @@ from sidecart.models.tables.history import NO_ORDERS, OrderRows, order_rows, pac
 from sidecart.models.tables.layout import TOKENS
 from sidecart.models.tables.model import Model, in_current_layout, settings_of
 
-_FIT, _RETRAIN = Schedule(passes=7, most_steps=5000, rate=6e-3), Schedule(passes=4, most_steps=400, rate=1e-3)
+_FIT, _RETRAIN = Schedule(passes=4, most_steps=5000, rate=6e-3), Schedule(passes=4, most_steps=400, rate=1e-3)
 _WARM_UP = 0.5  # The share of a log that `fit` trains the vectors on, before it begins to take the ranker's samples.
 _STAGES, _REFRESHES = 3, 16  # After that: retrainings of the vectors, and refreshes between two of them.
 _STAGE_ORDERS, _REFRESH_TRAINING_EVENTS = 1500, 20  # Fewer, in a log too short to give each of them this much.

@@ -31,7 +31,8 @@ _BATCH = 128
 _LEAST_SAMPLES = 200  # With fewer, the prior is the better guess.
 _HELD_OUT, _CHECKS = 2048, 6
 _FEW_PASSES, _FEW_STEPS = 24, 240  # A few samples are gone over more often, or the weights would hardly move.
-_DECAY, _IMPORTANCE = 0.2, 0.0
+_DECAY, _IMPORTANCE = 0.2, 0.5
+_NOISE = 1.01  # Held-out losses within this ratio are a tie.
 _CALIBRATED_ON = 8192  # At most so many of the newest samples.
 
 
@@ -181,7 +182,8 @@ def train_ranker(
         {"params": [*ranker.first.parameters(), *ranker.second.parameters(), ranker.last]},
     ]
     optimiser = torch.optim.AdamW(groups, weight_decay=_DECAY, fused=True)
-    best, kept = held_out_loss(), deepcopy(ranker)
+    before = best = held_out_loss()
+    kept = deepcopy(ranker)
     ranker.set_range(seen)
     yield
     for step in range(1, steps + 1) if summed_worth[-1] else ():
@@ -192,8 +194,9 @@ def train_ranker(
         optimiser.zero_grad()
         (losses(batch_of(numbers)) / seen.new_tensor(worth[numbers])).mean().backward()
         optimiser.step()
-        if (steps - step) % (steps // _CHECKS) == 0 and (reached := held_out_loss()) < best:  # Never true of NaN.
-            best, kept = reached, deepcopy(ranker)
+        # Never true of NaN. Among weights that beat the model's own, a later one wins unless it is clearly worse.
+        if (steps - step) % (steps // _CHECKS) == 0 and (reached := held_out_loss()) < min(before, _NOISE * best):
+            best, kept = min(best, reached), deepcopy(ranker)
         yield
     kept.calibrate(in_batches(np.arange(len(places))[-min(2 * new, _CALIBRATED_ON) :]))
     return kept.export()

@@ -5,6 +5,7 @@ import random
 import pytest
 
 from sidecart.models.catalogue.fees import is_fee
+from sidecart.models.catalogue.titles import terms
 from sidecart.models.shop import Product
 
 DAY = 86_400_000
@@ -174,6 +175,60 @@ def test_types_are_learned_from_titles_and_lend_their_evidence_to_an_unsold_item
     type_of = empty.refresh().recommender.type_of
     assert type_of("mix-0") == type_of("mix-5") != type_of("oats-0") == type_of("oats-5")
     assert (empty.shown("mix-5")[0][:5], empty.shown("oats-5")[0]) == ("syrup", "milk")
+
+
+def test_a_size_and_its_unit_are_no_terms():
+    assert terms("Whole Milk 12 fl oz") == terms("WHOLE MILK, 1 GA") == terms("whole milk")
+
+
+@pytest.mark.parametrize("trained", [True, False], ids=["from a log", "in the stream"])
+def test_a_best_seller_that_is_like_nothing_else_gets_a_type_of_its_own(empty, trained):
+    for noun in ("tomatoes", "onions"):
+        for maker in ("Acme", "Birch", "Cedar", "Dale", "Elm", "Fir"):
+            empty.describe(f"{maker} {noun}", category=("vegetables",))
+    for item in ("romaine", "kohlrabi"):
+        empty.describe(item, category=("vegetables",))
+    for n in range(20):
+        empty.describe(f"other-{n}", title="", category=("home",))
+    if not trained:
+        assert empty.refresh().recommender.type_of("romaine") == "vegetables"
+    for n in range(250):
+        empty.buy(f"u{n}", "romaine", f"other-{n % 20}")
+    type_of = (empty.fit() if trained else empty.refresh(retrain=True).refresh()).recommender.type_of
+    assert type_of("romaine") not in (type_of("kohlrabi"), type_of("Elm onions"), type_of("Elm tomatoes"))
+
+
+def test_what_is_picked_side_by_side_within_an_aisle_goes_together_unless_it_has_the_same_noun(empty):
+    rng, makers = random.Random(0), ("Acme", "Birch", "Cedar", "Dale", "Elm", "Fir")
+    for noun in ("argan shampoo", "mint fresh shampoo", "conditioner"):
+        for maker in makers:
+            empty.describe(f"{maker} {noun}", category=("hair care",))
+    groceries = [f"grocery-{n}" for n in range(800)]
+    for n, item in enumerate(groceries):
+        empty.describe(item, title="", category=(f"aisle {n % 40}",))
+    for n in range(900):
+        second = {0: "conditioner", 1: "mint fresh shampoo"}.get(n % 120)  # Eight shoppers each.
+        hair = [f"{rng.choice(makers)} {noun}" for noun in ("argan shampoo", second)] if second else []
+        empty.buy(f"u{n}", *rng.sample(groceries, 5), *hair, *rng.sample(groceries[:400], 5))
+    shown = empty.refresh().shown("Fir argan shampoo", count=5)
+    assert empty.recommender.type_of("Fir argan shampoo") != empty.recommender.type_of("Fir mint fresh shampoo")
+    assert [any(noun in item for item in shown) for noun in ("conditioner", "shampoo")] == [True, False]
+
+
+def test_a_shoppers_own_item_is_found_though_its_type_is_far_down_the_anchors_partners(empty):
+    """Ninety toppings go with the pizza base, and this shopper's is the rarest. They buy much else more often."""
+    staples = [f"staple{n}" for n in range(40)]
+    for item in ["base", *staples, *(f"topping{n}" for n in range(90))]:
+        empty.describe(item, title="", category=(item,))
+    for n in range(90):
+        for buyer in range(11 if n == 0 else 14):
+            empty.buy(f"u{n}-{buyer}", "base", f"topping{n}")
+    for n in range(40):
+        empty.buy(f"family{n}", *staples)
+    for week in range(6):
+        empty.buy("ann", *staples, *["topping0"] * (week < 3), after=7 * DAY)
+    empty.refresh().now += 7 * DAY
+    assert empty.shown("base", user="ann")[0] == "topping0"
 
 
 def test_a_type_that_the_cart_covers_is_done_with(grocer):

@@ -6,13 +6,12 @@ import numpy as np
 import pytest
 import torch
 
-from sidecart.models.learning.baskets import Basket
+from sidecart.models.learning.baskets import Basket, visit_tokens
 from sidecart.models.network.joint import Network
 from sidecart.models.ranking.encoder import profile_buckets
 from sidecart.models.ranking.ranker import Ranker
-from sidecart.models.ranking.user_features import SHOPPER
-from sidecart.models.shop import Past
-from sidecart.models.tables.history import order_rows
+from sidecart.models.shop import Click, Past, Query, Visit
+from sidecart.models.tables.history import order_rows, pack
 from sidecart.models.tables.layout import TOKENS
 
 DAY = 86_400_000
@@ -35,11 +34,16 @@ def test_the_served_user_encoder_equals_the_trained_one(make_shop, personal):
     orders = tuple(training_event.event for training_event in shop.training_events)
     for past in (Past(), Past(orders[:3], profile={"age": 41, "region": "N"}), Past(orders)):
         looked_up = order_rows(past.orders, model.names)
-        served = np.frombuffer(Ranker(model, None).user_features(past, looked_up), SHOPPER, 1)[0]
-        basket = Basket("", b"", tuple(looked_up.packed[1 - TOKENS :]), tuple(profile_buckets(past.profile)))
+        ranker, views = Ranker(model, None), (Click(shop.now, "view", "gin-0"),)
+        ranker.rank([Query(("pasta-1",), Visit(shop.now, past, views))], 10, False, "complements")
+        served, rows = ranker._work[0], model.names.rows
+        order, history = pack(0, [rows["pasta-1"]]), tuple(looked_up.packed[1 - TOKENS :])
+        baskets = [Basket("", order, history, tuple(profile_buckets(past.profile)), (rows["gin-0"],))]
+        visits = visit_tokens(model.arrays(), baskets, np.array([[0, rows["pasta-1"], 0]]), np.random.default_rng(0))
         with torch.no_grad():
-            emphasis, taste = vectors.network.users(vectors.batches.users([basket]))
+            emphasis, taste = vectors.network.users(vectors.batches.users(baskets), [0], torch.tensor(visits))
         np.testing.assert_allclose([served["emphasis"], served["taste"]], [emphasis[0], taste[0]], atol=1e-4)
+        assert model.encoder.rows["visit"].any() == (personal != "none")
         assert served["taste"].any() == (personal != "none")
 
 

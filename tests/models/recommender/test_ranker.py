@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 
+from sidecart.models.learning.chance import fit_logistic
 from sidecart.models.learning.ranker import TrainableRanker
 from sidecart.models.ranking.declare import FEATURES, SOURCES
 from sidecart.models.ranking.weights import feature_weights, trained_features
@@ -27,12 +28,22 @@ def test_torch_and_numba_give_the_same_scores_and_chances(learned, intent):
     features = found.features * trained_features(())
     network = TrainableRanker(model, INTENTS.index(intent), torch.tensor(features))
     assert network.last.any()
-    scores, log_odds = (each.detach().numpy() for each in network(torch.tensor(features)))
+    scores, hidden = (each.detach().numpy() for each in network(torch.tensor(features)))
     served = learned.recommender._ranker.score(features)
     assert scores - scores[0] == pytest.approx(served - served[0], abs=1e-3)
+    weights, layers = network.export()
+    log_odds = found.features.clip(weights["low"], weights["high"]) @ weights["to_chance"]
+    log_odds += hidden @ layers["to_chance"] + layers["chance_bias"]
     chances = dict(zip((model.names.names[row] for row in found.rows), 1 / (1 + np.exp(-log_odds)), strict=True))
     picks = learned.picks("pasta-0", "gin-1", user="regular1", intent=intent)
     assert [pick.chance for pick in picks] == pytest.approx([chances[pick.item_id] for pick in picks], rel=0.05)
+
+
+def test_the_logistic_fit_finds_the_true_weights():
+    rng, true = np.random.default_rng(0), torch.tensor([1.5, -0.5, -3.0])
+    inputs = torch.tensor(np.column_stack([rng.normal(size=(40_000, 2)), np.ones(40_000)]), dtype=torch.float32)
+    bought = (torch.tensor(rng.random(40_000)) < (inputs @ true).sigmoid()).float()
+    assert fit_logistic(inputs, bought, torch.ones(40_000), torch.zeros(3)).tolist() == pytest.approx(true, abs=0.1)
 
 
 def test_weights_are_found_by_name_and_a_new_feature_starts_at_zero(learned):
