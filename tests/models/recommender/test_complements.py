@@ -199,7 +199,7 @@ def test_a_best_seller_that_is_like_nothing_else_gets_a_type_of_its_own(empty, t
 
 
 def test_what_is_picked_side_by_side_within_an_aisle_goes_together_unless_it_has_the_same_noun(empty):
-    rng, makers = random.Random(0), ("Acme", "Birch", "Cedar", "Dale", "Elm", "Fir")
+    rng, makers = random.Random(0), range(6)
     for noun in ("argan shampoo", "mint fresh shampoo", "conditioner"):
         for maker in makers:
             empty.describe(f"{maker} {noun}", category=("hair care",))
@@ -210,8 +210,8 @@ def test_what_is_picked_side_by_side_within_an_aisle_goes_together_unless_it_has
         second = {0: "conditioner", 1: "mint fresh shampoo"}.get(n % 120)  # Eight shoppers each.
         hair = [f"{rng.choice(makers)} {noun}" for noun in ("argan shampoo", second)] if second else []
         empty.buy(f"u{n}", *rng.sample(groceries, 5), *hair, *rng.sample(groceries[:400], 5))
-    shown = empty.refresh().shown("Fir argan shampoo", count=5)
-    assert empty.recommender.type_of("Fir argan shampoo") != empty.recommender.type_of("Fir mint fresh shampoo")
+    shown = empty.refresh().shown("5 argan shampoo", count=5)
+    assert empty.recommender.type_of("5 argan shampoo") != empty.recommender.type_of("5 mint fresh shampoo")
     assert [any(noun in item for item in shown) for noun in ("conditioner", "shampoo")] == [True, False]
 
 
@@ -223,8 +223,8 @@ def test_a_shoppers_own_item_is_found_though_its_type_is_far_down_the_anchors_pa
     for n in range(90):
         for buyer in range(11 if n == 0 else 14):
             empty.buy(f"u{n}-{buyer}", "base", f"topping{n}")
-    for n in range(40):
-        empty.buy(f"family{n}", *staples)
+    for n in range(3000):
+        empty.buy(f"family{n}", *staples[: 1 if n > 40 else None])
     for week in range(6):
         empty.buy("ann", *staples, *["topping0"] * (week < 3), after=7 * DAY)
     empty.refresh().now += 7 * DAY

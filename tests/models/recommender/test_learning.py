@@ -110,7 +110,7 @@ def test_retired_and_idle_items_stop_being_shown_and_their_rows_are_used_again(e
 
 
 def test_forgetting_a_shopper_drops_their_samples_alone(empty):
-    for user in ["ann", "bob"] * 4:
+    for user in ["ann", "bob"] * 12:
         empty.buy(user, "tea", f"honey{len(empty.training_events) // 4}", "jam", after=9 * DAY)
         empty.refresh()
     by_intent, baskets = empty.trainer._sampler.samples, empty.trainer._spaces.baskets
