@@ -24,6 +24,9 @@ RESTARTS = Counter("sidecart_rollbacks", "Times that Kafka trouble sent the proc
 LOST = Counter("sidecart_lost_offsets", "Offsets that Kafka deleted unread, or lost once read.", ["topic", "cause"])
 VERSIONS = Counter("sidecart_versions", "Model versions written by the learner.", ["verdict"])
 LAG = Gauge("sidecart_lag", "Offsets between the last commit and the end, in this process's partitions.", ["topic"])
+CLICK_SHARE = Gauge(
+    "sidecart_learned_click_share", "The share of shoppers whose live clicks are learned.", ["topic", "partition"]
+)
 COMMIT_SECONDS = Histogram("sidecart_commit_seconds", "Time taken by a worker's commit.")
 MODEL_VERSION = Gauge("sidecart_model_version", "The number of the model version in use, or last released.")
 MODEL_CREATED = Gauge("sidecart_model_created_timestamp_seconds", "When that version was written.")

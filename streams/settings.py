@@ -79,6 +79,7 @@ class Settings(Struct, frozen=True, dict=True, forbid_unknown_fields=True):
     archive_days: Seconds = 14.0
     refresh_seconds: Seconds = 1.0
     retrain_seconds: Seconds = 20.0
+    learner_clicks_per_second: Annotated[int, Meta(ge=1)] = 4000
 
     metrics_host: str = "127.0.0.1"
     metrics_port: Port | None = None

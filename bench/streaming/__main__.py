@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from bench.streaming import commands, formats, gateway, latency, scale, storage, throughput
+from bench.streaming import commands, formats, gateway, latency, learner, scale, storage, throughput
 from bench.streaming.rig import Rig
 from tests.support.shop import Broker
 
@@ -13,12 +13,12 @@ PARTS = {
     "rules": throughput.under_rules,
     "formats": formats.formats,
     "latency": latency.latency,
-    "learner": throughput.learner_keeps_up,
+    "learner": learner.capacity,
     "recovery": throughput.recovery,
     "two-workers": throughput.two_workers,
     "storage": storage.storage,
     "scale": scale.scale,
-    "memory": scale.memory,
+    "memory": learner.memory,
     "commands": commands.commands,
     "gateway": gateway.gateway,
 }

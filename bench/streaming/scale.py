@@ -1,4 +1,4 @@
-"""A shop of a million items and five million shoppers beside a small one, and memory over half an hour."""
+"""A shop of a million items and five million shoppers beside a small one."""
 
 import json
 import time
@@ -29,8 +29,7 @@ from tests.support.reference import parsed
 from tests.support.shop import Shop
 
 TRAINING_ORDERS, TIMED_EVENTS, REFRESH_EVENTS = 10_000, 200_000, 2_000
-MEMORY_MINUTES, MEMORY_RATE, FILLING_EVENTS = 30, 2000, 2_500_000
-SHARING_SECONDS = 60
+STEADY_RATE, SHARING_SECONDS = 2000, 60
 
 
 SMALL, LARGE = World(20_000, 20_000), World(1_000_000, 5_000_000)
@@ -40,7 +39,7 @@ LIVE_MS = START_MS + TRAINING_ORDERS * 1000
 def scale(rig: Rig) -> None:
     cpu = {}
     for world in (SMALL, LARGE):
-        with rig.shop(_trained(rig, world)) as shop:
+        with rig.shop(trained(rig, world)) as shop:
             send(shop, world.catalogue())
             _populate(shop, world)
             with running(shop, "worker", core=0) as worker:
@@ -50,14 +49,14 @@ def scale(rig: Rig) -> None:
                 sent = send(shop, world.events(1, 10, LIVE_MS), TIMED_EVENTS)
                 worker.resume()
                 rate, cpu[world] = drain(shop, sent, worker)
-                sizes = {"peak_gb": _peak(worker) / 1e9, "without_mapped_gb": _mb(worker) / 1e3}
+                sizes = {"peak_gb": _peak(worker) / 1e9, "without_mapped_gb": megabytes(worker) / 1e3}
                 report(f"scale {world}", per_second=round(rate), cpu_us=cpu[world], **sizes)
         _refresh_cost(rig, world)
     report("scale", cpu_ratio=cpu[LARGE] / cpu[SMALL])
     _sharing(rig)
 
 
-def _trained(rig: Rig, world: World) -> Path:
+def trained(rig: Rig, world: World) -> Path:
     if not (model := rig.model.with_name(f"synthetic-{world.items}")).exists():
         with ProcessPoolExecutor(1, get_context("fork")) as pool:  # So that its memory is given back.
             pool.submit(_train, world, model).result()
@@ -98,7 +97,7 @@ def _populate(shop: Shop, world: World) -> None:
 
 
 def _refresh_cost(rig: Rig, world: World) -> None:
-    with rig.shop(_trained(rig, world)) as shop:
+    with rig.shop(trained(rig, world)) as shop:
         shop.configure(retrain_seconds=1e6)
         events, costs = world.events(1, 10, LIVE_MS), []
         with running(shop, "learner", "learner") as learner:
@@ -114,39 +113,25 @@ def _refresh_cost(rig: Rig, world: World) -> None:
 
 def _sharing(rig: Rig) -> None:
     """Two workers on the large model: at their start, and after following the learner for a while."""
-    with rig.shop(_trained(rig, LARGE)) as shop, ExitStack() as stack:
+    with rig.shop(trained(rig, LARGE)) as shop, ExitStack() as stack:
         workers = [stack.enter_context(running(shop, "worker", f"worker{n}")) for n in range(2)]
         stack.enter_context(running(shop, "learner", "learner"))
         shop.until(lambda: shop.group().members == 2 and shop.group(learner=True).members)
-        for second in _steadily(shop, LARGE.events(1, 10, LIVE_MS), SHARING_SECONDS):
+        for second in steadily(shop, LARGE.events(1, 10, LIVE_MS), SHARING_SECONDS):
             if second in (1, SHARING_SECONDS):
                 memory = workers[0].memory_full_info()
                 report(f"sharing at {second} s", own_gb=memory.uss / 1e9, shared_gb=(memory.rss - memory.uss) / 1e9)
 
 
-def memory(rig: Rig) -> None:
-    """New shoppers keep coming. A backlog first fills the caches, which are bounded by size and not by time."""
-    with rig.shop(_trained(rig, SMALL)) as shop, running(shop, "worker") as worker:
-        send(shop, SMALL.catalogue())
-        with running(shop, "learner", "learner") as learner:
-            events = World(SMALL.items, LARGE.shoppers).events(1, 10, LIVE_MS)
-            send(shop, events, FILLING_EVENTS)
-            shop.settle(patience=1800)
-            shop.settle(learner=True, patience=1800)
-            for second in _steadily(shop, events, MEMORY_MINUTES * 60):
-                if second == 1 or second % 300 == 0:
-                    report(f"memory at {second // 60} min", worker_mb=_mb(worker), learner_mb=_mb(learner))
-
-
-def _steadily(shop: Shop, events: Iterator[Json], seconds: int) -> Iterator[int]:
+def steadily(shop: Shop, events: Iterator[Json], seconds: int) -> Iterator[int]:
     started = time.monotonic()
     for second in range(1, seconds + 1):
-        send(shop, events, MEMORY_RATE)
+        send(shop, events, STEADY_RATE)
         time.sleep(max(started + second - time.monotonic(), 0))
         yield second
 
 
-def _mb(process: psutil.Process) -> int:
+def megabytes(process: psutil.Process) -> int:
     """Without mapped files, whose pages the system takes back as it likes."""
     memory = process.memory_info()
     return (memory.rss - memory.shared) // 10**6

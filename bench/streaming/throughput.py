@@ -90,20 +90,6 @@ def two_workers(rig: Rig) -> None:
     report("two workers", one_cpu_us=cpu[1], two_cpu_us=cpu[2], ratio=cpu[2] / cpu[1])
 
 
-def learner_keeps_up(rig: Rig) -> None:
-    with rig.shop() as shop:
-        rig.remember(shop)
-        with running(shop, "learner", "learner", core=1) as learner:
-            shop.settle(learner=True, patience=600)
-            learner.suspend()
-            sent = send(shop, rig.clicks(), EVENTS["worker"])
-            started, cpu = time.monotonic(), cpu_seconds(learner)
-            learner.resume()
-            shop.until(lambda: not any(shop.group(learner=True).lag.values()), 600)
-            seconds, cpu = time.monotonic() - started, cpu_seconds(learner) - cpu
-    report("learner", per_second=round(sent / seconds), cpu_us=cpu / sent * 1e6)
-
-
 def recovery(rig: Rig) -> None:
     """The time to a first list with a wiped folder, less that with the folder intact."""
     rates = {}

@@ -1,8 +1,9 @@
 """Every use of a private name in aiokafka. It is pinned, and a test fails if one of these names moves."""
 
 import asyncio
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any
 
 from aiokafka import AIOKafkaClient, AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
@@ -15,6 +16,9 @@ from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
 from sidecart.streams.kafka.positions import Positions
 
 FIRST_BACKOFF_SECONDS = 0.001
+
+RecordFilter = Callable[[Iterable[Any]], Iterator[Any]]  # Of a batch's records, which have no topic or partition yet.
+ChooseFilter = Callable[[TopicPartition, int, int], RecordFilter | None]  # Given a batch's timestamp and size.
 
 
 def progress(consumer: AIOKafkaConsumer) -> tuple[Positions, Positions]:
@@ -44,6 +48,49 @@ def pass_emptied_markers(consumer: AIOKafkaConsumer) -> None:
         return fetched
 
     fetcher._proc_fetch_request = fetch_leniently
+
+
+def filter_records(consumer: AIOKafkaConsumer, choose: ChooseFilter) -> None:
+    """Passes over records before aiokafka makes a `ConsumerRecord` of each, which is most of what fetching costs.
+
+    The position moves past them, as it does past records that compaction has removed.
+    """
+    fetcher = consumer._fetcher
+    fetch = fetcher._proc_fetch_request
+
+    async def fetch_filtered(*arguments: Any) -> bool:
+        fetched = await fetch(*arguments)
+        for tp, result in fetcher._records.items():
+            if isinstance(result, FetchResult) and result.has_more():
+                unpacker = result._partition_records
+                if not isinstance(unpacker._records, _FilteredBatches):
+                    unpacker._records = _FilteredBatches(unpacker._records, partial(choose, tp))
+        return fetched
+
+    fetcher._proc_fetch_request = fetch_filtered
+
+
+class _FilteredBatches:
+    def __init__(self, batches: Any, choose: Callable[[int, int], RecordFilter | None]) -> None:
+        self._batches, self._choose, self.has_next = batches, choose, batches.has_next
+
+    def next_batch(self) -> Any:
+        batch = self._batches.next_batch()
+        if batch.is_control_batch or batch.producer_id is None:  # The latter is in a format from before Kafka 0.11.
+            return batch
+        keep = self._choose(batch.max_timestamp, batch.next_offset - batch.base_offset)
+        return _FilteredBatch(batch, keep) if keep else batch
+
+
+class _FilteredBatch:
+    def __init__(self, batch: Any, keep: RecordFilter) -> None:
+        self._batch, self._keep = batch, keep
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._batch, name)
+
+    def __iter__(self) -> Iterator[Any]:
+        return self._keep(self._batch)
 
 
 def fetch_only_while(consumer: AIOKafkaConsumer, wanted: asyncio.Event) -> None:

@@ -29,6 +29,7 @@ class PollBatch:
     records: dict[int, Records] = field(default_factory=dict)  # By lane.
     positions: Positions = field(default_factory=dict)  # Past these records, and past any gap after them.
     latest_timestamps: dict[str, int] = field(default_factory=dict)  # By topic, among the records just fetched.
+    behind: bool = False  # Whether Kafka had more events than these.
     error: Exception | None = None
 
 
@@ -50,6 +51,7 @@ class Feed(ConsumerRebalanceListener):
         self.assignor = LaneAssignor(lanes)
         self.assigned: set[TopicPartition] | None = None  # None while the group is being formed.
         self.epoch = 0
+        self.choose_filter: internals.ChooseFilter | None = None  # To pass over some records. Set it before `join`.
         self._ends: Positions | None = None  # None until `seek`.
         self._merged_topics, self._decoder = Names.of(settings).event_topics, settings.record_decoder
         self._merges: dict[int, TimeMerge] = {}
@@ -80,6 +82,8 @@ class Feed(ConsumerRebalanceListener):
     async def join(self, topics: Iterable[str]) -> None:
         await self._consumer.start()
         internals.pass_emptied_markers(self._consumer)
+        if self.choose_filter:
+            internals.filter_records(self._consumer, self.choose_filter)
         internals.fetch_only_while(self._consumer, self._ready_for_more)
         self._consumer.subscribe(list(topics), listener=self)
 
@@ -151,6 +155,7 @@ class Feed(ConsumerRebalanceListener):
                 else:
                     polled.records.setdefault(tp.partition % lanes, []).extend(records)
         behind = [tp for tp, end in stable.items() if positions[tp] < end and tp.topic in self._merged_topics]
+        polled.behind = bool(behind)
         if not behind:
             # A fetch now would come back with a record or two, and those that follow would wait a whole turn more.
             self._ready_for_more.clear()

@@ -8,6 +8,7 @@ events that the model has not (after `train` or a rewind), and where Kafka has d
 
 import asyncio
 import logging
+import os
 import time
 from collections.abc import Callable, Coroutine, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -33,6 +34,7 @@ from sidecart.streams.kafka.positions import Bookmark, Positions, bookmark
 from sidecart.streams.kafka.truncation import resume_checked
 from sidecart.streams.offline.spill import Timeline
 from sidecart.streams.runtime import rocks, table
+from sidecart.streams.runtime.click_share import ClickShare
 from sidecart.streams.runtime.control import ControlFollower
 from sidecart.streams.runtime.erasures import catch_up_on_erasures, read_erasures
 from sidecart.streams.runtime.feed import PollBatch
@@ -55,6 +57,7 @@ CHECKPOINT = b"checkpoint"
 # Under load, refreshes are spaced out to keep to this share of the time, up to so many seconds apart.
 REFRESH_SHARE, LONGEST_WAIT = 0.2, 2.5
 REBUILD_BATCH = 20_000  # Events.
+NICENESS = 5  # Of the thread that learns, so that a worker on the same host goes first. No list waits for the learner.
 
 
 class Checkpoint(Struct, array_like=True):
@@ -80,11 +83,15 @@ class Learner(Session):
         self._learned_to: Positions | None = None  # Set while the shopper state is catching up with the model.
         self._candidate: Patch | None = None
         self._refreshed = self._refresh_cost = 0.0
-        self._thread = ThreadPoolExecutor(1)
+        self._thread = ThreadPoolExecutor(1, initializer=os.nice, initargs=(NICENESS,))
         self._shoppers: table.ShopperTable | None = None
 
     def lane_count(self) -> int:
         return 1
+
+    async def before_joining(self) -> None:
+        if self.span is None:  # A replay has no traffic to keep up with.
+            self.feed.choose_filter = ClickShare(self.settings, lambda: self.layout).filter_for
 
     def chores(self) -> list[Coroutine[Any, Any, None]]:
         return [self._control.run(), self._items.run()]
@@ -145,7 +152,7 @@ class Learner(Session):
                 await self.app.topics.deliver_batches(0, records, len(records))
             else:
                 await self.learn([])  # A candidate does not wait for events that may never come.
-            await self._in_thread(self._advance, self._shoppers, polled.positions)
+            await self._in_thread(self._advance, self._shoppers, polled.positions, polled.behind)
         except Superseded:
             log.warning("the model store has another newest version; carrying on from that one")
             await self.unclaim()
@@ -237,13 +244,13 @@ class Learner(Session):
         self._teach_items(items)
         self._take_in(shoppers, entries, learning=self._learned_to is None)
 
-    def _advance(self, shoppers: table.ShopperTable, reached: Positions) -> None:
+    def _advance(self, shoppers: table.ShopperTable, reached: Positions, behind: bool) -> None:
         """Go past what has been learned, train for a moment, and prepare a candidate if one is due."""
         self._positions = self._positions | reached
         if self._learned_to is not None:
             self._settle(shoppers, [])
             return
-        self._releases.train()
+        self._releases.train(behind)
         if time.monotonic() >= self._refreshed + max(self.settings.refresh_seconds, self._refresh_cost / REFRESH_SHARE):
             self._refreshed, self._refresh_cost = time.monotonic(), 0.0
             with self._refreshing():

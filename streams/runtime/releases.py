@@ -24,6 +24,7 @@ from sidecart.streams.store.writer import VersionWriter
 log = logging.getLogger(__name__)
 
 RETRAIN_SHARE, LONGEST_SPELL = 0.2, 0.2  # Of the learner's time, at most; and seconds at a stretch.
+RETRAIN_SHARE_WHILE_BEHIND = 0.03  # Fresh counts do more for the lists than a fresh network does.
 # A retraining rewrites the whole network however little it has learned, and with fewer new orders than this it has too
 # few to test itself on. So it waits for them, up to so many times `retrain_seconds`.
 RETRAIN_ORDERS, RETRAIN_PATIENCE = 400, 30
@@ -82,7 +83,7 @@ class Releases:
     def forget(self, user_id: str) -> None:
         self.trainer.forget(user_id)
 
-    def train(self) -> None:
+    def train(self, behind: bool = False) -> None:
         """Takes the next steps of a retraining, if one is due, for as long as its share of the time allows."""
         now = time.monotonic()
         due = self._retrain_due if self._new_orders >= RETRAIN_ORDERS else self._retrain_overdue
@@ -91,12 +92,13 @@ class Releases:
             self._retrain_due = now + (interval := self._settings.retrain_seconds)
             # Patience grows with the learner's age, so that one that starts from nothing soon has a network.
             self._retrain_overdue = now + min(max(now - self._started, interval), RETRAIN_PATIENCE * interval)
+        share = RETRAIN_SHARE_WHILE_BEHIND if behind else RETRAIN_SHARE
         self._resting_until = max(self._resting_until, now - LONGEST_SPELL / RETRAIN_SHARE)
         while self._retraining and self._resting_until < now:
             started, self._retrained = time.monotonic(), True
             if next(self._retraining, True):
                 self._retraining = None
-            self._resting_until += (time.monotonic() - started) / RETRAIN_SHARE
+            self._resting_until += (time.monotonic() - started) / share
 
     def prepare(self, last: bool = False) -> Patch | None:
         """Bring the model up to date with what it has been told, and give the change."""

@@ -7,6 +7,7 @@ import sys
 import numpy as np
 import pytest
 
+from sidecart.models.learning.threads import side_by_side
 from sidecart.models.patch import LEARNER_ONLY
 from sidecart.models.recommender import Recommender
 from sidecart.models.settings import ModelSettings
@@ -101,7 +102,8 @@ def test_a_delta_holds_what_is_new_and_not_the_catalogue(empty):
     assert delta < 20_000 < whole / 500
 
 
-def test_training_is_repeatable(make_shop, fitted):
+def test_training_is_repeatable_on_any_number_of_threads(make_shop, fitted, monkeypatch):
+    monkeypatch.setattr("sidecart.models.trainer.side_by_side", lambda jobs, threads: side_by_side(jobs, threads + 2))
     again, first = make_shop().groceries().fit().patches[0].tensors, fitted.patches[0].tensors
     assert all(np.array_equal(first[name], again[name]) for name in first)
 
