@@ -14,7 +14,7 @@ commands = Typer()
 @commands.command()
 def demo(
     stay: Annotated[bool, Option("--stay", help="Then keep running, and open the console in a browser.")] = False,
-    days: Annotated[int, Option(min=7, max=365, help="How much of the year to use.")] = 60,
+    days: Annotated[int, Option(min=7, max=365, help="How much of the year to use.")] = 21,
 ) -> None:
     """Run everything on real grocery baskets, in a temporary folder, and print what it recommends."""
     from sidecart.streams import logs

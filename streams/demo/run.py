@@ -6,7 +6,6 @@ import time
 import webbrowser
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -17,6 +16,7 @@ from sidecart.streams.demo import journey
 from sidecart.streams.demo.journey import DAY_MS, Journey
 from sidecart.streams.demo.processes import Child
 from sidecart.streams.demo.show import side_by_side
+from sidecart.streams.engine.lists import ListMaker
 from sidecart.streams.engine.recommendation import Recommendation
 from sidecart.streams.events.files import read_lines
 from sidecart.streams.kafka.broker import LOOPBACK, VERSION, free_port
@@ -25,7 +25,7 @@ from sidecart.streams.kafka.tail import tail
 from sidecart.streams.operate.status import status
 from sidecart.streams.settings import PREFIX, Settings
 
-LIVE_DAYS = 3
+LIVE_DAYS = 2
 # What goes in the cart, and the category by whose devotees the two households are chosen.
 SHOWN = (("DRY NOODLES/PASTA", "PASTA SAUCE"), ("HOT DOGS", "BAKED BREAD/BUNS/ROLLS"))
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -53,12 +53,15 @@ class Demo:
 
     def run(self, days: int, stay: bool) -> None:
         with self._step(f"Reading the last {days} days of the Complete Journey baskets"):
-            shop = Journey(days)
             broker = self._start("broker", "--port", str(self._port), "--data", str(self._folder / "kafka"))
+            shop = Journey(days)
             cut = shop.end - LIVE_DAYS * DAY_MS
             history = journey.write(self._folder / "history.jsonl", shop.catalogue(), shop.purchases(0, cut))
         with self._step(f"Training on all but the last {LIVE_DAYS} days (the first run also compiles the kernels)"):
             training = self._start("train", str(history), "--model", self._settings.model)
+            # Training compiles the kernels that count first. Meanwhile this core compiles those that make lists, which
+            # take as long, and every other process then finds them on disk.
+            ListMaker(self._settings.count, self._settings.repeats, self._settings.intent).warm_up()
             broker.wait_for_port(self._port)
             self._publish(history)
             if training.process.wait():
@@ -74,26 +77,27 @@ class Demo:
                 sent = self._publish(journey.write(self._folder / "day.jsonl", trips))
                 version = self._settle()
             self._console.print(f"      {sent} events answered; the model is now {version}")
-        for anchor_category, habit in SHOWN:
-            lists = self._ask(shop, shop.devotees(habit)[:2], shop.best_seller(anchor_category))
+        carts = {shop.best_seller(category): shop.devotees(habit)[:2] for category, habit in SHOWN}
+        self._fill(carts, shop.end)
+        for anchor, households in carts.items():
+            lists = [self._list_for(user_id, f"demo-{anchor}") for user_id in households]
             self._console.print("", side_by_side(lists, shop.titles))
         if stay:
             self._stay()
 
-    def _ask(self, shop: Journey, households: list[str], anchor: str) -> list[Recommendation]:
-        """Put the item in each cart, read the lists back from the output topic, and take it out again."""
-        shop.end += DAY_MS
-        carted = [journey.cart(user_id, anchor, shop.end, f"demo-{anchor}") for user_id in households]
-        removed = ({**event, "type": "uncart", "event_id": None, "ts": shop.end + 1} for event in carted)
-        self._publish(journey.write(self._folder / "carts.jsonl", chain(carted, removed)))
+    def _fill(self, carts: dict[str, list[str]], after: int) -> None:
+        """Put each item in its households' carts on a day of its own, and take it out again."""
+        events = []
+        for day, (anchor, households) in enumerate(carts.items(), 1):
+            carted = [journey.cart(user_id, anchor, after + day * DAY_MS, f"demo-{anchor}") for user_id in households]
+            events += carted + [event | {"type": "uncart", "event_id": None, "ts": event["ts"] + 1} for event in carted]
+        self._publish(journey.write(self._folder / "carts.jsonl", iter(events)))
         self._settle()
-        lists = []
-        for user_id in households:
-            found = (
-                msgspec.json.decode(line, type=Recommendation) for _, line in tail(self._settings, user_id) if line
-            )
-            lists.append(next(listed for listed in found if listed.trigger == f"demo-{anchor}"))
-        return lists
+
+    def _list_for(self, user_id: str, trigger: str) -> Recommendation:
+        """Read back from the output topic."""
+        found = (msgspec.json.decode(line, type=Recommendation) for _, line in tail(self._settings, user_id) if line)
+        return next(listed for listed in found if listed.trigger == trigger)
 
     def _stay(self) -> None:
         port = free_port()
