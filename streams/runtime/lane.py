@@ -7,12 +7,15 @@ The order that loses nothing and counts nothing twice:
 3. Add the changed shoppers and the input positions to the changelog, wait for every batch, and commit.
 4. Write the same changes to RocksDB, in one batch with the changelog offset.
 
+Events go on being applied during the last two steps. All that comes of them belongs to the next transaction.
+
 Kafka so holds all of a step or none of it, and RocksDB is only ever behind the changelog, by whole records.
 """
 
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Collection
+from typing import NamedTuple
 
 import msgspec
 from aiokafka import TopicPartition
@@ -56,6 +59,12 @@ class Restored(Struct, array_like=True):
     marks: Bookmark = {}  # The same position, with what shows whether the changelog has since lost records.
 
 
+class PreparedCommit(NamedTuple):
+    changes: rocks.Changes
+    positions: Positions
+    tasks: tuple[Review, bool]
+
+
 class Lane:
     def __init__(self, number: int, db: Rdict, settings: Settings, layout: Layout, shoppers: ShopperTable) -> None:
         names = Names.of(settings)
@@ -95,21 +104,29 @@ class Lane:
         topic = self._dead_letters
         self.outbox.put(topic, 0, *dead_letter(record, reason, self._layout[topic].max_bytes))
 
-    async def commit(self, confirmed: Awaitable[None] | None = None) -> None:
-        """`confirmed` raises if the positions must not be stored. The changes travel to the broker meanwhile."""
+    async def commit(self) -> None:
+        if prepared := self.prepare_commit():
+            await self.finish_commit(prepared)
+
+    def prepare_commit(self) -> PreparedCommit | None:
+        """Fix what the transaction holds, if anything. The lane can then take more events, for the next one."""
         tasks = self.review, self.carrying_over
         unmoved = self.positions == self.committed and tasks == self._committed_tasks
         if unmoved and not self.shoppers.changed and self.outbox.empty:
-            return
-        await self.outbox.send()  # So that the changelog's batch is the last, and the commit reports its offset.
+            return None
         changes = self.shoppers.changes()
         marks = self._other_marks | bookmark(self.positions, self._layout)
         changes[CHECKPOINT] = codec.pack(LaneCheckpoint(self.lane_count, marks, *tasks))
-        for key, value in changes.items():
-            self.outbox.put(self._changelog.topic, self.number, key, value)
+        # This queue is the newest, so its batch is sent last, and the commit reports its offset.
+        self.outbox.queue(*self._changelog).extend((key, value, None) for key, value in changes.items())
+        self.outbox.seal()
+        return PreparedCommit(changes, dict(self.positions), tasks)
+
+    async def finish_commit(self, prepared: PreparedCommit, confirmed: Awaitable[None] | None = None) -> None:
+        """`confirmed` raises if the positions must not be stored. The changes travel to the broker meanwhile."""
         offset = await self.outbox.commit(confirmed)
-        self.shoppers.write(changes | {RESTORED: self._restored_to(offset)})
-        self.committed, self._committed_tasks = dict(self.positions), tasks
+        self.shoppers.write(prepared.changes | {RESTORED: self._restored_to(offset)})
+        self.committed, self._committed_tasks = prepared.positions, prepared.tasks
 
     async def _restore(self, on_progress: Callable[[], None]) -> None:
         """Erasure overwrites where it could delete, so a tombstone that was compacted away unseen hides only expiry."""

@@ -15,6 +15,8 @@ from sidecart.streams.kafka.client import connection
 from sidecart.streams.kafka.topics import Layout
 from sidecart.streams.settings import Settings
 
+Queues = dict[tuple[str, int], list[Outgoing]]  # By topic and partition.
+
 
 class Outbox:
     def __init__(
@@ -30,7 +32,8 @@ class Outbox:
             retry_backoff_ms=20,
         )
         internals.begin_promptly(self._producer)
-        self._waiting: dict[tuple[str, int], list[Outgoing]] = defaultdict(list)
+        self._waiting: Queues = defaultdict(list)
+        self._sealed: Queues | None = None  # The last records of a transaction that is being committed.
         # Each batch of the open transaction, with its number of records and its topic.
         self._deliveries: list[tuple[asyncio.Future, int, str]] = []
 
@@ -46,27 +49,23 @@ class Outbox:
         self.queue(topic, partition).append((key, value, headers))
 
     def queue(self, topic: str, partition: int) -> list[Outgoing]:
-        """Where to add at least one record, before the next `send`."""
+        """Where to add at least one record, before anything is awaited."""
         return self._waiting[topic, partition]
 
     async def send(self) -> None:
-        """Start the waiting records on their way, in the open transaction or a new one."""
-        if not self._waiting:
-            return
-        waiting, self._waiting = self._waiting, defaultdict(list)
-        track(self._producer, {topic for topic, _ in waiting})
-        with self._naming_the_cause():
-            if not self._deliveries:
-                await self._producer.begin_transaction()
-                internals.enlist(self._producer, self._usual)
-            for (topic, partition), records in waiting.items():
-                for batch in batches(self._producer, records):
-                    delivery = await self._producer.send_batch(batch, topic, partition=partition)
-                    self._deliveries.append((delivery, batch.record_count(), topic))
+        """Start the waiting records on their way, in the open transaction or a new one. In a commit, they are held."""
+        if self._sealed is None:
+            await self._send(self._take_waiting())
+
+    def seal(self) -> None:
+        """End the transaction with the records so far. Later ones are held until `commit` is done."""
+        if self._sealed is None:
+            self._sealed = self._take_waiting()
 
     async def commit(self, confirmed: Awaitable[None] | None = None) -> int:
-        """Commit once `confirmed` has returned, and give the offset after the last record sent."""
-        await self.send()
+        """Commit once `confirmed` has returned, and give the offset after the last record in the transaction."""
+        self.seal()
+        await self._send(self._sealed or {})
         with self._naming_the_cause():
             # aiokafka would commit a transaction from which the broker has rejected a batch.
             receipts = await asyncio.gather(*(delivery for delivery, *_ in self._deliveries))
@@ -75,7 +74,27 @@ class Outbox:
             await self._producer.commit_transaction()
         end = receipts[-1].offset + self._deliveries[-1][1]
         self._deliveries = []
+        while self._waiting:  # Still sealed, so that a `send` from another task can't overtake these.
+            await self._send(self._take_waiting())
+        self._sealed = None
         return end
+
+    def _take_waiting(self) -> Queues:
+        waiting, self._waiting = self._waiting, defaultdict(list)
+        return waiting
+
+    async def _send(self, queues: Queues) -> None:
+        if not queues:
+            return
+        track(self._producer, {topic for topic, _ in queues})
+        with self._naming_the_cause():
+            if not self._deliveries:
+                await self._producer.begin_transaction()
+                internals.enlist(self._producer, self._usual)
+            for (topic, partition), records in queues.items():
+                for batch in batches(self._producer, records):
+                    delivery = await self._producer.send_batch(batch, topic, partition=partition)
+                    self._deliveries.append((delivery, batch.record_count(), topic))
 
     async def close(self) -> None:
         """Whatever is not committed is dropped."""

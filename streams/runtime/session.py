@@ -7,6 +7,7 @@ import signal
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
@@ -63,7 +64,8 @@ class Session(ABC):
         self._confirmed: Positions = {}
         self.finished = asyncio.Event()
         self.watchdog = Watchdog(self.settings.stall_seconds)
-        self.turn, self._admin_turn = asyncio.Lock(), asyncio.Lock()
+        self.turn = asyncio.Lock()
+        self._admin_thread = ThreadPoolExecutor(1)  # Questions keep their turns even if an asker is cancelled.
 
     @abstractmethod
     def lane_count(self) -> int: ...
@@ -100,8 +102,7 @@ class Session(ABC):
         return []
 
     async def ask(self, question: Callable[..., T], *arguments: Any) -> T:
-        async with self._admin_turn:
-            return await asyncio.to_thread(question, self._admin, *arguments)
+        return await asyncio.get_running_loop().run_in_executor(self._admin_thread, question, self._admin, *arguments)
 
     async def confirm(self, reached: Positions) -> None:
         """Call this before positions are stored. It raises if a partition has had a new leader since the claim.

@@ -55,14 +55,13 @@ class Cached:
         changes[self.key + codec.HEAD] = head
         self.head_bytes = len(head)
         self.spent += len(head)
-        if self.shopper.packs_orders:
-            self.shopper.pack_orders()
 
 
 class ShopperTable:
     """Changes stay in memory until `changes` has been committed elsewhere and given to `write`.
 
-    If that fails, throw this object away: RocksDB still holds the last committed state.
+    If that fails, throw this object away: RocksDB still holds the last committed state. Between the two calls,
+    shoppers can be found and changed as usual, but nothing may be expired.
     """
 
     def __init__(
@@ -85,10 +84,12 @@ class ShopperTable:
         self._cache: OrderedDict[str, Cached] = OrderedDict()
         self._weight = 0
         self._touched: dict[str, Cached] = {}
+        self._found: list[Shopper] = []  # Since `pack_orders` was last called.
         self._expired: Changes = {}
+        self._unwritten: Changes = {}  # What `changes` gave, until `write`.
         self._sweep_from = b""
         self._swept = time.monotonic()
-        self._erased = False
+        self._erased = self._erased_unwritten = False
 
     @property
     def changed(self) -> bool:
@@ -101,14 +102,22 @@ class ShopperTable:
             else:
                 cached = self._load(user_id)
             self._touched[user_id] = cached
+        if self._packs_orders:
+            self._found.append(cached.shopper)
         return cached.shopper
+
+    def pack_orders(self) -> None:
+        """Call this soon after the lists are made. Orders are packed fastest while they are in the CPU's cache."""
+        found, self._found = self._found, []
+        for shopper in found:
+            shopper.pack_orders()
 
     def get(self, user_id: str) -> Shopper | None:
         """The shopper as they are now, for reading only. Unlike `find`, it neither creates nor saves them."""
         if cached := self._cache.get(user_id):
             return cached.shopper
         key = codec.shopper_key(user_id)
-        head = None if key + codec.HEAD in self._expired else codec.unpack_head(self._db.get(key + codec.HEAD))
+        head = codec.unpack_head(self._stored_head(key))
         return self._read(user_id, key, head) if head else None
 
     def changes(self) -> Changes:
@@ -118,13 +127,15 @@ class ShopperTable:
             self._weight -= cached.weight
             cached.save(changes, now, self._save_archive)
             self._weight += cached.weight
-        self._touched = {}
+        self.pack_orders()
+        self._touched, self._unwritten = {}, changes
+        self._erased, self._erased_unwritten = False, self._erased
         return changes
 
     def write(self, changes: Changes) -> None:
-        write(self._db, changes, erasing=self._erased)
-        self._erased = False
-        while self._weight > self._budget:
+        write(self._db, changes, erasing=self._erased_unwritten)
+        self._unwritten, self._erased_unwritten = {}, False
+        while self._weight > self._budget and next(iter(self._cache)) not in self._touched:
             self._weight -= self._cache.popitem(last=False)[1].weight
 
     def stored(self, start: bytes = b"") -> Iterator[tuple[bytes, Shopper]]:
@@ -177,7 +188,7 @@ class ShopperTable:
 
     def _load(self, user_id: str) -> Cached:
         key = codec.shopper_key(user_id)
-        head = None if key + codec.HEAD in self._expired else self._db.get(key + codec.HEAD)
+        head = self._stored_head(key)
         history = self._db.get(key + codec.PAST) if head else None
         cached = self._cache[user_id] = Cached(user_id, key, head, history)
         cached.shopper.read_archive = partial(self._read_archive, key)
@@ -187,6 +198,11 @@ class ShopperTable:
         self._weight += cached.weight
         return cached
 
+    def _stored_head(self, key: bytes) -> bytes | None:
+        """Of a shopper who is not in the cache. Such a one's only change that is not yet written is their expiry."""
+        name = key + codec.HEAD
+        return None if name in self._expired or name in self._unwritten else self._db.get(name)
+
     def _read(self, user_id: str, key: bytes, head: codec.Head | None) -> Shopper:
         shopper = codec.unpack_shopper(user_id, head, self._db.get(key + codec.PAST))
         shopper.read_archive = partial(self._read_archive, key)
@@ -195,8 +211,9 @@ class ShopperTable:
     def _archive(self, key: bytes) -> dict[bytes, bytes]:
         prefix = key + codec.ARCHIVE
         entries: Iterator[Any] = self._db.items(from_key=prefix)
-        records = takewhile(lambda record: record[0].startswith(prefix), entries)
-        return {name: value for name, value in records if name not in self._expired}
+        records = dict(takewhile(lambda record: record[0].startswith(prefix), entries))
+        records |= {name: value for name, value in self._unwritten.items() if name.startswith(prefix)}
+        return {name: value for name, value in records.items() if value is not None and name not in self._expired}
 
     def _read_archive(self, key: bytes) -> list[Fact]:
         return [fact for value in self._archive(key).values() for fact in codec.unpack_archive(value)[1]]

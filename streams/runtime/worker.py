@@ -1,7 +1,6 @@
 """The worker: events in, shopper state kept, recommendations out."""
 
 import asyncio
-import gc
 import logging
 import time
 from collections.abc import Callable, Coroutine, Sequence
@@ -27,10 +26,12 @@ from sidecart.streams.kafka.topics import Layout, describe, partition_of
 from sidecart.streams.runtime import runs
 from sidecart.streams.runtime.agents import RecordBatch
 from sidecart.streams.runtime.carry_over import older_events
+from sidecart.streams.runtime.commits import CommitTurns, lanes_of
 from sidecart.streams.runtime.control import ControlFollower
 from sidecart.streams.runtime.erasures import catch_up_on_erasures, read_erasures
 from sidecart.streams.runtime.feed import PollBatch
-from sidecart.streams.runtime.lane import Lane, all_steps
+from sidecart.streams.runtime.garbage import GarbageCollector
+from sidecart.streams.runtime.lane import Lane
 from sidecart.streams.runtime.live_recommender import LiveRecommender
 from sidecart.streams.runtime.placement_topics import PlacementTopics
 from sidecart.streams.runtime.recent_lists import RecentLists, recent_output
@@ -45,7 +46,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 BATCH_RECORDS = 500  # Answered together; the event loop gets a turn between batches.
-REVIEW_SECONDS = 0.05  # After each commit, for as long as a review is under way.
+REVIEW_SECONDS = 0.05  # In each commit interval, for as long as a review is under way.
 
 _to_json = msgspec.json.Encoder().encode
 
@@ -64,7 +65,7 @@ class Worker(Session):
         self._lists = self._recommender.lists
         self._recent = RecentLists()
         self._placements = PlacementTopics(settings, self.ask)
-        self._commit_due = 0.0
+        self._commits, self._garbage = CommitTurns(settings.commit_seconds, self.confirm), GarbageCollector()
         self._control = ControlFollower(settings, self.ask, lambda: self.layout)
         self._fewest_partitions = 0  # That the output has had.
 
@@ -145,29 +146,35 @@ class Worker(Session):
             await self._lanes[number].outbox.send()
         for tp, position in polled.positions.items():
             self._lanes[tp.partition % lanes].positions[tp] = position
-        if time.monotonic() >= self._commit_due:
+        if turns := await self._commits.take_due():
+            await self._commit_in_turn(turns)
+
+    async def _commit_in_turn(self, turns: list[int]) -> None:
+        if 0 in turns:  # Once in each interval.
             await self._replace_outdated()
             self._save_items_and_rules()
-            settled = [lane for lane in self._lanes.values() if not lane.review.under_way]
-            expired = [user_id for lane in settled for user_id in lane.shoppers.expire(lane.review.quarantines)]
-            gone = [request for user_id in expired for request in withdrawals(user_id, self._placements.partitions)]
-            await self._publish(gone, [None] * len(gone), None)
-            await self.commit()
             await self._review()
+        lanes = lanes_of(turns, self._lanes)
+        settled = [lane for lane in lanes if not lane.review.under_way]
+        expired = [user_id for lane in settled for user_id in lane.shoppers.expire(lane.review.quarantines)]
+        gone = [request for user_id in expired for request in withdrawals(user_id, self._placements.partitions)]
+        await self._publish(gone, [None] * len(gone), None)
+        self._commits.begin(lanes)
+        self._garbage.step()
 
     async def commit(self) -> None:
-        with monitoring.COMMIT_SECONDS.time():
-            reached = {tp: offset for lane in self._lanes.values() for tp, offset in lane.positions.items()}
-            confirmed = asyncio.create_task(self.confirm(reached))
-            await all_steps(confirmed, *(lane.commit(confirmed) for lane in self._lanes.values()))
-        # Events replace more objects than they add, so by the collector's own count a long pause would build up.
-        gc.collect(1)
-        self._commit_due = time.monotonic() + self.settings.commit_seconds
+        """All lanes, to the end."""
+        await self._commits.wait()
+        self._commits.begin(self._lanes.values())
+        await self._commits.wait()
 
     async def release(self) -> None:
-        self._recent = RecentLists()
+        await self._commits.abandon()
+        self._recent, had_lanes = RecentLists(), bool(self._lanes)
         self._recommender.save_failed()
         await self.app.tables.release()
+        if had_lanes:
+            self._garbage.collect_all()  # A table and its cached shoppers refer to each other.
 
     def committed(self) -> Positions:
         return {tp: offset for lane in self._lanes.values() for tp, offset in lane.committed.items()}
@@ -175,7 +182,8 @@ class Worker(Session):
     async def drained(self) -> bool:
         """The repartition records that the last events caused must have arrived too."""
         async with self.turn:
-            if any(lane.review.under_way or lane.shoppers.changed for lane in self._lanes.values()):
+            unsaved = any(lane.review.under_way or lane.shoppers.changed for lane in self._lanes.values())
+            if unsaved or self._commits.under_way:
                 return False
             committed = self.committed()
             sent = await self.ask(ends, [tp for tp in committed if tp.topic == self.names.repartition], False)
@@ -204,6 +212,7 @@ class Worker(Session):
         router = self._router(lane, requests, NewsIntake if listening else Intake)
         route(router)
         await self._make_lists(requests, time.time())
+        lane.shoppers.pack_orders()
         if isinstance(router.intake, NewsIntake):
             news = [(event.user_id, encode(event)) for event in router.intake.news()]
             await self.app.topics.deliver_values(lane, self.app.events, news)
@@ -227,6 +236,7 @@ class Worker(Session):
         for lane in self._lanes.values():
             lane.review = lane.review.under(self._control.latest.quarantines)
         if any(lane.review.under_way for lane in self._lanes.values()):
+            await self.commit()  # A review reads what is written.
             await self._change_shoppers(advance)
 
     async def _carry_over(self, everything: bool) -> None:
