@@ -1,8 +1,10 @@
 """Making one list under rules: forbidden items out, boosts applied, caps kept, pins placed, and the list full."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import chain, islice
 from math import prod
+from operator import attrgetter
 from statistics import median
 
 from sidecart.models.recommender import MOST_PICKS
@@ -21,6 +23,7 @@ FILLERS_TRIED = 5000
 ADMIT_AT_ONCE = 32
 
 PinnedGroup = tuple[Selector[Pin], Label | None]  # A pin, and one of its categories if it has any.
+_score = attrgetter("score")
 
 
 class Reranker:
@@ -48,7 +51,7 @@ class Reranker:
         candidates = chain(ranked, self._deeper(), self._fillers()) if worth_more else ranked
         likely = (pick for pick in candidates if pick.chance >= min_chance)
         picks = list(islice(filter(self._take, likely), count - len(pinned)))
-        picks.sort(key=lambda pick: -pick.score)
+        picks.sort(key=_score, reverse=True)
         place = 0
         for position, pick in pinned:
             place = max(place + 1, position)
@@ -58,9 +61,11 @@ class Reranker:
     def boosted(self, picks: list[Pick]) -> list[Pick]:
         """The model's picks in the order that the boosts give them. It changes their scores."""
         if self._rules.boosts:
+            factors = self._model.screen(self._rules).cached("boost", self._rules.boost)
             for pick in picks:
-                pick.score = float(f"{pick.score * self._rules.boost(self._model.product(pick.item_id)):.4g}")
-            picks.sort(key=lambda pick: -pick.score)
+                if (factor := factors[pick.item_id]) != 1:
+                    pick.score = float(f"{pick.score * factor:.4g}")
+            picks.sort(key=_score, reverse=True)
         return self._by_expected_value(picks) if self._rules.value_boosts else picks
 
     def _by_expected_value(self, picks: list[Pick]) -> list[Pick]:
@@ -120,7 +125,8 @@ class Reranker:
             named = [item_id for item_id in map(str, pin.rule.items) if pin.selects(product(item_id))]
             choices: list[Iterable[Pick]] = [[pick] for pick in self._admitted(named, "pinned")]
             for group in _groups_of(pin):
-                own = [pick for pick in ranked if _is_in(group, product(pick.item_id))]
+                is_in = self._model.screen(self._rules).cached(group, partial(_is_in, group))
+                own = [pick for pick in ranked if is_in[pick.item_id]]
                 choices.append(chain(own, self._fillers(group)))
             for choice in choices:
                 if pick := next(filter(self._take, choice), None):

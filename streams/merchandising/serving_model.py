@@ -90,5 +90,4 @@ class ServingModel:
         self._selections.clear()
         self._learned.cache_clear()
         for screen in self._screens.values():
-            for item_id in changed:
-                screen.pop(item_id, None)
+            screen.forget(changed)

@@ -13,7 +13,7 @@ from sidecart.streams.merchandising.matches import count_matches
 from sidecart.streams.merchandising.rules import AnyRule, BadRule, read_rules
 from sidecart.streams.offline.simulate import Simulation
 from sidecart.streams.settings import Settings
-from tests.support.events import ITEMS, cart, item, other
+from tests.support.events import ITEMS, cart, item, other, view
 from tests.support.reference import parsed
 from tests.support.rules import as_rules
 
@@ -85,6 +85,19 @@ def test_a_boost_lifts_and_a_cap_spreads(listed):
     assert listed({"type": "boost", "items": [listed()[-1]], "factor": 1e6})[0] == listed()[-1]
     assert set(kinds(listed({"type": "cap", "most": 1})).values()) == {1}
     assert len(listed({"type": "cap", "most": 3, "level": 1})) == 3
+
+
+def test_rules_that_forbid_nothing_on_a_list_leave_it_as_it_is_until_an_items_entry_changes(trained):
+    def last_list(simulation, *log):
+        *_, (_, found) = simulation.run(parsed([*log, cart("u", "pasta-0")]))
+        return found.items
+
+    free, ruled = (Simulation.from_store(Settings(model=str(trained), frozen=True)) for _ in range(2))
+    ruled.lists.set_rules(as_rules({"type": "block", "brands": ["banned"]}, {"type": "cap", "most": 4}))
+    own = last_list(free, *map(item, ITEMS))
+    assert last_list(ruled, *map(item, ITEMS)) == own
+    shown = [pick.item_id for pick in last_list(ruled, item(own[0].item_id, brand="banned"), view("u", "gin-0", -1))]
+    assert (len(shown), own[0].item_id in shown) == (10, False)
 
 
 def test_a_list_is_filled_from_the_whole_catalogue_when_the_models_candidates_are_all_forbidden(listed):
