@@ -46,6 +46,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 BATCH_RECORDS = 500  # Answered together; the event loop gets a turn between batches.
+LOOP_TURNS_TO_SEND = 3  # aiokafka needs these to write a batch. Without them, it waits while the next lane is answered.
 REVIEW_SECONDS = 0.05  # In each commit interval, for as long as a review is under way.
 
 _to_json = msgspec.json.Encoder().encode
@@ -144,6 +145,8 @@ class Worker(Session):
             await self.app.topics.deliver_batches(number, records, BATCH_RECORDS)
             await self.app.topics.deliver_records(self._lanes[number], records)
             await self._lanes[number].outbox.send()
+            for _ in range(LOOP_TURNS_TO_SEND):
+                await asyncio.sleep(0)
         for tp, position in polled.positions.items():
             self._lanes[tp.partition % lanes].positions[tp] = position
         if turns := await self._commits.take_due():
