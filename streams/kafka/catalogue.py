@@ -81,7 +81,12 @@ class SavedItem(Struct):
 
 
 _NOTHING = ItemState()
+_NO_ATTRIBUTES: dict[str, object] = {}  # Never written to, like all of an entry.
 _decode_saved, _decode_state = msgspec.json.Decoder(SavedItem).decode, msgspec.json.Decoder(ItemState).decode
+
+
+def _compact(entry: Product) -> Product:
+    return replace(entry, category=_shared(entry.category), attributes=entry.attributes or _NO_ATTRIBUTES)
 
 
 @lru_cache(maxsize=100_000)
@@ -135,6 +140,8 @@ class LiveCatalogue:
 
     def take_unsaved(self, most: int) -> Iterator[tuple[bytes, bytes]]:
         """Keys and values for the catalogue topic. If they are not committed, call `save_failed`."""
+        if not self._unsaved:
+            self._unsaved.clear()  # An emptied set keeps its room, and each walk would cross all of it.
         for item_id in list(islice(self._unsaved, most)):
             self._unsaved.remove(item_id)
             self._saving.add(item_id)
@@ -173,14 +180,16 @@ class LiveCatalogue:
         """Add what a record said to one of the two layers, and say whether that changed the item."""
         before = self.state(item_id)
         if state.entry and (entry := state.entry.value):
-            # Entries are most of a worker's memory, so none is held twice, and items share their category's strings.
+            # Entries are most of a worker's own memory, so nothing about them is held twice.
             held = before.entry.value if before.entry else None
-            entry = held if held == entry else replace(entry, category=_shared(entry.category))
+            entry = held if held and held == entry else _compact(entry)
             state = replace(state, entry=replace(state.entry, value=entry))
+            item_id = entry.item_id if entry.item_id == item_id else item_id
         layer[item_id] = layer[item_id].then(state) if item_id in layer else state
         after = self.state(item_id)
         if item_id in self._saved:
-            self._saved[item_id] = after  # So that the layers share one copy of the entry.
+            stated = self._stated.get(item_id)
+            self._saved[item_id] = stated if stated and stated == after else after
         if changed := before is _NOTHING or before.places() != after.places():
             self._changed[item_id] = None
         return changed
