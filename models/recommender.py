@@ -129,9 +129,8 @@ class Recommender:
             rows = np.flatnonzero((nodes["last_seen"] >= model.shop.rows["idle_before"][0]) & (nodes["is_fee"] == 0))
             rows = rows[(nodes["members_row"][rows] == 0) | (nodes["own_orders"][rows] > 0)]
             rows = rows[np.argsort(-nodes["own_orders"][rows], kind="stable")]
-            self._best_sellers = rows[
-                demand_order(nodes, np.where(nodes["product_row"][rows], nodes["product_row"][rows], rows))
-            ]
+            products = np.where(nodes["product_row"][rows], nodes["product_row"][rows], rows)
+            self._best_sellers = rows[demand_order(nodes, products)]
         rows = self._best_sellers
         for row in rows[model.nodes.rows["status"][rows] == ON_SALE]:
             yield model.names.names[row]

@@ -39,7 +39,7 @@ _CALIBRATED_ON = 8192  # At most so many of the newest samples.
 Weights = tuple[np.ndarray, np.ndarray]  # The features' weights, and the layers.
 
 
-class Batch(NamedTuple):
+class SampleBatch(NamedTuple):
     """Each is (samples, candidates), but that `features` has one more axis and `weights` one less."""
 
     features: Tensor
@@ -100,7 +100,7 @@ class TrainableRanker(nn.Module):
         return scores.view(features.shape[:-1]), hidden.view(*features.shape[:-1], -1)
 
     @torch.no_grad()
-    def calibrate(self, batches: Iterable[Batch]) -> None:
+    def calibrate(self, batches: Iterable[SampleBatch]) -> None:
         """Fits the chance to these samples."""
         parts = []
         for batch in batches:
@@ -149,16 +149,16 @@ def train_ranker(
     gains, hits = np.zeros((2, len(places), CANDIDATES), np.float32)
     work_out_gains(model.arrays(), intent, records, places, gains, hits)
 
-    def batch_of(numbers: np.ndarray) -> Batch:
+    def batch_of(numbers: np.ndarray) -> SampleBatch:
         at = places[numbers]
         fields = samples.features[at], records["log_weights"][at], records["weight"][at], gains[numbers], hits[numbers]
-        return Batch(*(torch.from_numpy(field).to(device).float() for field in fields))
+        return SampleBatch(*(torch.from_numpy(field).to(device).float() for field in fields))
 
-    def in_batches(numbers: np.ndarray) -> Iterator[Batch]:
+    def in_batches(numbers: np.ndarray) -> Iterator[SampleBatch]:
         """A batch stays in the processor's cache, and needs no fresh pages of memory."""
         return (batch_of(numbers[at : at + _BATCH]) for at in range(0, len(numbers), _BATCH))
 
-    def losses(batch: Batch) -> Tensor:
+    def losses(batch: SampleBatch) -> Tensor:
         scores = ranker(batch.features)[0]
         return (batch.gains * ((scores + batch.log_weights).logsumexp(1, keepdim=True) - scores)).sum(1)
 

@@ -19,6 +19,7 @@ from sidecart.streams.kafka.reader import read
 from sidecart.streams.kafka.topics import describe, partitions_of
 from sidecart.streams.runtime.live_recommender import Revision
 from sidecart.streams.settings import Settings
+from sidecart.streams.wall_clock import now_ms
 
 RECENT_SECONDS = 1800
 MOST_LISTS = 200_000
@@ -72,7 +73,7 @@ class RecentLists:
                 if not (changed.isdisjoint(items) and changed.isdisjoint(anchors))
             }
         keys = [self._doubtful.popitem()[0] for _ in range(min(len(self._doubtful), CHECKED_AT_ONCE))]
-        streamed, now = {None, *(placement.id for placement in lists.policies.streamed)}, time.time_ns() // 1_000_000
+        streamed, now = {None, *(placement.id for placement in lists.policies.streamed)}, now_ms()
 
         def is_outdated(key: ListKey) -> bool:
             user_id, placement = key

@@ -39,6 +39,7 @@ from sidecart.streams.runtime.record_router import RecordRouter
 from sidecart.streams.runtime.review import Review
 from sidecart.streams.runtime.session import Session, Span
 from sidecart.streams.runtime.stopped_runs import StoppedRunEraser
+from sidecart.streams.wall_clock import now_ms
 
 if TYPE_CHECKING:
     from sidecart.streams.runtime.apps import WorkerApp
@@ -296,7 +297,7 @@ class Worker(Session):
 
     async def _make_lists(self, requests: list[Request], active: float | None) -> None:
         """`active` is when the shoppers acted. With None they did not, and the rules are judged as of now."""
-        answers = self._lists.answer(requests, now=None if active else time.time_ns() // 1_000_000)
+        answers = self._lists.answer(requests, now=None if active else now_ms())
         await self._publish(requests, answers, active)
         monitoring.LISTS.inc(len(requests))
         monitoring.note_lists(filter(None, answers))
