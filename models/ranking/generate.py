@@ -39,9 +39,12 @@ def feature_loops(capacity: int) -> tuple[Any, Any, np.dtype]:
     functions = {name: each.function for name, each in INPUTS.items()} | {f.name: f.function for f in FEATURES}
     assert len(functions) == len(INPUTS) + len(FEATURES), "two features or inputs have one name"
     places = {feature.name: place for place, feature in enumerate(FEATURES)}
-    read = {name for feature in FEATURES for name in _names_read(feature.function)}
+    read: dict[str, set[str]] = {name: set() for name in functions}  # By the features that are given it.
+    for feature in FEATURES:
+        for name in read.keys() & _parameters(feature.function):
+            read[name] |= _names_read(feature.function)
     fields = {
-        name: [field for field in each.record_type.names or () if field in read]
+        name: [field for field in each.record_type.names or () if field in read[name]]
         for name, each in INPUTS.items()
         if each.record_type is not None
     }
