@@ -18,7 +18,7 @@ from xxhash import xxh3_128_hexdigest
 from zstandard import ZstdCompressionParameters, ZstdCompressor, ZstdDecompressor
 
 from sidecart.streams.store.files import StoreFiles
-from sidecart.streams.store.unpacked import map_file, map_unpacked
+from sidecart.streams.store.unpacked import map_unpacked
 
 FOLDER = "tensors"
 LARGE_BYTES = 64 << 20  # Below this, sharing saves too little to be worth a file.
@@ -60,7 +60,7 @@ def write_tensors(files: StoreFiles, name: str, tensors: Mapping[str, np.ndarray
     else:  # By way of a file, so as to make no copy of the model in memory.
         with files.failures_reported(), TemporaryDirectory(prefix="sidecart-") as folder:
             safetensors.numpy.save_file(_padded(tensors), path := Path(folder, name))
-            content = memoryview(map_file(path))
+            content = np.memmap(path, mode="r").data
     compressed = ZstdCompressor(compression_params=_QUICK if in_a_hurry else _THOROUGH).compress(content)
     blob = Blob(
         f"{name}.safetensors.zst", len(compressed), xxh3_128_hexdigest(compressed), size, xxh3_128_hexdigest(content)

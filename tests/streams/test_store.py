@@ -249,23 +249,24 @@ def copies(tmp_path, monkeypatch):
     return lambda: list(unpacked.FOLDER.glob("*.safetensors"))
 
 
-def test_readers_of_a_large_version_share_one_copy_which_goes_when_its_maker_is_done(url, copies):
+def test_readers_of_a_large_version_share_one_copy_which_goes_when_the_last_is_done(url, copies):
     store = filled(url, True)
     first = store.read(store.released())
     made = [path.stat().st_ino for path in copies()]
     second = store.read(store.released())
     assert [path.stat().st_ino for path in copies()] == made != []
     del first
-    assert (copies(), second.tensors["x"][0]) == ([], 1)
+    assert (len(copies()), second.tensors["x"][0]) == (1, 1)
+    del second
+    assert copies() == []
 
 
 @pytest.mark.parametrize("content", [b"", b"cut short"])
-def test_a_torn_copy_is_made_again_and_old_leftovers_are_removed(tmp_path, copies, content):
+def test_a_torn_copy_is_made_again_and_leftovers_are_removed(tmp_path, copies, content):
     store = filled(str(tmp_path / "model"), True)
     unpacked.FOLDER.mkdir()
     (copy := unpacked.FOLDER / f"{store.released().serving.unpacked_checksum}.safetensors").write_bytes(content)
-    (leftover := unpacked.FOLDER / "leftover.safetensors").touch()
-    os.utime(leftover, (0, 0))
+    (unpacked.FOLDER / "leftover.safetensors").touch()
     patch = store.read(store.released())
     assert (patch.tensors["x"][0], copies()) == (1, [copy])
 
