@@ -28,7 +28,7 @@ from sidecart.streams.store.versions import ModelStore
 from tests.support.reference import parsed
 from tests.support.shop import Shop
 
-TRAINING_ORDERS, TIMED_EVENTS, REFRESH_EVENTS = 10_000, 200_000, 2_000
+TRAINING_ORDERS, TIMED_EVENTS, REFRESH_EVENTS = 3_000, 200_000, 2_000
 STEADY_RATE, SHARING_SECONDS = 2000, 60
 
 
@@ -64,12 +64,13 @@ def trained(rig: Rig, world: World) -> Path:
 
 
 def _train(world: World, model: Path) -> None:
-    """As `sidecart train` treats a long log: the older orders are only counted, and the latest are fitted on."""
+    """To save time, the networks are fitted before the catalogue comes, so most items' vectors are still zero."""
     trainer, orders = Trainer(), islice(world.events(0, 0, START_MS), TRAINING_ORDERS)
+    trainer.fit([], training_events_from(parsed(orders))[1], lambda step: None)
     for product in parsed(world.catalogue()):
         trainer.describe(product)
-    trainer.learn(world.long_tail(START_MS))
-    trainer.fit([], training_events_from(parsed(orders))[1], lambda step: None)
+    trainer.learn(world.long_tail(LIVE_MS))
+    trainer.refresh()
     version, partners = save(trainer, ModelStore(str(model))), trainer.view().tensors["partners/values"]
     sizes = {"stored_gb": version.size / 1e9, "serving_gb": version.serving.tensor_bytes / 1e9}
     report(f"model {world}", links_an_item=float((partners > 0).sum() / world.items), **sizes)

@@ -25,24 +25,19 @@ class World(NamedTuple):
             path = [f"d{kind % 20}", f"c{kind // 4}", f"k{kind}"]
             yield {"type": "item", "item_id": f"i{n}", "title": f"thing {kind}", "category": path, "price": 1 + n % 30}
 
-    def _basket(self, lead: int, rng: np.random.Generator) -> list[str]:
-        steps = rng.integers(1, 12, rng.geometric(0.25)).tolist()
-        return [f"i{(lead + 7 * step) % self.items}" for step in (0, *steps)]
-
     def long_tail(self, until_ms: int) -> Iterator[TrainingEvent]:
-        """An order led by each item in turn, so that every one has links, as in a real shop's years of history."""
-        rng = np.random.default_rng(0)
-        for lead in range(self.items):
-            items, ts = tuple(dict.fromkeys(self._basket(lead, rng))), until_ms - (self.items - lead) * 1000
-            order = Order(ts, f"tail{lead}", items, (1.0,) * len(items), (0.0,) * len(items))
-            yield TrainingEvent(f"early{lead}", order, Visit(ts, Past(caches={})))
+        """Orders of a dozen items, each item in two. So every item has links, as after a real shop's years of trade."""
+        for first in range(0, self.items, 6):
+            items, ts = tuple(f"i{7 * n % self.items}" for n in range(first, first + 12)), until_ms - self.items + first
+            order = Order(ts, f"tail{first}", items, (1.0,) * len(items), (0.0,) * len(items))
+            yield TrainingEvent(f"early{first}", order, Visit(ts, Past(caches={})))
 
     def events(self, seed: int, clicks: int, from_ms: int) -> Iterator[Json]:
         rng = np.random.default_rng(seed)
         for n in count():
             user, ts = f"u{int(self.shoppers * rng.random() ** 2)}", from_ms + n * 1000
             lead = int(self.items ** rng.random() ** 0.6) - 1
-            items = self._basket(lead, rng)
+            items = [f"i{(lead + 7 * step) % self.items}" for step in (0, *rng.integers(1, 12, rng.geometric(0.25)))]
             for left in range(clicks, 0, -1):
                 click = journey.cart(user, items[left % len(items)], ts - left, f"e{seed}-{n}-{left}")
                 yield click if left <= 2 else click | {"type": "view"}
