@@ -1,7 +1,7 @@
 """A log's orders as a matrix: the baselines that the model is compared with, and which pairs are complements."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from itertools import islice
 
@@ -73,14 +73,13 @@ class Baselines:
 
     def __init__(self, baskets: OrderMatrix, count: int) -> None:
         self._baskets, self._count = baskets, count
-        self._ranking = lru_cache(1)(self._rank)
+        self._ranking = lru_cache(None)(self._rank)  # Each group of probes goes through the same few hundred.
 
     def _sales(self, orders: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The items of these orders, with their decayed counts."""
         lines, times = self._baskets.by_order[orders], self._baskets.times[orders]
-        weights = np.repeat(0.5 ** ((times.max(initial=0) - times) / _HALF_LIFE_MS), np.diff(lines.indptr))
-        items, places = np.unique(lines.indices, return_inverse=True)
-        return items, np.bincount(places, weights)
+        sales = lines.T @ 0.5 ** ((times.max(initial=0) - times) / _HALF_LIFE_MS)
+        return (items := np.flatnonzero(sales > 0).astype(np.int32)), sales[items]
 
     def _rank(self, orders: int) -> np.ndarray:
         items, sales = self._sales(np.arange(orders))
@@ -88,13 +87,14 @@ class Baselines:
 
     def _allowed(self, ranking: np.ndarray, probe: Probe, excluded: frozenset[str]) -> list[str]:
         baskets, excluded = self._baskets, excluded.union(probe.query.anchors)
+        columns: Iterable[int] = ranking
         for newest in baskets.known(probe.query.anchors[-1:]):
             if probe.intent == "similar":
-                ranking = ranking[baskets.kinds[ranking] == baskets.kinds[newest]]
+                columns = ranking[baskets.kinds[ranking] == baskets.kinds[newest]]
             elif probe.intent == "complements":
-                ranking = ranking[:_DEEPEST]
-                ranking = ranking[baskets.families[ranking] != baskets.families[newest]]
-        items = (baskets.items[column] for column in ranking)
+                family = baskets.families[newest]
+                columns = (column for column in ranking[:_DEEPEST] if baskets.families[column] != family)
+        items = (baskets.items[column] for column in columns)
         return list(islice((item for item in items if item not in excluded), self._count))
 
     def lists(self, probe: Probe) -> tuple[list[str], ...]:
