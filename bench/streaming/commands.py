@@ -5,7 +5,7 @@ from itertools import islice
 
 import psutil
 
-from bench.streaming.rig import Rig, cpu_seconds, report
+from bench.streaming.rig import ONE_THREAD, Rig, cpu_seconds, report
 from bench.streaming.world import START_MS, World
 from sidecart.streams.demo import journey
 from sidecart.streams.demo.processes import COMMAND
@@ -38,8 +38,9 @@ def commands(rig: Rig) -> None:
 
 def _cost(shop: Shop, arguments: list) -> dict[str, float]:
     started, log = time.monotonic(), shop.folder / "command.log"
+    env = {name: value for name, value in shop.env().items() if name not in ONE_THREAD}  # As a user would run it.
     with log.open("w") as output:
-        process, peak = psutil.Popen([*COMMAND, *map(str, arguments)], env=shop.env(), stdout=output, stderr=output), 0
+        process, peak = psutil.Popen([*COMMAND, *map(str, arguments)], env=env, stdout=output, stderr=output), 0
         while process.status() != psutil.STATUS_ZOMBIE:
             peak = max(peak, process.memory_info().rss)
             time.sleep(0.01)

@@ -75,7 +75,7 @@ class ClickShare:
 
     def filter_for(self, tp: TopicPartition, timestamp: int, records: int) -> RecordFilter | None:
         """For a batch of so many records, written at this time. None keeps them all."""
-        if tp.topic not in self._topics:
+        if tp.topic not in self._topics or timestamp <= 0:  # Records with no timestamp have no rate.
             return None
         capacity = self._settings.learner_clicks_per_second / self._layout()[tp.topic].partitions
         rate = (self._rates.get(tp) or self._rates.setdefault(tp, _Rate())).per_second(timestamp, records)

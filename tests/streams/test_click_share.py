@@ -71,6 +71,10 @@ def test_a_backfill_of_old_clicks_is_learned_in_full():
     assert len(Partition().kept(visits(2000), at=LIVE_MS + 1)) == 4000
 
 
+def test_records_with_no_timestamp_are_never_taken_for_a_flood():
+    assert Partition().share.filter_for(CLICKS, -1, 1_000_000) is None
+
+
 @pytest.mark.parametrize("form", ["segment", "mapped"])
 def test_records_in_other_forms_are_sampled_by_the_same_shoppers(form):
     def record(user, event):
