@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import Any
 
+from aiokafka import AIOKafkaClient
+from aiokafka.errors import NodeNotReadyError
 from kafka import KafkaAdminClient
 from kafka.errors import KafkaError, SaslAuthenticationFailedError
 
@@ -21,6 +23,16 @@ def connection(settings: Settings) -> dict[str, Any]:
     if provider := options.get("sasl_oauth_token_provider"):
         options["sasl_oauth_token_provider"] = AsyncTokenProvider(provider)
     return options
+
+
+async def find_brokers(client: AIOKafkaClient) -> None:
+    """Call this before starting a client that needs a coordinator. It can be called again after an error.
+
+    A cluster that is starting may answer with no brokers. aiokafka takes that for success, and then fails for good.
+    """
+    await client.bootstrap()
+    if not client.cluster.brokers():
+        raise NodeNotReadyError("the cluster has no broker yet")
 
 
 def blocking_connection(settings: Settings) -> dict[str, Any]:

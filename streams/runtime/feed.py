@@ -9,7 +9,7 @@ from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition
 
 from sidecart.streams import monitoring
 from sidecart.streams.kafka import internals
-from sidecart.streams.kafka.client import connection
+from sidecart.streams.kafka.client import connection, find_brokers
 from sidecart.streams.kafka.positions import Positions
 from sidecart.streams.kafka.topics import Names
 from sidecart.streams.runtime.assignor import LaneAssignor
@@ -80,6 +80,7 @@ class Feed(ConsumerRebalanceListener):
         )
 
     async def join(self, topics: Iterable[str]) -> None:
+        await find_brokers(internals.client_of(self._consumer))
         await self._consumer.start()
         internals.pass_emptied_markers(self._consumer)
         if self.choose_filter:
@@ -123,8 +124,8 @@ class Feed(ConsumerRebalanceListener):
         polled, fetched = PollBatch(self.epoch), {}
         try:
             if self._ends is None:
+                await asyncio.sleep(POLL_SECONDS)  # First, or a lasting error would be raised in a tight loop.
                 internals.raise_group_error(self._consumer)
-                await asyncio.sleep(POLL_SECONDS)
             else:
                 self._ready_for_more.set()
                 fetched = await self._decoder.get_decodable(self._consumer, self._poll_ms)

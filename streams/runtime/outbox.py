@@ -11,7 +11,7 @@ from aiokafka.errors import KafkaError, MessageSizeTooLargeError
 from sidecart.streams.errors import SidecartError
 from sidecart.streams.kafka import internals
 from sidecart.streams.kafka.batches import Headers, Outgoing, batch_bytes, batches, too_large, track
-from sidecart.streams.kafka.client import connection
+from sidecart.streams.kafka.client import connection, find_brokers
 from sidecart.streams.kafka.topics import Layout
 from sidecart.streams.settings import Settings
 
@@ -43,6 +43,7 @@ class Outbox:
 
     async def open(self) -> None:
         """From here on the broker refuses whoever had this transactional id before, and undoes their open work."""
+        await find_brokers(self._producer.client)
         await self._producer.start()
 
     def put(self, topic: str, partition: int, key: bytes | None, value: bytes | None, headers: Headers = None) -> None:

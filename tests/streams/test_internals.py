@@ -5,16 +5,18 @@ from types import SimpleNamespace
 from unittest.mock import AsyncMock
 
 import pytest
-from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
+from aiokafka import AIOKafkaClient, AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.client import CoordinationType
 from aiokafka.consumer.fetcher import Fetcher
 from aiokafka.consumer.group_coordinator import GroupCoordinator
-from aiokafka.errors import ConcurrentTransactions, ProducerFenced
+from aiokafka.errors import ConcurrentTransactions, KafkaError, ProducerFenced
 from hypothesis import given
 from hypothesis import strategies as st
 
 from sidecart.streams.kafka.internals import begin_promptly, drop, enlist, true_cause
 from sidecart.streams.runtime.assignor import share
+from sidecart.streams.runtime.feed import Feed
+from sidecart.streams.settings import Settings
 
 
 def test_the_clients_private_parts_are_where_they_were():
@@ -55,6 +57,20 @@ def test_a_transaction_that_the_broker_is_not_ready_for_is_tried_again_soon_and_
         return waits
 
     assert asyncio.run(main()) == [0.001, 0.002, 0.004, 0.008, 0.016, 0.02, 0.02]
+
+
+def test_joining_a_cluster_that_has_no_broker_yet_fails_in_a_way_that_is_tried_again(monkeypatch):
+    monkeypatch.setattr(AIOKafkaClient, "bootstrap", AsyncMock())  # As when the answer names no broker.
+
+    async def main():
+        feed = Feed(Settings(), "group", "member", 1, False, AsyncMock())
+        for _ in range(2):
+            with pytest.raises(KafkaError) as raised:
+                await feed.join(["clicks"])
+            assert raised.value.retriable
+        await feed.leave()
+
+    asyncio.run(main())
 
 
 @given(
