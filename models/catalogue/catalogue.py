@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from sidecart.models.catalogue.descriptions import Descriptions
 from sidecart.models.catalogue.fees import counts_as_fee
 from sidecart.models.catalogue.taxonomy import Taxonomy
-from sidecart.models.catalogue.titles import term_bits, terms, tokens
+from sidecart.models.catalogue.titles import size_of, term_bits, terms, tokens
 from sidecart.models.counting.graph import Graph
 from sidecart.models.counting.regroup import join_product
 from sidecart.models.shop import Product
@@ -135,6 +135,7 @@ class Catalogue:
         hashes = [[key("word", term) for term in terms(p.title or "")[-layout.TITLE_TERMS :]] for p in products]
         self._taxonomy.terms.put(rows, [[*each, *[0] * (layout.TITLE_TERMS - len(each))] for each in hashes])
         nodes["even_words"][rows], nodes["odd_words"][rows] = np.array([*map(term_bits, hashes)]).T
+        nodes["size"][rows] = [size_of(p.title or "") for p in products]
         nodes["has_content"][rows] |= np.array([bool(p.title) for p in products])
         self.descriptions.describe(rows, products)
         self.stale.rows[rows] = True

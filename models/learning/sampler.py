@@ -20,14 +20,14 @@ from sidecart.models.tables.facts import facts
 from sidecart.models.tables.history import NO_ORDERS, OrderRows
 from sidecart.models.tables.nearness import lines_are_in_pick_order
 
-CAPACITIES: dict[Intent, int] = {"complements": 70_000, "next": 40_000, "for_you": 16_000, "similar": 4_000}
+CAPACITIES: dict[Intent, int] = {"complements": 70_000, "next": 40_000, "for_you": 24_000, "similar": 4_000}
 _MOST_OPEN, _OPEN_EACH = 8000, 24  # Lists awaiting their answers: in all, and of one shopper.
 _NEW_VISIT_MS = DAY_MS // 4
 # Shares of the lists that are made for another intent than complements,
-_NEXT_SHARE, _FOR_YOU_SHARE, _SIMILAR_SHARE = 0.4, 0.4, 0.1
+_NEXT_SHARE, _FOR_YOU_SHARE, _SIMILAR_SHARE = 0.4, 0.7, 0.1
 # as if for a stranger, as if repeats were never, for a view, and (without clicks) for a cart of several items.
 _STRANGER_SHARE, _ONLY_NEW_SHARE, _VIEW_SHARE, _LONG_CART_SHARE = 0.15, 0.2, 0.4, 0.3
-_SIMULATED_NEXT_SHARE = 0.2  # Less, since far more of the simulated lists of complements are passed over.
+_SIMULATED_NEXT_SHARE, _FEW_SAMPLES = 0.2, 2000  # Of the made-up carts that also ask for `next`, once it has so many.
 _VIEW_WEIGHT = 0.3  # A list after a view teaches less about complements than one after a cart.
 _UNRELATED_SHARE = 0.25  # Of the anchors that the rest of their order has nothing to do with.
 
@@ -166,24 +166,18 @@ class Sampler:
             sample("similar", Query((earlier,), Visit(order.ts, own)), items, 1.0)
         in_pick_order = bool(lines_are_in_pick_order(self._ranker.arrays.shop.view(np.recarray)[0]))
         turns = min(self.per_order, len(items)) if len(items) > 1 else 0
+        next_share = _SIMULATED_NEXT_SHARE if self.samples["next"].count > _FEW_SAMPLES else 1.0
         for first in rng.permutation(len(items))[:turns].tolist():
-            intent: Intent = "next" if rng.random() < _SIMULATED_NEXT_SHARE else "complements"
             weight, is_long = (self.per_order / turns) ** 0.5, len(items) > 2 and rng.random() < _LONG_CART_SHARE
+            lines, size = items[first:] + items[:first], 1
             if is_long:
-                lines, size = (
-                    items if in_pick_order else [items[n] for n in rng.permutation(len(items))],
-                    int(rng.integers(2, len(items))),
-                )
-            else:
-                lines, size = items[first:] + items[:first], 1
-            cart = tuple(lines[:size])
-            if intent == "complements" and not has_partner(
-                self._ranker.arrays, row_of[cart[-1]], np.array([*row_of.values()])
-            ):
-                if rng.random() > _UNRELATED_SHARE:
-                    continue
-                weight /= _UNRELATED_SHARE
-            past = nobody if rng.random() < _STRANGER_SHARE else own
-            sample(
-                intent, Query(cart, Visit(order.ts, past, cart=cart)), lines[size:], weight, is_long and in_pick_order
-            )
+                lines = items if in_pick_order else [items[n] for n in rng.permutation(len(items))]
+                size = int(rng.integers(2, len(items)))
+            cart, past = tuple(lines[:size]), nobody if rng.random() < _STRANGER_SHARE else own
+            query, in_sequence = Query(cart, Visit(order.ts, past, cart=cart)), is_long and in_pick_order
+            if rng.random() < next_share:
+                sample("next", query, lines[size:], weight, in_sequence)
+            if has_partner(self._ranker.arrays, row_of[cart[-1]], np.array([*row_of.values()])):
+                sample("complements", query, lines[size:], weight, in_sequence)
+            elif rng.random() < _UNRELATED_SHARE:
+                sample("complements", query, lines[size:], weight / _UNRELATED_SHARE, in_sequence)

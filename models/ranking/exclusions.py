@@ -15,7 +15,13 @@ from sidecart.models.ranking.workspace import COMPLEMENTS, SIMILAR
 from sidecart.models.tables.layout import CLICKED_ONLY, ON_SALE, PARENT_ONLY, Arrays
 from sidecart.models.tables.links import link_between
 from sidecart.models.tables.statistics import product_of
-from sidecart.models.tables.substitutes import is_same_family, is_substitute, is_viewed_instead, may_be_substitute
+from sidecart.models.tables.substitutes import (
+    have_like_titles,
+    is_same_family,
+    is_substitute,
+    is_viewed_instead,
+    may_be_substitute,
+)
 
 # As `explain` gives them. From FEE on they are the model's estimates, which a pin overrules.
 EXCLUSIONS = (
@@ -88,7 +94,7 @@ def _as_substitute(model: Arrays, work: Any, cart: CartRows, row: int) -> int:
 def _may_replace(model: Arrays, anchor: int, row: int) -> bool:
     """Where the anchor has no type to go by, whatever the vectors find will do."""
     a, b = model.nodes[anchor], model.nodes[row]
-    related = not a.type or a.type == b.type or is_same_family(a, b)
+    related = not a.type or a.type == b.type or is_same_family(a, b) or have_like_titles(a, b)
     return anchor != 0 and (related or is_viewed_instead(model.settings[0], link_between(model, anchor, row)))
 
 

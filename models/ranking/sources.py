@@ -23,6 +23,7 @@ from sidecart.models.tables.links import prefetch_link
 from sidecart.models.tables.nearness import weight_of_nearness
 from sidecart.models.tables.partner_filter import may_have_partner
 from sidecart.models.tables.statistics import finest_group, is_on_trial, recent_orders, recent_sales
+from sidecart.models.tables.substitutes import have_like_titles
 
 _WITH_A_CART: tuple[Intent, ...] = ("complements", "next")
 _FOR_A_SHOPPER: tuple[Intent, ...] = (*_WITH_A_CART, "for_you")
@@ -163,6 +164,15 @@ def partners_of_own_items(model: Arrays, work: Any, user: UserFeatures) -> Offer
 def rivals(model: Arrays, work: Any) -> Offer:
     """What shoppers view beside the anchor more often than they buy the two."""
     return model.shortlists[work.anchors[0].row].rivals[:], work.budget
+
+
+@source("content", ("similar",), reason="same_type", keeps_reason=True)
+def like_titles(model: Arrays, work: Any) -> Offer:
+    """What is bought with the anchor and has nearly its title. A learned type can miss such an item."""
+    anchor = model.nodes[work.anchors[0].row]
+    for row in model.shortlists[work.anchors[0].row].rows:
+        propose(work, row * have_like_titles(anchor, model.nodes[row]), 1.0)
+    return as_proposed(work, most=int(0.2 * work.budget))
 
 
 @source("kinds", ("similar",), reason="same_type", keeps_reason=True)

@@ -48,8 +48,15 @@ def _have_same_terms(a: Any, b: Any) -> bool:
 
 @inlined
 def are_title_variants(a: Any, b: Any) -> bool:
-    """The same thing in another colour or pattern, where the catalogue gives no parent: one price, and a like title."""
-    if a.price != b.price or not a.price or a.category != b.category or a.brand != b.brand or _have_same_terms(a, b):
+    """The same thing in another size, colour or pattern, where the catalogue gives no parent.
+
+    Sizes have one title but for a size word. Colours have one price, and a like title.
+    """
+    if a.category != b.category or a.brand != b.brand:
+        return False
+    if _have_same_terms(a, b):
+        return a.size != b.size and _terms(a) > 0
+    if a.price != b.price or not a.price:
         return False
     shared = shared_terms(a, b)
     return shared >= 2 and (2 * shared > min(_terms(a), _terms(b)) or (a.type == b.type and a.type != a.category))
@@ -58,7 +65,14 @@ def are_title_variants(a: Any, b: Any) -> bool:
 @inlined
 def may_be_substitute(a: Any, b: Any) -> bool:
     """False for most pairs, and quick to tell."""
-    return (a.type != 0 and a.type == b.type) or is_same_family(a, b) or (a.price != 0 and a.price == b.price)
+    may_be_variant = (a.price != 0 and a.price == b.price) or _have_same_terms(a, b)
+    return (a.type != 0 and a.type == b.type) or is_same_family(a, b) or may_be_variant
+
+
+@inlined
+def have_like_titles(a: Any, b: Any) -> bool:
+    """More than two thirds of the terms of each are in the other."""
+    return shared_terms(a, b) >= 2 and 3 * shared_terms(a, b) > 2 * max(_terms(a), _terms(b))
 
 
 @jitable

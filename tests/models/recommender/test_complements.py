@@ -133,6 +133,18 @@ def test_colours_that_only_titles_reveal_are_variants(empty):
     assert (products[0], sorted(products[1:])) == ("SNACK BOX", ["ALARM CLOCK", "DOOR MAT", "TEA TOWEL"])
 
 
+def test_sizes_that_only_titles_reveal_are_variants_whatever_their_prices(empty):
+    scissors = ["SMALL BRASS SCISSORS", "BRASS SCISSORS", "Brass scissors, XL"]
+    for price, item in enumerate([*scissors, "RIBBON"], 1):
+        empty.describe(item, category=(), price=price)
+    other_trade(empty, lambda name: ())
+    for n in range(40):
+        empty.buy(f"u{n}", *scissors, "RIBBON")
+    assert not set(empty.refresh().shown(scissors[0])) & set(scissors)
+    assert len(set(empty.shown("RIBBON")) & set(scissors)) == 1
+    assert empty.shown(scissors[0], intent="similar")[0] in scissors[1:]
+
+
 def test_postage_is_in_no_list_unless_the_shop_calls_it_goods(make_shop):
     shop = gift_shop(make_shop())
     for intent in ("complements", "next", "for_you"):
