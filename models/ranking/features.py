@@ -60,6 +60,17 @@ def nearness_estimate(
     return weight_of_nearness(shop) * by_nearness
 
 
+@feature(prior={"complements": 1.2 * _LN2}, learned=False)
+def sure_lift(shop: Any, match: Any) -> float:
+    """log2 of its lift with the anchor, up to 2, and less if few shoppers show it.
+
+    Training rewards all complements alike, and in a short log some pass the thresholds by luck. This puts the plain
+    ones first: buns with hot dogs, before soft drinks.
+    """
+    trust = match.best_shoppers / (match.best_shoppers + 8)
+    return (1 - weight_of_nearness(shop)) * min(trust * fast_log2(max(match.best_lift, 1.0)), 2.0)
+
+
 @feature(log=True, prior={"complements": 1.5 * _LN2})
 def fit(match: Any) -> float:
     """How far it is a complement of the anchor, from 0.03 to 1."""

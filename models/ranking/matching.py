@@ -76,6 +76,7 @@ def _weigh(model: Arrays, work: Any, row: int, match: Any) -> None:
         match.excess_near_lift = max(line.weight * match.excess_near_lift, _with_newest(model, work, row))
     best = best_affinity(settings, shop, affinity, own)
     match.fit, match.is_complement = complement_fit(settings, shop, best), is_complement(settings, shop, best)
+    match.best_lift, match.best_shoppers = best.lift, best.shoppers
 
 
 @inlined

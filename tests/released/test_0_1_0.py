@@ -16,6 +16,8 @@ import numpy as np
 import pytest
 
 from sidecart.models.embeddings.embedding import Embedding
+from sidecart.models.ranking import weights
+from sidecart.models.ranking.scoring import FEATURES
 from sidecart.models.satisfaction.model import Satisfaction
 from sidecart.models.trainer import Trainer
 from sidecart.streams.engine import codec
@@ -96,7 +98,9 @@ def tally_of(model):
 
 
 @pytest.mark.parametrize("store", ["model", "model-with-embedding"])
-def test_the_model_leads_its_lists_with_the_items_that_it_did(folder, recorded, store):
+def test_the_model_leads_its_lists_with_the_items_that_it_did(folder, recorded, store, monkeypatch):
+    # This feature has a fixed weight and is newer than the model, so it would reorder the lists.
+    monkeypatch.setattr(weights, "_PRIORS", weights._PRIORS * [feature.name != "sure_lift" for feature in FEATURES])
     lists = lists_from(folder / store, recorded["live"])
     assert lists.keys() == recorded["lists"][store].keys()
     # The rest of a list may differ, since variety and the weights of a cart's lines are not stored with the model.

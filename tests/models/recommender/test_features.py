@@ -45,6 +45,8 @@ INPUTS = {
     "match": Record(
         **{"chance": 0.2, "summed_chance": 0.3, "fit": 0.8, "is_complement": 1, "shoppers": 15, "lift": 3.5},
         **{"shopper_lift": 2.5, "near_lift": 5.0, "group_chance": 0.25, "excess_near_lift": 4.0},
+        best_lift=4.0,
+        best_shoppers=24,
     ),
     "candidate": Record(view_chance=0.01, views=6, last_cart_move=-1, click_age=0.5, click_place=4, view_links=0.1),
     "cart_line": Record(weight=0.25),
@@ -90,6 +92,7 @@ OWN_DUE = 10.1 / 2 ** ((4 + 2 * 2) / 3)
 EXPECTED = {
     "expected": 0.5 * (0.2 + 0.3 + 0.2 * 1 * 3) + 0.01,
     "nearness_estimate": 0.87 * 0.75 * (log2(0.5 * 6**0.75 + 0.03 * sqrt(0.3 * 0.081)) + 6 - 0.6 * 2),
+    "sure_lift": (1 - 0.87 * 0.75) * 1.5,
     "fit": 0.8,
     "complement": 1,
     "cart_chance": 0.3,
