@@ -1,7 +1,7 @@
 """What the models are told about a shop, and what they answer. Ids are the shop's own; times are epoch milliseconds.
 
 Everything here is immutable, so a query or a training event keeps describing its own moment while the shopper moves on.
-`Order`, `Refund` and `Click` are stored in shopper state by position: add fields at the end only, with defaults.
+Orders, refunds and clicks are stored in shopper state by position: add fields at the end only, with defaults.
 """
 
 from collections.abc import Sequence
@@ -13,8 +13,7 @@ from msgspec import Struct
 DAY_MS = 86_400_000
 
 Repeats = Literal["auto", "never"]
-# What a list is for: what goes with the anchors; what the shopper adds next; their next order; substitutes for the
-# anchor.
+# What a list is for: what goes with the anchors; what the shopper adds next; their next order; or substitutes.
 Intent = Literal["complements", "next", "for_you", "similar"]
 INTENTS: tuple[Intent, ...] = get_args(Intent)
 Scalar = str | int | float | bool | None
@@ -49,7 +48,7 @@ class Order(Struct, frozen=True, array_like=True, order=True, gc=False):
     event_id: str = ""
 
 
-class Refund(Struct, frozen=True, array_like=True, order=True, gc=False):
+class RefundFact(Struct, frozen=True, array_like=True, order=True, gc=False):
     ts: int
     id: str
     order_id: str  # Empty if the shop did not say.
@@ -64,7 +63,7 @@ class Click(Struct, frozen=True, array_like=True, order=True, gc=False):
     dwell: float = 0.0  # Seconds; 0 where the event gave none.
 
 
-class Engagement(Struct, frozen=True, array_like=True, order=True, gc=False):
+class EngagementFact(Struct, frozen=True, array_like=True, order=True, gc=False):
     ts: int
     id: str
     item_id: str
@@ -80,10 +79,10 @@ class Past(Struct, frozen=True):
     """
 
     orders: Sequence[Order] = ()  # Immutable. A worker's are decoded when first read, which is slow.
-    refunds: tuple[Refund, ...] = ()
+    refunds: tuple[RefundFact, ...] = ()
     profile: dict[str, Scalar] = {}
     caches: dict[object, Any] = {}
-    engagements: tuple[Engagement, ...] = ()
+    engagements: tuple[EngagementFact, ...] = ()
 
 
 class Visit(Struct, frozen=True, gc=False):
@@ -131,5 +130,5 @@ class TrainingEvent(Struct, frozen=True, gc=False):
     """An event that was new to its shopper, with the shopper as they stood just before it."""
 
     user_id: str
-    event: Order | Refund | Click | Engagement
+    event: Order | RefundFact | Click | EngagementFact
     before: Visit

@@ -20,7 +20,7 @@ from sidecart.models.counting.graph import Graph
 from sidecart.models.counting.ledger import Ledger
 from sidecart.models.counting.orders import LINE, PERIOD_MS, count_order
 from sidecart.models.guests import is_placeholder
-from sidecart.models.shop import DAY_MS, Click, Engagement, Order, Refund, Visit
+from sidecart.models.shop import DAY_MS, Click, EngagementFact, Order, RefundFact, Visit
 from sidecart.models.tables.history import NO_ORDERS, OrderRows, pack
 from sidecart.models.tables.layout import CLICKED_ONLY
 
@@ -52,13 +52,13 @@ class EventCounter:
         self._new_clicks: list[tuple[int, float, float, bool, float]] = []
         self._new_pairs: list[tuple[int, int, bool]] = []
 
-    def admit(self, user_id: str, event: Order | Refund | Engagement) -> bool:
+    def admit(self, user_id: str, event: Order | RefundFact | EngagementFact) -> bool:
         """Says whether the event is new, and tallies it if so."""
         key, seconds = _event_key(user_id, event), event.ts // 1000
         if seconds <= self.events.horizon or self.events.enter([key], seconds, self._clock.seconds)[0][0]:
             return False
         shop = self._model.shop.rows[0]
-        shop["refunds"] += isinstance(event, Refund)
+        shop["refunds"] += isinstance(event, RefundFact)
         if isinstance(event, Order):
             seed = xxh32_intdigest(f"{user_id}\n{event.id}".encode(errors="replace"))
             checksum = sum(xxh32_intdigest(item.encode(errors="replace"), seed) for item in event.items)
@@ -187,15 +187,15 @@ class EventCounter:
             self._flush_if_full()
 
 
-def _event_key(user_id: str, event: Order | Refund | Engagement) -> int:
+def _event_key(user_id: str, event: Order | RefundFact | EngagementFact) -> int:
     return _hash(f"{len(user_id)}:{user_id}{_identity(event)}")
 
 
-def _identity(event: Order | Refund | Engagement) -> str:
+def _identity(event: Order | RefundFact | EngagementFact) -> str:
     """What makes two events one: their id, or with none, what they say."""
     if isinstance(event, Order):
         return f"order:{event.id}"
-    if isinstance(event, Refund):
+    if isinstance(event, RefundFact):
         return f"refund:{event.id or (event.order_id or event.ts, sorted(event.items))}"
     return f"engagement:{event.id or (event.ts, event.item_id, event.signal, event.value)}"
 

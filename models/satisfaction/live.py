@@ -13,7 +13,7 @@ from sidecart.models.satisfaction.inference import Observations
 from sidecart.models.satisfaction.posterior import Posterior, SatisfactionSettings
 from sidecart.models.satisfaction.scores import DWELL, PURCHASE, REFUND
 from sidecart.models.satisfaction.signals import SignalScaler
-from sidecart.models.shop import Click, Engagement, Order, Refund, TrainingEvent
+from sidecart.models.shop import Click, EngagementFact, Order, RefundFact, TrainingEvent
 from sidecart.models.tables.groups import TableGroup
 from sidecart.models.tables.ids import IdMap, hashed
 from sidecart.models.tables.records import Records
@@ -47,9 +47,9 @@ def _feedback(training_event: TrainingEvent) -> Iterator[tuple[str, str, float]]
     event = training_event.event
     if isinstance(event, Click) and event.dwell > 0:
         yield event.item_id, DWELL, event.dwell
-    elif isinstance(event, Engagement):
+    elif isinstance(event, EngagementFact):
         yield event.item_id, event.signal, event.value
-    elif isinstance(event, Refund):
+    elif isinstance(event, RefundFact):
         whole = (
             item for order in training_event.before.past.orders if order.id == event.order_id for item in order.items
         )

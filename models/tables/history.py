@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sidecart.models.shop import Order, Past, Refund
+from sidecart.models.shop import Order, Past, RefundFact
 from sidecart.models.tables.ids import IdMap
 
 TIME, LENGTH, HEADER = 0, 1, 2
@@ -55,5 +55,5 @@ def order_rows(orders: Sequence[Order], names: IdMap, earlier: OrderRows = NO_OR
     return OrderRows(orders, packed, unknown, names.epoch)
 
 
-def returned(refund: Refund, past: Past) -> tuple[str, ...]:
+def returned(refund: RefundFact, past: Past) -> tuple[str, ...]:
     return refund.items or next((order.items for order in past.orders if order.id == refund.order_id), ())

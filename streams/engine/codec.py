@@ -12,7 +12,7 @@ from typing import get_args
 import msgspec
 from msgspec import Struct
 
-from sidecart.models.shop import Click, Engagement, Refund
+from sidecart.models.shop import Click, EngagementFact, RefundFact
 from sidecart.streams.engine.order_log import OrderLog
 from sidecart.streams.engine.shopper import Ordered, Shopper
 from sidecart.streams.errors import SidecartError
@@ -40,8 +40,8 @@ class History(Struct, array_like=True):
     cart_moves: list[Click]
     cart: list[Click]
     orders: msgspec.Raw  # An `OrderLog`.
-    refunds: list[Refund]
-    engagements: list[Engagement]
+    refunds: list[RefundFact]
+    engagements: list[EngagementFact]
     profile: ProfileFact | None
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from msgspec import Struct
 
-from sidecart.models.shop import Click, Engagement, Order, Query, Refund, TrainingEvent, Visit
+from sidecart.models.shop import Click, EngagementFact, Order, Query, RefundFact, TrainingEvent, Visit
 from sidecart.streams.engine.quarantine import Quarantine, holds
 from sidecart.streams.engine.shopper import CART_DAYS, Logged, Shopper
 from sidecart.streams.events.facts import (
@@ -147,11 +147,11 @@ class Intake:
     def _log(self, shopper: Shopper, fact: Logged, learn_as: str | None) -> bool:
         """Store the event, and say whether the shopper's list must be remade."""
         before = shopper.visit(fact.ts, self.cart_days) if self.training_events is not None and learn_as else None
-        feedback: Sequence[Logged] = shopper.refunds if isinstance(fact, Refund) else shopper.engagements
+        feedback: Sequence[Logged] = shopper.refunds if isinstance(fact, RefundFact) else shopper.engagements
         oldest = feedback[:1]
         if shopper.add(fact) and self.training_events is not None and learn_as and before:
             self.training_events.append(TrainingEvent(learn_as, fact, before))
-        if isinstance(fact, Refund | Engagement) and (latest := shopper.latest()):
+        if isinstance(fact, RefundFact | EngagementFact) and (latest := shopper.latest()):
             return fact.ts <= latest.ts or any(each not in feedback for each in oldest)
         return isinstance(fact, Click | Order)
 

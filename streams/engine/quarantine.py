@@ -7,13 +7,13 @@ import msgspec
 from msgspec import Struct
 from xxhash import xxh32_hexdigest
 
-from sidecart.models.shop import Click, Engagement, Order, Refund
+from sidecart.models.shop import Click, EngagementFact, Order, RefundFact
 from sidecart.streams.engine.codec import shopper_key
 from sidecart.streams.engine.shopper import Shopper
 from sidecart.streams.events.facts import Fact, ProfileFact
 
 # Merges and erasures say who a shopper is, and are never set aside.
-_KINDS: dict[str, tuple[type, ...]] = {"clicks": (Click, ProfileFact), "purchases": (Order, Refund, Engagement)}
+_KINDS: dict[str, tuple[type, ...]] = {"clicks": (Click, ProfileFact), "purchases": (Order, RefundFact, EngagementFact)}
 _KINDS["all"] = (*_KINDS["clicks"], *_KINDS["purchases"])
 
 
@@ -52,6 +52,6 @@ def holds(quarantines: Iterable[Quarantine], shopper: Shopper, fact: Fact) -> bo
 
 
 def _items_of(fact: Fact) -> tuple[str, ...]:
-    if isinstance(fact, Order | Refund):
+    if isinstance(fact, Order | RefundFact):
         return fact.items
-    return (fact.item_id,) if isinstance(fact, Click | Engagement) else ()
+    return (fact.item_id,) if isinstance(fact, Click | EngagementFact) else ()

@@ -17,7 +17,7 @@ from typing import Any, Literal
 
 from msgspec.structs import replace
 
-from sidecart.models.shop import DAY_MS, Click, Engagement, Order, Past, Refund, Visit
+from sidecart.models.shop import DAY_MS, Click, EngagementFact, Order, Past, RefundFact, Visit
 from sidecart.streams.engine.order_log import OrderLog
 from sidecart.streams.events.facts import Alias, Fact, MergeFact, ProfileFact
 
@@ -30,7 +30,7 @@ ALIASES = 100
 JOURNAL = 100
 CART_DAYS = 30.0
 
-Logged = Click | Order | Refund | Engagement
+Logged = Click | Order | RefundFact | EngagementFact
 Ordered = dict[Literal["order"], Order]  # Stored, the wrapping tells it from a click.
 _time, _items = attrgetter("ts"), attrgetter("items")
 
@@ -48,8 +48,8 @@ class Shopper:
         self.packs_orders = (
             False  # Whether visits share the snapshot itself, so that packing it frees their orders too.
         )
-        self.refunds: list[Refund] = []
-        self.engagements: list[Engagement] = []
+        self.refunds: list[RefundFact] = []
+        self.engagements: list[EngagementFact] = []
         self.profile: ProfileFact | None = None
         self.aliases: list[Alias] = []
         self.merged: MergeFact | None = None
@@ -255,7 +255,7 @@ class Shopper:
 
     def _index(self) -> dict[str, Logged]:
         if self._by_id is None:
-            others: Iterable[Refund | Engagement] = chain(self.refunds, self.engagements)
+            others: Iterable[RefundFact | EngagementFact] = chain(self.refunds, self.engagements)
             self._by_id = {click.event_id: click for click in chain(self.views, self.cart_moves)}
             self._by_id |= {fact.id: fact for fact in others}
             self._by_id.pop("", None)
@@ -274,7 +274,7 @@ class Shopper:
             return self.views if fact.kind == "view" else self.cart_moves
         if isinstance(fact, Order):
             return self.orders
-        return self.refunds if isinstance(fact, Refund) else self.engagements
+        return self.refunds if isinstance(fact, RefundFact) else self.engagements
 
     def _note(self, entry: Click | Ordered | None) -> None:
         if entry is None or self.journal is None or len(self.journal) >= JOURNAL:
@@ -340,7 +340,7 @@ def _event_id(fact: Logged) -> str:
     return fact.event_id if isinstance(fact, Click | Order) else fact.id
 
 
-def _excess(log: Sequence[Order | Refund], most: int, most_lines: int) -> int:
+def _excess(log: Sequence[Order | RefundFact], most: int, most_lines: int) -> int:
     """How many of the oldest must go. The one that crosses the line limit stays, so a full log stays full."""
     if len(log) <= most and sum(map(len, map(_items, log))) <= most_lines:
         return 0

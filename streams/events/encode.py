@@ -2,7 +2,7 @@
 
 import msgspec
 
-from sidecart.models.shop import Click, Engagement, Order, Product, Refund
+from sidecart.models.shop import Click, EngagementFact, Order, Product, RefundFact
 from sidecart.streams.events import schema
 from sidecart.streams.events.facts import EraseFact, Event, MergeFact
 from sidecart.streams.events.stock import StockUpdate
@@ -36,7 +36,7 @@ def _message(event: Event) -> schema.UserEvent:
     if isinstance(fact, Order):
         lines = list(map(schema.Line, fact.items, fact.quantities, fact.prices))
         return schema.Purchase(user_id=user_id, ts=ts, event_id=fact.event_id or None, order_id=fact.id, items=lines)
-    if isinstance(fact, Refund):
+    if isinstance(fact, RefundFact):
         items = list(map(schema.Line, fact.items)) or None
         return schema.Refund(
             user_id=user_id, ts=ts, event_id=fact.id or None, order_id=fact.order_id or None, items=items
@@ -45,7 +45,7 @@ def _message(event: Event) -> schema.UserEvent:
         return schema.Merge(user_id=user_id, ts=ts, into=fact.into, scope=fact.scope)
     if isinstance(fact, EraseFact):
         return schema.Erase(user_id=user_id, ts=ts)
-    assert isinstance(fact, Engagement), "the other kinds come only in Sidecart's own form"
+    assert isinstance(fact, EngagementFact), "the other kinds come only in Sidecart's own form"
     return schema.Engagement(
         user_id=user_id,
         ts=ts,

@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from sidecart.models.shop import Click, Engagement, Order, Refund, Scalar
+from sidecart.models.shop import Click, EngagementFact, Order, RefundFact, Scalar
 
 
 class ProfileFact(Struct, frozen=True, array_like=True):
@@ -39,7 +39,7 @@ class ImpressionFact(Struct, frozen=True, array_like=True):
     rec_id: str
 
 
-Fact = Click | Order | Refund | Engagement | ProfileFact | MergeFact | Alias | EraseFact | ImpressionFact
+Fact = Click | Order | RefundFact | EngagementFact | ProfileFact | MergeFact | Alias | EraseFact | ImpressionFact
 
 
 def event_type(fact: Fact) -> str:

@@ -203,12 +203,12 @@ class Refund(UserEvent, tag="refund", kw_only=True):
     order_id: OptionalId = None
     items: Annotated[list[Line], Meta(max_length=limits.ORDER_LINES)] | None = None
 
-    def fact(self, ts: int, event_id: str) -> shop.Refund:
+    def fact(self, ts: int, event_id: str) -> shop.RefundFact:
         order_id = text_id(self.order_id, "order_id")
         items = tuple(dict.fromkeys(text_id(line.item_id, "items.item_id") for line in self.items or ()))
         if not order_id and not items:
             raise BadEvent("a refund needs `order_id`, `items` or both")
-        return shop.Refund(ts, event_id, order_id, items)
+        return shop.RefundFact(ts, event_id, order_id, items)
 
 
 class Engagement(UserEvent, tag="engagement", kw_only=True):
@@ -218,9 +218,9 @@ class Engagement(UserEvent, tag="engagement", kw_only=True):
     value: Number
     signal: str | None = None
 
-    def fact(self, ts: int, event_id: str) -> shop.Engagement:
+    def fact(self, ts: int, event_id: str) -> shop.EngagementFact:
         item, signal = text_id(self.item_id, "item_id"), text_id(self.signal, "signal")
-        return shop.Engagement(ts, event_id, item, signal, self.value)
+        return shop.EngagementFact(ts, event_id, item, signal, self.value)
 
 
 class Item(Struct, tag_field="type", tag="item", omit_defaults=True):

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from aiokafka import AIOKafkaProducer
 from aiokafka.errors import KafkaError, MessageSizeTooLargeError
 
-from sidecart.models.shop import Engagement, Order, Product, Refund
+from sidecart.models.shop import EngagementFact, Order, Product, RefundFact
 from sidecart.streams.errors import SidecartError
 from sidecart.streams.events.facts import Event
 from sidecart.streams.kafka.batches import Outgoing, batch_bytes, batches, too_large, track
@@ -19,7 +19,7 @@ from sidecart.streams.settings import Settings
 WAITING_EVENTS = 20_000
 LINGER_SECONDS = 0.005
 ANSWER_SECONDS = 60.0
-_PURCHASES = (Order, Refund, Engagement)
+_PURCHASES = (Order, RefundFact, EngagementFact)
 
 
 def address(names: Names, event: Event | Product) -> tuple[str, str]:

@@ -17,7 +17,7 @@ from kafka import KafkaAdminClient
 from rocksdict import Options, Rdict
 from xxhash import xxh3_64_intdigest
 
-from sidecart.models.shop import Click, Engagement, Order, Refund
+from sidecart.models.shop import Click, EngagementFact, Order, RefundFact
 from sidecart.streams.engine.shopper import Shopper
 from sidecart.streams.events.facts import Alias, Fact, MergeFact
 from sidecart.streams.kafka import topics
@@ -113,9 +113,9 @@ def _name(fact: Fact) -> tuple[str, int, str]:
         name = f"{fact.kind} {fact.event_id or fact.item_id}"
     elif isinstance(fact, Order):
         name = fact.id
-    elif isinstance(fact, Refund):
+    elif isinstance(fact, RefundFact):
         name = fact.order_id
-    elif isinstance(fact, Engagement):
+    elif isinstance(fact, EngagementFact):
         name = f"{fact.signal} {fact.item_id}"
     elif isinstance(fact, MergeFact):
         name = fact.into

@@ -3,7 +3,7 @@ import json
 import polars as pl
 import pytest
 
-from sidecart.models.shop import Click, Engagement, Order, Refund
+from sidecart.models.shop import Click, EngagementFact, Order, RefundFact
 from sidecart.streams.events import limits
 from sidecart.streams.events.facts import Event, MergeFact
 from sidecart.streams.events.files import read_lines
@@ -32,7 +32,7 @@ def test_segment_orders_by_product_id_or_sku(item_key, items):
     order = Order(T, "o1", items, (2.0, 1.0), (1.5, 0.0), "m1")
     assert parsed(FOREIGN["Order Completed"], item_key=item_key) == [Event("u1", order)]
     refund = track("Order Refunded", order_id="o1", products=PRODUCTS[:1])
-    assert parsed(refund, item_key=item_key) == [Event("u1", Refund(T, "m1", "o1", items[:1]))]
+    assert parsed(refund, item_key=item_key) == [Event("u1", RefundFact(T, "m1", "o1", items[:1]))]
 
 
 def test_a_chosen_key_is_never_swapped_for_the_other():
@@ -58,7 +58,7 @@ def test_a_bad_call_costs_a_batch_only_that_call():
     bad = [track("Order Completed", order_id="o2"), 7, FOREIGN["Product Added"] | {"timestamp": "2999-01-01T00:00:00Z"}]
     faults = []
     events = parse(json.dumps({"batch": [*bad, *good]}).encode(), InputSettings(), T, on_fault=faults.append)
-    assert events == [Event("a1", MergeFact(T, "u1")), Event("u1", Refund(T, "m1", "o1", ()))]
+    assert events == [Event("a1", MergeFact(T, "u1")), Event("u1", RefundFact(T, "m1", "o1", ()))]
     assert faults == [
         "event 0 of the batch: a completed order needs `properties.products` (and 2 more); its other events were taken"
     ]
@@ -90,7 +90,7 @@ def test_an_order_keeps_its_usable_lines_and_values():
 
 def test_a_review_is_an_engagement_if_it_has_a_rating():
     assert parsed(track("Product Reviewed", sku="a", rating="4")) == [
-        Event("u1", Engagement(T, "m1", "a", "rating", 4))
+        Event("u1", EngagementFact(T, "m1", "a", "rating", 4))
     ]
     assert parsed(track("Product Reviewed", sku="a", review_body="Fine")) == []
 
@@ -118,7 +118,7 @@ def test_a_measurement_protocol_request():
     )
     record["events"][-1]["timestamp_micros"] = (T + 5) * 1000
     carts = Click(T, "cart", "pasta"), Click(T, "cart", "sauce"), Click(T, "uncart", "Penne")
-    assert parsed(record) == [Event(DEVICE, fact) for fact in (*carts, ORDER, Refund(T + 5, "", "o1", ()))]
+    assert parsed(record) == [Event(DEVICE, fact) for fact in (*carts, ORDER, RefundFact(T + 5, "", "o1", ()))]
 
 
 def test_a_click_keeps_the_id_of_the_list_that_led_to_it(saved):
@@ -157,7 +157,7 @@ def test_bigquery_rows_as_json_and_as_parquet(saved, tmp_path):
 
 
 def test_an_exported_transaction_id_may_be_among_the_parameters():
-    assert parsed(FOREIGN["export"]) == [Event(DEVICE, Refund(T, "", "55", ("pasta", "sauce")))]
+    assert parsed(FOREIGN["export"]) == [Event(DEVICE, RefundFact(T, "", "55", ("pasta", "sauce")))]
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import io
 
 import pytest
 
-from sidecart.models.shop import Order, Product, Refund
+from sidecart.models.shop import Order, Product, RefundFact
 from sidecart.streams.events.facts import Event
 from sidecart.streams.events.files import read_lines
 from sidecart.streams.events.settings import InputSettings
@@ -97,7 +97,7 @@ def test_shopify_orders_name_their_items_as_the_products_do(saved):
     assert clean(saved(SHOPIFY_ORDERS)) == [
         Event("a@example.com", Order(T, "#1001", ("0071", "Boot - 9 / Tan"), (2.0, 1.0), (90.0, 95.0))),
         Event("b@example.com", Order(T + HOUR, "#1002", ("TENT",), (1.0,), (200.0,))),
-        Event("b@example.com", Refund(T + HOUR, "", "#1002", ())),
+        Event("b@example.com", RefundFact(T + HOUR, "", "#1002", ())),
         Event("guest-#1003", Order(T + 2 * HOUR, "#1003", ("Oil",), (1.0,), (6.0,))),
     ]
 
@@ -152,7 +152,7 @@ def test_woocommerce_orders_that_never_happened_are_none_and_guests_are_apart(sa
     rows = "".join(f"{n},{status},2026-01-01 0{n}:00,0,20,{21 * n},1\n" for n, status in enumerate(statuses))
     events = clean(saved("Order Number,Order Status,Order Date,Customer User ID,Product Id,Variation Id,Qty\n" + rows))
     assert baskets(events) == [("guest-0", ("20",)), ("guest-1", ("21",)), ("guest-6", ("126",))]
-    assert events[-1] == Event("guest-6", Refund(T + 6 * HOUR, "", "6", ()))
+    assert events[-1] == Event("guest-6", RefundFact(T + 6 * HOUR, "", "6", ()))
 
 
 MAGENTO = """\
@@ -194,7 +194,7 @@ def test_magento_orders_in_two_tables_count_a_configurable_line_once(saved):
     lines += "1,1,NULL,5,CAP-S,Cap,2.0000,8\n2,1,1,6,CAP-S,Cap S,2.0000,0\n3,2,NULL,9,BAG,Bag,1,5\n"
     assert clean(saved(lines), saved(orders, "orders.csv")) == [
         Event("7", Order(T, "1", ("CAP-S",), (2.0,), (8.0,))),
-        Event("7", Refund(T, "", "1", ())),
+        Event("7", RefundFact(T, "", "1", ())),
     ]
 
 
@@ -230,8 +230,8 @@ Date,Time,Time Zone,Category,Item,Qty,Price Point Name,SKU,Gross Sales,Net Sales
     assert clean(saved(sales)) == [
         Event("K", Order(T, "t1", ("Cider - Pint",), (2.0,), (4.0,))),
         Event("guest-t2", Order(T + HOUR, "t2", ("Pie",), (1.0,), (1000.0,))),
-        Event("guest-t2", Refund(T + 2 * HOUR, "", "t2", ("Pie",))),
-        Event("K", Refund(T + 3 * HOUR, "", "", ("Cider - Pint",))),
+        Event("guest-t2", RefundFact(T + 2 * HOUR, "", "t2", ("Pie",))),
+        Event("K", RefundFact(T + 3 * HOUR, "", "", ("Cider - Pint",))),
     ]
 
 

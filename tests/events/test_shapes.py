@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 import xlsxwriter
 
-from sidecart.models.shop import Click, Order, Product, Refund
+from sidecart.models.shop import Click, Order, Product, RefundFact
 from sidecart.streams.errors import SidecartError
 from sidecart.streams.events.facts import Event
 from sidecart.streams.events.files import Frame
@@ -22,7 +22,7 @@ LINES = "order_id,sku,unit_price\n2,saw,9\n1,jug,4\n3,axe,7\n1,cup,2\n"
 JOINED = [
     Event("ann", Order(T, "1", ("jug", "cup"), (1.0, 1.0), (4.0, 2.0))),
     Event("bob", Order(T + DAY, "2", ("saw",), (1.0,), (9.0,))),
-    Event("bob", Refund(T + DAY, "", "2", ())),
+    Event("bob", RefundFact(T + DAY, "", "2", ())),
 ]
 
 

@@ -6,7 +6,7 @@ import random
 import polars as pl
 import pytest
 
-from sidecart.models.shop import Click, Engagement, Order, Product, Refund
+from sidecart.models.shop import Click, EngagementFact, Order, Product, RefundFact
 from sidecart.streams.errors import SidecartError
 from sidecart.streams.events import limits
 from sidecart.streams.events.facts import Event
@@ -27,7 +27,7 @@ C503,007,Penne,-1,2026-01-03 00:00:00,1.5,13085.0
 RETAIL_EVENTS = [
     Event("13085", Order(T, "501", ("007", "85123A"), (3.0, 1.0), (1.5, 3.0))),
     Event("guest-502", Order(T + DAY, "502", ("85123A",), (1.0,), (3.0,))),
-    Event("13085", Refund(T + 2 * DAY, "", "", ("007",))),
+    Event("13085", RefundFact(T + 2 * DAY, "", "", ("007",))),
 ]
 
 
@@ -55,9 +55,9 @@ def test_returns_within_an_order_and_order_numbers_that_each_shopper_has(saved):
     table = "order,user,item,qty,status,ts\n1,a,x,1,paid,1\n1,a,y,1,Returned,1\n1,b,x,1,paid,2\n1,b,x,-1,paid,3\n"
     assert clean(saved(table)) == [
         Event("a", Order(1000, "1", ("x", "y"), (1.0, 1.0), (0.0, 0.0))),
-        Event("a", Refund(1000, "", "1", ("y",))),
+        Event("a", RefundFact(1000, "", "1", ("y",))),
         Event("b", Order(2000, "1", ("x",), (1.0,), (0.0,))),
-        Event("b", Refund(3000, "", "1", ("x",))),
+        Event("b", RefundFact(3000, "", "1", ("x",))),
     ]
 
 
@@ -87,9 +87,12 @@ def test_guests_who_share_an_id_are_kept_apart(saved):
 
 def test_ratings_and_whole_refunds(saved):
     ratings = saved("userId,itemId,rating,timestamp\n1,2,4.5,7\n")
-    assert clean(ratings) == [Event("1", Engagement(7000, "", "2", "rating", 4.5))]
+    assert clean(ratings) == [Event("1", EngagementFact(7000, "", "2", "rating", 4.5))]
     refunds = saved("type,user_id,order_id,item_id,ts\nrefund,u,o1,,7\nrefund,u,o2,x,8\n")
-    assert clean(refunds) == [Event("u", Refund(7000, "", "o1", ())), Event("u", Refund(8000, "", "o2", ("x",)))]
+    assert clean(refunds) == [
+        Event("u", RefundFact(7000, "", "o1", ())),
+        Event("u", RefundFact(8000, "", "o2", ("x",))),
+    ]
 
 
 def test_a_mapping_covers_other_names_and_words(saved):

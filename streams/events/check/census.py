@@ -9,7 +9,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from sidecart.models import guests
-from sidecart.models.shop import Click, Engagement, Order, Product, Refund
+from sidecart.models.shop import Click, EngagementFact, Order, Product, RefundFact
 from sidecart.streams.events.check.findings import Findings, SuspiciousId
 from sidecart.streams.events.facts import Event, Fact, MergeFact, event_type
 from sidecart.streams.events.stock import StockUpdate, updated
@@ -61,8 +61,8 @@ class Census:
             self.identities.append(hash((user_id, fact.event_id or fact)))
         elif isinstance(fact, Order):
             self._count_order(user_id, fact)
-        elif isinstance(fact, Refund | Engagement):
-            self.items.update(fact.items if isinstance(fact, Refund) else (fact.item_id,))
+        elif isinstance(fact, RefundFact | EngagementFact):
+            self.items.update(fact.items if isinstance(fact, RefundFact) else (fact.item_id,))
             self.identities.append(hash((user_id, fact.id or fact)))
 
     def _count_product(self, product: Product) -> None:

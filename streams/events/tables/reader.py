@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 
 import polars as pl
 
-from sidecart.models.shop import Click, Engagement, Order, Product, Refund
+from sidecart.models.shop import Click, EngagementFact, Order, Product, RefundFact
 from sidecart.streams.events.facts import Event, Fact
 from sidecart.streams.events.schema import once_each
 from sidecart.streams.events.settings import ROW_TYPES
@@ -131,9 +131,9 @@ def _facts(kind: str, rows: pl.DataFrame) -> Iterator[Fact]:
         return map(once_each, map(Order, ts, column("order_id"), *lines, event_ids))
     if kind == "refund":
         items = (tuple(dict.fromkeys(listed)) for listed in _tuples(rows["items"]))
-        return map(Refund, ts, event_ids, column("order_id", ""), items)
+        return map(RefundFact, ts, event_ids, column("order_id", ""), items)
     if kind == "engagement":
-        return map(Engagement, ts, event_ids, column("item_id"), column("signal", ""), column("value"))
+        return map(EngagementFact, ts, event_ids, column("item_id"), column("signal", ""), column("value"))
     return map(Click, ts, repeat(kind), column("item_id"), event_ids, column("dwell", 0.0))  # type: ignore[arg-type]
 
 

@@ -4,7 +4,7 @@ import pytest
 from sidecart.models.embeddings.embedding import Embedding
 from sidecart.models.embeddings.sequences import Sequences
 from sidecart.models.embeddings.walks import WalkGraph, walk
-from sidecart.models.shop import Click, Engagement, Order, Past, Product, TrainingEvent, Visit
+from sidecart.models.shop import Click, EngagementFact, Order, Past, Product, TrainingEvent, Visit
 
 
 @pytest.mark.parametrize(("p", "q"), [(1.0, 1.0), (0.25, 4.0), (4.0, 0.25), (2.0, 3.0)])
@@ -43,7 +43,11 @@ def test_events_become_sequences_with_their_context():
     hour = 3_600_000
     clicks = (Click(0, "view", "1"), Click(hour, "view", "2"), Click(hour, "uncart", "3"))
     before = Visit(hour, Past((Order(0, "a", ("4",), (1,), (0,)),)), clicks[:2], clicks[2:])
-    events = [Click(hour, "cart", "5"), Order(hour, "b", ("6", "7"), (1, 1), (0, 0)), Engagement(hour, "e", "8", "", 1)]
+    events = [
+        Click(hour, "cart", "5"),
+        Order(hour, "b", ("6", "7"), (1, 1), (0, 0)),
+        EngagementFact(hour, "e", "8", "", 1),
+    ]
     sequences = Sequences.of_events([TrainingEvent("u", event, before) for event in events], int)
     assert (sequences.items.tolist(), sequences.starts.tolist()) == ([2, 5, 4, 6, 7], [0, 2, 5])
     assert sequences.is_target.tolist() == [False, True, False, True, True]

@@ -4,7 +4,7 @@ import pytest
 
 from sidecart.models.recommender import Recommender
 from sidecart.models.settings import ModelSettings
-from sidecart.models.shop import Click, Engagement, Order, Past, Product, Query, Refund, TrainingEvent, Visit
+from sidecart.models.shop import Click, EngagementFact, Order, Past, Product, Query, RefundFact, TrainingEvent, Visit
 from sidecart.models.trainer import Trainer
 
 HOUR = 3_600_000
@@ -28,10 +28,10 @@ class Shop:
         return Visit(self.now, past, views, moves, tuple(cart))
 
     def refund(self, user, item):
-        self.refunds[user] = (*self.refunds.get(user, ()), Refund(self.now, "r", self.orders[user][-1].id, (item,)))
+        self.refunds[user] = (*self.refunds.get(user, ()), RefundFact(self.now, "r", self.orders[user][-1].id, (item,)))
 
     def rate(self, user, item, stars):
-        self.ratings[user] = (*self.ratings.get(user, ()), Engagement(self.now, "e", item, "rating", stars))
+        self.ratings[user] = (*self.ratings.get(user, ()), EngagementFact(self.now, "e", item, "rating", stars))
 
     def buy(self, user, *items, after=60_000, ts=None):
         self.now += after

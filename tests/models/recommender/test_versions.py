@@ -11,7 +11,7 @@ from sidecart.models.learning.threads import side_by_side
 from sidecart.models.patch import LEARNER_ONLY
 from sidecart.models.recommender import Recommender
 from sidecart.models.settings import ModelSettings
-from sidecart.models.shop import Engagement, Past, Query, TrainingEvent, Visit
+from sidecart.models.shop import EngagementFact, Past, Query, TrainingEvent, Visit
 from sidecart.models.trainer import Trainer
 
 DAY = 86_400_000
@@ -49,7 +49,7 @@ def test_a_rating_renews_what_is_cached_only_of_shoppers_who_have_given_feedback
     ranker, renewed = learned.recommender._ranker, []
     summarise = ranker.user_features
     monkeypatch.setattr(ranker, "user_features", lambda past, rows: renewed.append(past) or summarise(past, rows))
-    rating = Engagement(learned.now, "e", "gin-0", "rating", 1)
+    rating = EngagementFact(learned.now, "e", "gin-0", "rating", 1)
     learned.training_events.append(TrainingEvent("regular2", rating, learned.visit("regular2")))
     learned.refresh().recommender.recommend(queries)
     assert renewed == [queries[1].visit.past]

@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 
 from sidecart.models.satisfaction.live import RecentIds, SatisfactionLearner
-from sidecart.models.shop import Click, Engagement, Order, Past, Refund, TrainingEvent, Visit
+from sidecart.models.shop import Click, EngagementFact, Order, Past, RefundFact, TrainingEvent, Visit
 
 ROWS = {"good": 1, "bad": 2, "other": 3}
 ORDER = Order(0, "o", ("good", "bad"), (1, 1), (0, 0))
 FEEDBACK = {
-    "refund": [Refund(1, "r", "", ("bad",))],
-    "rating": [Engagement(1, "e", "bad", "rating", 1)],
-    "hours": [Engagement(1, "e", "good", "hours", 40), Engagement(1, "f", "bad", "hours", 0.2)],
+    "refund": [RefundFact(1, "r", "", ("bad",))],
+    "rating": [EngagementFact(1, "e", "bad", "rating", 1)],
+    "hours": [EngagementFact(1, "e", "good", "hours", 40), EngagementFact(1, "f", "bad", "hours", 0.2)],
     "dwell": [Click(1, "view", "good", "", 90), Click(1, "view", "bad", "", 1)],
 }
 
@@ -41,7 +41,7 @@ def test_each_signal_sinks_the_item_that_disappoints(signal, at_once):
 
 
 def test_a_refund_of_a_whole_order_counts_against_each_item():
-    scores = item_scores(shopper(user, Refund(1, "r", "o", ())) for user in range(20))
+    scores = item_scores(shopper(user, RefundFact(1, "r", "o", ())) for user in range(20))
     assert max(scores["good"], scores["bad"]) < -0.5
 
 

@@ -4,14 +4,14 @@ import pytest
 
 from sidecart.models.recommender import Recommender
 from sidecart.models.settings import ModelSettings
-from sidecart.models.shop import Engagement, Order, Past, Query, Refund, TrainingEvent, Visit
+from sidecart.models.shop import EngagementFact, Order, Past, Query, RefundFact, TrainingEvent, Visit
 from sidecart.models.trainer import Trainer
 
 HOUR = 3_600_000
 ORDERS = 160
 FEEDBACK = {
-    "refund": lambda order, item: Refund(order.ts + 1, order.id, order.id, (item,)),
-    "rating": lambda order, item: Engagement(order.ts + 1, order.id, item, "rating", 1),
+    "refund": lambda order, item: RefundFact(order.ts + 1, order.id, order.id, (item,)),
+    "rating": lambda order, item: EngagementFact(order.ts + 1, order.id, item, "rating", 1),
 }
 
 
