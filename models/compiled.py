@@ -19,9 +19,8 @@ def cached(**options: Any) -> Callable[[Any], Any]:
 # Kernels allocate nothing, so numba's reference counting, which would cost more than they do, is left out.
 _OPTIONS: dict[str, Any] = {"fastmath": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
-# Three decorators. A `kernel` is called from Python. A `jitable` function stays plain Python when it is called from
-# Python, as a test does, and is compiled into any kernel that calls it. An `inlined` one is also copied into its
-# caller.
+# A `kernel` is called from Python. A `jitable` function is compiled into any kernel that calls it, and stays plain
+# Python when a test calls it. An `inlined` one is also copied into its caller.
 kernel: Any = cached(**_OPTIONS)
 jitable: Any = extending.register_jitable(no_cpython_wrapper=True, **_OPTIONS)
 inlined: Any = extending.register_jitable(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)

@@ -60,11 +60,8 @@ class UserCache:
     def renew(self, past: Past, names: IdMap, epoch: object, summarise: Callable[[Past, OrderRows], array]) -> None:
         """Remakes only what no longer holds."""
         rows = order_rows(past.orders, names, self.rows)
-        same = self.epoch is epoch and (self.refunds, self.engagements, self.profile) == (
-            past.refunds,
-            past.engagements,
-            past.profile,
-        )
+        same_feedback = self.refunds == past.refunds and self.engagements == past.engagements
+        same = self.epoch is epoch and same_feedback and self.profile == past.profile
         if rows is not self.rows or not same:
             self.rows, self.epoch, self.features = rows, epoch, summarise(past, rows)
             self.address = self.features.buffer_info()[0]

@@ -15,6 +15,18 @@ from sidecart.models.tables.statistics import finest_group
 
 
 @inlined
+def prefetch_members(model: Arrays, work: Any, user: UserFeatures, supports: Any) -> None:
+    """Of the groups that have these numbers in `work.supports`."""
+    for number in supports:
+        prefetch(model.nodes, work.supports[number].row)
+        prefetch_habit(user, work.supports[number].row)
+    for number in supports:
+        best = model.members[model.nodes[work.supports[number].row].members_row]
+        prefetch(best.rows, 0)
+        prefetch(best.weights, 0)
+
+
+@inlined
 def prefetch_offer(model: Arrays, user: UserFeatures, rows: Any) -> None:
     """What it takes to tell whether these may be candidates."""
     for row in rows:

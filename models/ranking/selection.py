@@ -22,9 +22,8 @@ _LINK_REASONS = ("bought_together", "bought_next", "viewed_together")
 _BOUGHT_TOGETHER, _BOUGHT_NEXT, _VIEWED_TOGETHER = range(3)
 REASONS = tuple(dict.fromkeys((*_LINK_REASONS, *(source.reason for source in SOURCES))))
 
-PICK = record(
-    row="i4", product="i4", reason="i4", because="i4", score="f8", chance="f8"
-)  # `because` is a place among the batch's items, or -1.
+# `because` is a place among the batch's items, or -1.
+PICK = record(row="i4", product="i4", reason="i4", because="i4", score="f8", chance="f8")
 
 _REASON = np.array([REASONS.index(source.reason) for source in SOURCES])
 _KEEPS_REASON = np.array([source.keeps_reason for source in SOURCES])

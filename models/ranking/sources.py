@@ -10,18 +10,16 @@ import numpy as np
 
 from sidecart.models.arithmetic import int64, scatter
 from sidecart.models.compiled import inlined
-from sidecart.models.intrinsics import prefetch
 from sidecart.models.ranking.declare import source
+from sidecart.models.ranking.favourites import relevance_to_cart, screen_favourites
 from sidecart.models.ranking.pool import Offer, as_proposed, by_weight, propose, propose_list
-from sidecart.models.ranking.support import may_be_supported, support_of
-from sidecart.models.ranking.user_features import UserFeatures, habit_of, prefetch_habit
+from sidecart.models.ranking.prefetching import prefetch_members
+from sidecart.models.ranking.user_features import UserFeatures, habit_of
 from sidecart.models.ranking.workspace import COMPLEMENTS, FOR_YOU, VIEW, VIEW_PARTNERS
 from sidecart.models.shop import Intent
-from sidecart.models.tables.affinity import LEAST_RELEVANCE, group_affinity, relevance
+from sidecart.models.tables.affinity import LEAST_RELEVANCE
 from sidecart.models.tables.layout import Arrays
-from sidecart.models.tables.links import prefetch_link
 from sidecart.models.tables.nearness import weight_of_nearness
-from sidecart.models.tables.partner_filter import may_have_partner
 from sidecart.models.tables.statistics import finest_group, is_on_trial, recent_orders, recent_sales
 from sidecart.models.tables.substitutes import have_like_titles
 
@@ -69,31 +67,10 @@ def recent_views(work: Any) -> Offer:
 @source("history", ("complements",), reason="buy_again", because="if_related", keeps_reason=True)
 def own_complements(model: Arrays, work: Any, user: UserFeatures) -> Offer:
     """The shopper's own items of the types that go with the cart: their sauce, and not their bananas."""
-    shopper, newest = user.shopper[0], model.nodes[work.anchors[0].row]
-    of_type, of_category = (
-        model.members[model.nodes[finest_group(newest)].members_row].partner_filter,
-        model.members[model.nodes[newest.category].members_row].partner_filter,
-    )
-    favourites, newest_type = (
-        shopper.favourites[: 0 if work.only_new else shopper.favourite_count],
-        finest_group(newest),
-    )
-    for number in range(len(favourites)):
-        group, row = favourites[number].group, favourites[number].row
-        work.passed[number] = (may_have_partner(of_type, group) | may_have_partner(of_category, group)) & (group != 0)
-        propose(work, (number + 1) * (work.passed[number] | may_be_supported(work, group, row)), 1.0)
-    likely = as_proposed(work, most=0)[0]
-    for number in likely:
-        prefetch(model.nodes, favourites[number - 1].group * work.passed[number - 1])
-        prefetch_link(model, newest_type, favourites[number - 1].group * work.passed[number - 1])
-    for number in likely:  # The pool is overwritten no faster than it is read.
-        favourite = favourites[number - 1]
-        related = _relevance_by_shortlists(model, work, favourite)
-        if work.passed[number - 1] and favourite.group != newest_type:
-            group = model.nodes[favourite.group]
-            affinity = group_affinity(model, newest, group)
-            related = max(related, relevance(model.settings[0], model.shop[0], affinity, newest, group))
-        propose(work, favourite.row * (related > LEAST_RELEVANCE), favourite.rate * related)
+    for each in work.screened[: 0 if work.only_new else screen_favourites(model, work, user.shopper[0])]:
+        favourite = user.shopper[0].favourites[each.number]
+        relevance = relevance_to_cart(model, work, favourite, each.passed_filter)
+        propose(work, favourite.row * (relevance > LEAST_RELEVANCE), favourite.rate * relevance)
     return by_weight(work, most=int((0.35 + 0.1 * weight_of_nearness(model.shop[0])) * work.budget))
 
 
@@ -116,13 +93,7 @@ def best_of_partner_types(model: Arrays, work: Any, user: UserFeatures) -> Offer
     for number in range(1, work.support_count + 1):
         propose(work, number * (not work.supports[number].is_item), work.supports[number].total)
     strongest, most = by_weight(work, most=work.budget // 2)
-    for number in strongest[:most]:
-        prefetch(model.nodes, work.supports[number].row)
-        prefetch_habit(user, work.supports[number].row)
-    for number in strongest[:most]:
-        best = model.members[model.nodes[work.supports[number].row].members_row]
-        prefetch(best.rows, 0)
-        prefetch(best.weights, 0)
+    prefetch_members(model, work, user, strongest[:most])
     for rank in range(min(len(strongest), most)):
         entry = work.supports[strongest[rank]]
         group = model.nodes[entry.row]
@@ -224,14 +195,6 @@ def best_sellers(model: Arrays, work: Any) -> Offer:
     if work.intent != COMPLEMENTS:
         wanted = max(wanted, work.budget - work.size if work.intent == FOR_YOU else work.budget // 8)
     return model.shop[0].best_sellers[:], max(wanted, 2)
-
-
-@inlined
-def _relevance_by_shortlists(model: Arrays, work: Any, favourite: Any) -> float:
-    """A rough `relevance`: of its type to the older anchors, and of the item itself to any."""
-    group = support_of(work, favourite.group)
-    of_type = min(20 * group.best, work.anchors[group.anchor].weight) * (group.anchor > 0)
-    return max(of_type, 5 * support_of(work, favourite.row).best * (1 - weight_of_nearness(model.shop[0])) ** 2)
 
 
 @inlined

@@ -118,7 +118,7 @@ WORK = record(
     routine_count="i8",
     routine_habits=ints(MOST_HABITS),
     routines=(ROUTINE, (MOST_HABITS,)),  # By habit.
-    passed=("u1", (FAVOURITES,)),  # By favourite: whether it passed the newest anchor's partner filter.
+    screened=(record(number="i2", passed_filter="?"), (FAVOURITES,)),  # See favourites.py.
     # The user encoder's last layers. Only the first row of each is used.
     visit_token=floats(DENSE_ROWS, WIDTH),
     visit_summary=floats(DENSE_ROWS, WIDTH),

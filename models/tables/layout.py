@@ -152,13 +152,14 @@ FEATURE_WEIGHTS = record(
     high="f4",
     hidden=floats(HIDDEN),
 )
+# One row for each intent.
 RANKER_LAYERS = record(
     bias=floats(HIDDEN),
     second=floats(HIDDEN + 1, NARROW),
     last=floats(NARROW),
     to_chance=floats(NARROW),
     chance_bias="f4",
-)  # By intent.
+)
 
 # The first token is the profile; the rest are orders, newest first. Each layer's last row is its bias.
 TOKENS, HEADS, PROFILE_BUCKETS = 16, 2, 256
