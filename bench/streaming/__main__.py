@@ -10,6 +10,7 @@ from tests.support.shop import Broker
 
 PARTS = {
     "throughput": throughput.one_core,
+    "unbroken": throughput.unbroken_visits,
     "rules": throughput.under_rules,
     "formats": formats.formats,
     "latency": latency.latency,

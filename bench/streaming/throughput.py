@@ -50,6 +50,19 @@ def one_core(rig: Rig) -> None:
         report(f"throughput {name}", **ratios)
 
 
+def unbroken_visits(rig: Rig) -> None:
+    """One shopper's events follow each other, as in a replay of a quiet shop. Their state stays in the CPU's cache."""
+    rates = {}
+    for program in ("worker", "textbook"):
+        with rig.shop() as shop:
+            if program == "worker":
+                rig.remember(shop)
+            sent = send(shop, rig.baskets(), EVENTS[program])
+            with running(shop, program, core=0) as process:
+                rates[program] = drain(shop, sent, process)[0]
+    report("unbroken visits", **rates, over_textbook=rates["worker"] / rates["textbook"])
+
+
 def under_rules(rig: Rig) -> None:
     traffic = interleave(rig.baskets())
     (free, free_cpu), (ruled, ruled_cpu) = (worker_on_one_core(rig, traffic, rules) for rules in ([], RULES))

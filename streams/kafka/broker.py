@@ -16,7 +16,9 @@ from platformdirs import user_cache_path
 
 from sidecart.streams.errors import SidecartError
 
-VERSION = "4.4.0"
+# 4.4.0 can lose a transaction's markers when the only broker is killed (KAFKA-20734). Kafka can't be downgraded, so a
+# folder keeps the version that made it. One that names none was made by Sidecart 0.1.0.
+VERSION, UNNAMED_VERSION = "4.0.1", "4.4.0"
 JAVA = 17
 LOOPBACK = "127.0.0.1"
 JVM_OPTIONS = (
@@ -47,7 +49,7 @@ def free_port() -> int:
         return listener.getsockname()[1]
 
 
-def java_command(artifact: str = "kafka_2.13") -> list[str]:
+def java_command(artifact: str = "kafka_2.13", version: str = VERSION) -> list[str]:
     """Java with one of Kafka's artifacts on its class path, lacking only the main class."""
     java = shutil.which("java", path=f"{home}/bin" if (home := os.environ.get("JAVA_HOME")) else None)
     banner = subprocess.run([java, "-version"], capture_output=True, text=True).stderr if java else ""
@@ -55,12 +57,21 @@ def java_command(artifact: str = "kafka_2.13") -> list[str]:
         raise SidecartError(
             f"the local broker needs Java {JAVA} or later: `apt install default-jre-headless` or `brew install openjdk`"
         )
-    endpoint = f"org.apache.kafka:{artifact}:{VERSION}+org.slf4j:slf4j-simple:1.7.36"
+    endpoint = f"org.apache.kafka:{artifact}:{version}+org.slf4j:slf4j-simple:1.7.36"
     try:
         jars = jgo.build(endpoint, cache_dir=user_cache_path("sidecart") / "kafka").all_jars
     except (OSError, RuntimeError) as error:
-        raise SidecartError(f"can't fetch Kafka {VERSION} from Maven Central: {error}") from None
+        raise SidecartError(f"can't fetch Kafka {version} from Maven Central: {error}") from None
     return [java, *JVM_OPTIONS, "-cp", os.pathsep.join(map(str, jars))]
+
+
+def version_for(data: Path) -> str:
+    """The Kafka that runs on this folder, which is made if need be."""
+    data.mkdir(parents=True, exist_ok=True)
+    named = data / "kafka-version"
+    if not named.exists():
+        named.write_text(UNNAMED_VERSION if (data / "log/meta.properties").exists() else VERSION)
+    return named.read_text().strip()
 
 
 def become_broker(port: int, data: Path, overrides: Sequence[str] = ()) -> NoReturn:
@@ -69,8 +80,8 @@ def become_broker(port: int, data: Path, overrides: Sequence[str] = ()) -> NoRet
         socket.create_server((LOOPBACK, port)).close()
     except OSError as error:
         raise SidecartError(f"can't listen on port {port}: {os.strerror(error.errno or 0)}") from None
-    java = java_command()
-    data.mkdir(parents=True, exist_ok=True)
+    version = version_for(data)
+    java = java_command(version=version)
     os.chdir(data)  # So that no path needs escaping in the properties file.
     controller = f"{LOOPBACK}:{free_port()}"
     lines = [
@@ -89,5 +100,5 @@ def become_broker(port: int, data: Path, overrides: Sequence[str] = ()) -> NoRet
         if (result := subprocess.run(command, capture_output=True, text=True)).returncode:
             cause = (result.stderr + result.stdout).strip().partition("\n")[0]
             raise SidecartError(f"can't format the broker's folder: {cause}")
-    print(f"Apache Kafka {VERSION} is starting on {LOOPBACK}:{port}", flush=True)
+    print(f"Apache Kafka {version} is starting on {LOOPBACK}:{port}", flush=True)
     os.execv(java[0], [*java, "kafka.Kafka", str(properties)])
