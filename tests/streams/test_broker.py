@@ -7,7 +7,8 @@ def format_folder(data):
 
 
 def test_a_folder_keeps_the_kafka_that_made_it(tmp_path):
-    assert version_for(new := tmp_path / "new") == VERSION
+    new = tmp_path / "new"
+    assert version_for(new) == VERSION
     format_folder(new)
     format_folder(released := tmp_path / "released")
     assert (version_for(new), version_for(released)) == (VERSION, "4.4.0")
