@@ -45,9 +45,8 @@ class Shopper:
         # The orders are in one or both of these: a list to change, and a snapshot of it that can be packed.
         self._orders: list[Order] | None = []
         self._order_log: OrderLog | None = None
-        self.packs_orders = (
-            False  # Whether visits share the snapshot itself, so that packing it frees their orders too.
-        )
+        # Whether visits share the snapshot itself, so that packing it frees their orders too.
+        self.packs_orders = False
         self.refunds: list[RefundFact] = []
         self.engagements: list[EngagementFact] = []
         self.profile: ProfileFact | None = None

@@ -18,7 +18,7 @@ from sidecart.streams.errors import SidecartError
 
 # 4.4.0 can lose a transaction's markers when the only broker is killed (KAFKA-20734). Kafka can't be downgraded, so a
 # folder keeps the version that made it. One that names none was made by Sidecart 0.1.0.
-VERSION, UNNAMED_VERSION = "4.0.1", "4.4.0"
+VERSION, UNNAMED_VERSION = "4.0.2", "4.4.0"
 JAVA = 17
 LOOPBACK = "127.0.0.1"
 JVM_OPTIONS = (

@@ -108,7 +108,7 @@ def test_a_comma_that_could_be_either_is_not_guessed(saved):
 @pytest.mark.parametrize("negative", ["-1", "\N{MINUS SIGN}1", "(1)", "1-"])
 def test_negative_spellings(saved, negative):
     (event,) = clean(saved(f"user,sku,qty,ts\nu,x,{negative},1\n"))
-    assert type(event.fact).__name__ == "Refund"
+    assert type(event.fact).__name__ == "RefundFact"
 
 
 def test_other_encodings_are_named_not_guessed(saved):
