@@ -28,6 +28,7 @@ _HEAD_SHARE = 0.2  # Of a group's titles.
 # What sells needs a type more than what does not, so a best seller counts as up to this many items.
 _MOST_WEIGHT = 6.0
 _NO_LINES = np.zeros(0, np.intp)
+# `review` searches at most so many categories, each of which has sold twice what it had, and so many lines more.
 _REVIEWED_AT_ONCE, _REVIEW_ORDERS = 8, 200
 _CATCH_ALL_SHARE, _CATCH_ALL_ITEMS = 0.5, 8  # A category with most of the catalogue in it says nothing of an item.
 
@@ -114,18 +115,15 @@ class Taxonomy:
         for members in np.split(titled, np.flatnonzero(np.diff(categories[titled])) + 1):
             if len(members) >= _LEAST_ITEMS:
                 category = int(categories[members[0]])
-                weights = np.minimum(1 + sales[members] / (2 * usual_sales + 2), _MOST_WEIGHT)
-                if len(members) >= _GROWTH * self._searched.get(category, 0):
-                    self._sold[category] = float(sales[members].sum())
-                self._type_category(
-                    category, members, weights, changed[members], founded[categories[founded] == category], types
-                )
+                own_types = founded[categories[founded] == category]
+                self._type_category(category, members, sales[members], usual_sales, changed[members], own_types, types)
 
     def _type_category(
         self,
         category: int,
         members: np.ndarray,
-        weights: np.ndarray,
+        sales: np.ndarray,
+        usual_sales: float,
         changed: np.ndarray,
         founded: np.ndarray,
         types: np.ndarray,
@@ -134,7 +132,8 @@ class Taxonomy:
         titles = Titles(self.terms.rows[rows], self._model.nodes.rows["price"][rows], self._weights)
         items, medoids, type_rows = np.arange(len(members)), np.arange(len(members), len(rows)), founded.tolist()
         if searching := len(members) >= _GROWTH * self._searched.get(category, 0):
-            self._searched[category] = len(members)
+            self._searched[category], self._sold[category] = len(members), float(sales.sum())
+            weights = np.minimum(1 + sales / (2 * usual_sales + 2), _MOST_WEIGHT)
             more = titles.more_medoids(items, medoids, weights)
             # A category with a single type in it is that type already.
             if more and (len(more) + len(medoids) > 1 or not category):

@@ -9,9 +9,13 @@ _UNSPACED = "\u3041-\u309f", "\u30a1-\u30ff", "\u3400-\u9fff", "\u0e01-\u0e5b"
 _TOKEN = re.compile("|".join(f"([{script}]+)" for script in _UNSPACED) + rf"|([^\W_{''.join(_UNSPACED)}]+)")
 _STEM = 7  # Characters. Endings beyond them are mostly grammar.
 _UNIT = 2  # Words this short after a number are its unit, as in "12 fl oz".
-_SIZE_WORDS = """xs s m l xl xxl small medium large klein mittel gross petit petite moyen moyenne grand grande pequeño
-pequeña
-    mediano mediana piccolo piccola"""
+_SIZE_WORDS = """
+    xs s m l xl xxl small medium large
+    klein mittel gross
+    petit petite moyen moyenne grand grande
+    pequeño pequeña mediano mediana
+    piccolo piccola
+"""
 _SIZES = {word: number for number, word in enumerate(_SIZE_WORDS.split(), 1)}  # Stored, so add new ones at the end.
 
 

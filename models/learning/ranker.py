@@ -31,7 +31,8 @@ _BATCH = 128
 _LEAST_SAMPLES = 200  # With fewer, the prior is the better guess.
 _HELD_OUT, _CHECKS = 2048, 6
 _FEW_PASSES, _FEW_STEPS = 24, 240  # A few samples are gone over more often, or the weights would hardly move.
-_DECAY, _IMPORTANCE = 0.2, 0.5
+_DECAY = 0.2  # Weight decay of the hidden layers.
+_IMPORTANCE = 0.5  # A sample is drawn in proportion to its total gain to this power.
 _NOISE = 1.01  # Held-out losses within this ratio are a tie.
 _CALIBRATED_ON = 8192  # At most so many of the newest samples.
 
@@ -40,13 +41,11 @@ Weights = tuple[np.ndarray, np.ndarray]  # The features' weights, and the layers
 
 
 class SampleBatch(NamedTuple):
-    """Each is (samples, candidates), but that `features` has one more axis and `weights` one less."""
-
-    features: Tensor
-    log_weights: Tensor
-    weights: Tensor
-    gains: Tensor
-    bought: Tensor
+    features: Tensor  # (samples, candidates, features)
+    log_weights: Tensor  # (samples, candidates): the logarithm of how many candidates each stands for.
+    weights: Tensor  # (samples,): how many lists each stands for.
+    gains: Tensor  # (samples, candidates)
+    bought: Tensor  # (samples, candidates): 1 or 0.
 
 
 class Schedule(NamedTuple):
